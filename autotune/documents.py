@@ -1,0 +1,91 @@
+"""Reads the YAML files that users write, within limits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from autotune.errors import InputError, unknown
+
+MAX_BYTES = 2**20
+MAX_NESTING = 20
+#: Values in a document once its aliases are expanded.
+MAX_VALUES = 500_000
+
+
+class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
+    """Keeps every scalar as text: YAML would read `0x3` as 3, `010` as 8 and a layer `no` as false."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key, value = self.construct_object(key_node, True), self.construct_object(value_node, True)
+            with context(f"line {key_node.start_mark.line + 1}"):
+                if not isinstance(key, str):
+                    raise InputError("a key must be a plain word")
+                if key in own:
+                    raise InputError(f"the key {key!r} appears twice; remove one")
+                if key == "<<":
+                    for source in value if isinstance(value, list) else [value]:
+                        merged = mapping(source) | merged
+                else:
+                    own[key] = value
+        return merged | own
+
+
+def read(path: Path) -> Any:
+    """The document in a file, as lists, dicts and strings."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"the file is larger than {MAX_BYTES // 2**20} MiB; split it")
+        _check_size(data)
+        return yaml.load(data, _Loader)
+    except OSError as error:
+        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"line {line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError("it is not YAML text; save it as UTF-8") from None
+
+
+def _check_size(data: bytes) -> None:
+    """Counts values as aliases would expand them, without expanding anything."""
+    values = 0
+    sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_collections.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(open_collections) > MAX_NESTING:
+            raise InputError(f"it is nested more than {MAX_NESTING} deep; flatten it")
+        if values > MAX_VALUES:
+            raise InputError(f"it expands to more than {MAX_VALUES} values; use fewer aliases")
+
+
+def mapping(value: object, known: tuple[str, ...] | None = None) -> dict[str, Any]:
+    """`value` as a dict whose keys are all `known`."""
+    if not isinstance(value, dict):
+        raise InputError(f"expected keys with values, not {value!r:.60}")
+    for key in value:
+        if known is not None and key not in known:
+            raise unknown("key", key, known)
+    return value
+
+
+@contextmanager
+def context(place: object) -> Iterator[None]:
+    """Puts `place` in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -1,0 +1,26 @@
+"""What an algorithm may know about a device."""
+
+from dataclasses import dataclass
+
+PROFILES = ("desktop", "mobile", "cpu")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """Facts of a device model and its driver, the same for every card of that model."""
+
+    name: str
+    vendor: str
+    driver: str
+    #: Which values of the search spaces apply: one of `PROFILES`.
+    profile: str
+    compute_units: int
+    max_work_items: int
+    local_bytes: int
+    constant_bytes: int
+    memory_bytes: int
+    max_buffer_bytes: int
+    #: The longest image that can be laid over a buffer, or 0 without images.
+    max_image_texels: int
+    #: The build option that caps a work-item's registers, with `{}` for the number; empty if there is none.
+    register_option: str = ""

@@ -1,0 +1,7 @@
+"""Readers of layers files and of shapes given as text."""
+
+from autotune.layers.fields import Layer, problem_from
+from autotune.layers.files import bundled_networks, locate, read_layers
+from autotune.layers.shapes import parse_shape
+
+__all__ = ["Layer", "bundled_networks", "locate", "parse_shape", "problem_from", "read_layers"]

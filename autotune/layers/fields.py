@@ -1,0 +1,112 @@
+"""Turns a layer's keys, however they were spelled, into a Problem."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from autotune.errors import InputError, unknown
+from autotune.problem import SHAPE_KEYS, Pair, Problem
+
+LAYER_KEYS = ("name", *SHAPE_KEYS, "count")
+REQUIRED = ("in_channels", "out_channels", "height", "width", "kernel")
+ALIASES = {"kernel_size": "kernel"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    problem: Problem
+    #: How often the network repeats it.
+    count: int = 1
+
+
+def canonical(fields: Iterable[tuple[str, Any]], aliases: Mapping[str, str] = ALIASES) -> dict[str, Any]:
+    """The fields under their full names."""
+    result: dict[str, Any] = {}
+    for spelled, value in fields:
+        key = str(spelled).strip().lower()
+        key = aliases.get(key, key)
+        if key not in LAYER_KEYS and key not in aliases:
+            raise unknown("key", spelled, [*LAYER_KEYS, *aliases])
+        if key in result:
+            raise InputError(f"{key} is given twice; remove one")
+        result[key] = value
+    return result
+
+
+def layer_from(fields: Mapping[str, Any], default_name: str, *, precision: str, layout: str) -> Layer:
+    name, count = fields.get("name") or default_name, integer("count", fields.get("count", 1))
+    if not isinstance(name, str):
+        raise InputError(f"name must be text, not {name!r:.60}")
+    if count < 1:
+        raise InputError(f"count must be 1 or more, not {count}")
+    return Layer(name, problem_from(fields, precision=precision, layout=layout), count)
+
+
+def problem_from(fields: Mapping[str, Any], *, precision: str, layout: str) -> Problem:
+    if missing := [key for key in REQUIRED if key not in fields]:
+        raise InputError(f"missing {', '.join(missing)}; a layer needs {', '.join(REQUIRED)}")
+    height, width = integer("height", fields["height"]), integer("width", fields["width"])
+    kernel, stride, dilation = (_pair(key, fields.get(key, 1)) for key in ("kernel", "stride", "dilation"))
+    return Problem(
+        batch=integer("batch", fields.get("batch", 1)),
+        in_channels=integer("in_channels", fields["in_channels"]),
+        out_channels=integer("out_channels", fields["out_channels"]),
+        height=height,
+        width=width,
+        kernel=kernel,
+        stride=stride,
+        dilation=dilation,
+        padding=_padding(fields.get("padding", 0), (height, width), kernel, stride, dilation),
+        groups=integer("groups", fields.get("groups", 1)),
+        precision=precision,
+        layout=layout,
+    )
+
+
+def integer(key: str, value: object) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*([+-]?[0-9]{1,18})(\.0*)?\s*", value)):
+        return int(match[1])
+    raise InputError(f"{key} must be a whole number, not {value!r:.60}")
+
+
+def _integers(key: str, value: object) -> tuple[int, ...]:
+    """A number, a list of them, or text such as `3x3` or `(3, 3)`."""
+    if isinstance(value, str):
+        value = re.split("[xX×,]", value.strip("() "))
+    return tuple(integer(key, part) for part in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _pair(key: str, value: object) -> Pair:
+    numbers = _integers(key, value)
+    if len(numbers) not in (1, 2):
+        raise InputError(f"{key} takes a number or [height, width], not {value!r:.60}")
+    if min(numbers) < 1:
+        raise InputError(f"{key} must be 1 or more, not {min(numbers)}")
+    return numbers[0], numbers[-1]
+
+
+def _padding(
+    value: object, size: Pair, kernel: Pair, stride: Pair, dilation: Pair
+) -> tuple[int, int, int, int]:
+    word = value.strip().lower() if isinstance(value, str) else ""
+    if word == "valid":
+        return 0, 0, 0, 0
+    if word == "same":
+        rows, columns = (
+            max(0, (n - 1) // step * step + (taps - 1) * gap + 1 - n)
+            for n, taps, step, gap in zip(size, kernel, stride, dilation, strict=True)
+        )
+        return rows // 2, columns // 2, rows - rows // 2, columns - columns // 2
+    numbers = () if word.isalpha() else _integers("padding", value)
+    if len(numbers) not in (1, 2, 4):
+        raise InputError(
+            "padding takes a number, [height, width], [top, left, bottom, right], same or valid, "
+            f"not {value!r:.60}"
+        )
+    top, left, bottom, right = numbers * (4 // len(numbers))
+    return top, left, bottom, right

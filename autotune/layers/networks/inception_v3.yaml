@@ -1,0 +1,47 @@
+# Inception v3 without its auxiliary classifier, on 299×299 images. Equal layers stand once, with a count.
+name: inception_v3
+defaults: {batch: 1}
+layers:
+  - {name: conv1a, in_channels: 3, out_channels: 32, height: 299, width: 299, kernel: 3, stride: 2}
+  - {name: conv2a, in_channels: 32, out_channels: 32, height: 149, width: 149, kernel: 3}
+  - {name: conv2b, in_channels: 32, out_channels: 64, height: 147, width: 147, kernel: 3, padding: 1}
+  - {name: conv3b, in_channels: 64, out_channels: 80, height: 73, width: 73, kernel: 1}
+  - {name: conv4a, in_channels: 80, out_channels: 192, height: 73, width: 73, kernel: 3}
+  - {name: mixed5b.1x1, in_channels: 192, out_channels: 64, height: 35, width: 35, kernel: 1, count: 2}
+  - {name: mixed5b.5x5_1, in_channels: 192, out_channels: 48, height: 35, width: 35, kernel: 1}
+  - {name: mixed5b.5x5_2, in_channels: 48, out_channels: 64, height: 35, width: 35, kernel: 5, padding: 2, count: 3}
+  - {name: mixed5b.3x3dbl_2, in_channels: 64, out_channels: 96, height: 35, width: 35, kernel: 3, padding: 1, count: 4}
+  - {name: mixed5b.3x3dbl_3, in_channels: 96, out_channels: 96, height: 35, width: 35, kernel: 3, padding: 1, count: 3}
+  - {name: mixed5b.pool, in_channels: 192, out_channels: 32, height: 35, width: 35, kernel: 1}
+  - {name: mixed5c.1x1, in_channels: 256, out_channels: 64, height: 35, width: 35, kernel: 1, count: 3}
+  - {name: mixed5c.5x5_1, in_channels: 256, out_channels: 48, height: 35, width: 35, kernel: 1}
+  - {name: mixed5d.1x1, in_channels: 288, out_channels: 64, height: 35, width: 35, kernel: 1, count: 4}
+  - {name: mixed5d.5x5_1, in_channels: 288, out_channels: 48, height: 35, width: 35, kernel: 1}
+  - {name: mixed6a.3x3, in_channels: 288, out_channels: 384, height: 35, width: 35, kernel: 3, stride: 2}
+  - {name: mixed6a.3x3dbl_3, in_channels: 96, out_channels: 96, height: 35, width: 35, kernel: 3, stride: 2}
+  - {name: mixed6b.1x1, in_channels: 768, out_channels: 192, height: 17, width: 17, kernel: 1, count: 12}
+  - {name: mixed6b.7x7_1, in_channels: 768, out_channels: 128, height: 17, width: 17, kernel: 1, count: 2}
+  - {name: mixed6b.7x7_2, in_channels: 128, out_channels: 128, height: 17, width: 17, kernel: [1, 7], padding: [0, 3], count: 2}
+  - {name: mixed6b.7x7_3, in_channels: 128, out_channels: 192, height: 17, width: 17, kernel: [7, 1], padding: [3, 0]}
+  - {name: mixed6b.7x7dbl_2, in_channels: 128, out_channels: 128, height: 17, width: 17, kernel: [7, 1], padding: [3, 0], count: 2}
+  - {name: mixed6b.7x7dbl_5, in_channels: 128, out_channels: 192, height: 17, width: 17, kernel: [1, 7], padding: [0, 3]}
+  - {name: mixed6c.7x7_1, in_channels: 768, out_channels: 160, height: 17, width: 17, kernel: 1, count: 4}
+  - {name: mixed6c.7x7_2, in_channels: 160, out_channels: 160, height: 17, width: 17, kernel: [1, 7], padding: [0, 3], count: 4}
+  - {name: mixed6c.7x7_3, in_channels: 160, out_channels: 192, height: 17, width: 17, kernel: [7, 1], padding: [3, 0], count: 2}
+  - {name: mixed6c.7x7dbl_2, in_channels: 160, out_channels: 160, height: 17, width: 17, kernel: [7, 1], padding: [3, 0], count: 4}
+  - {name: mixed6c.7x7dbl_5, in_channels: 160, out_channels: 192, height: 17, width: 17, kernel: [1, 7], padding: [0, 3], count: 2}
+  - {name: mixed6e.7x7_2, in_channels: 192, out_channels: 192, height: 17, width: 17, kernel: [1, 7], padding: [0, 3], count: 4}
+  - {name: mixed6e.7x7_3, in_channels: 192, out_channels: 192, height: 17, width: 17, kernel: [7, 1], padding: [3, 0], count: 4}
+  - {name: mixed7a.3x3_2, in_channels: 192, out_channels: 320, height: 17, width: 17, kernel: 3, stride: 2}
+  - {name: mixed7a.7x7x3_4, in_channels: 192, out_channels: 192, height: 17, width: 17, kernel: 3, stride: 2}
+  - {name: mixed7b.1x1, in_channels: 1280, out_channels: 320, height: 8, width: 8, kernel: 1}
+  - {name: mixed7b.3x3_1, in_channels: 1280, out_channels: 384, height: 8, width: 8, kernel: 1}
+  - {name: mixed7b.3x3_2a, in_channels: 384, out_channels: 384, height: 8, width: 8, kernel: [1, 3], padding: [0, 1], count: 4}
+  - {name: mixed7b.3x3_2b, in_channels: 384, out_channels: 384, height: 8, width: 8, kernel: [3, 1], padding: [1, 0], count: 4}
+  - {name: mixed7b.3x3dbl_1, in_channels: 1280, out_channels: 448, height: 8, width: 8, kernel: 1}
+  - {name: mixed7b.3x3dbl_2, in_channels: 448, out_channels: 384, height: 8, width: 8, kernel: 3, padding: 1, count: 2}
+  - {name: mixed7b.pool, in_channels: 1280, out_channels: 192, height: 8, width: 8, kernel: 1}
+  - {name: mixed7c.1x1, in_channels: 2048, out_channels: 320, height: 8, width: 8, kernel: 1}
+  - {name: mixed7c.3x3_1, in_channels: 2048, out_channels: 384, height: 8, width: 8, kernel: 1}
+  - {name: mixed7c.3x3dbl_1, in_channels: 2048, out_channels: 448, height: 8, width: 8, kernel: 1}
+  - {name: mixed7c.pool, in_channels: 2048, out_channels: 192, height: 8, width: 8, kernel: 1}

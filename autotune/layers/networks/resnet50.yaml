@@ -1,0 +1,27 @@
+# ResNet-50 v1.5 (the stride is in the 3×3) on 224×224 images. Equal layers stand once, with a count.
+name: resnet50
+defaults: {batch: 1}
+layers:
+  - {name: conv1, in_channels: 3, out_channels: 64, height: 224, width: 224, kernel: 7, stride: 2, padding: 3}
+  - {name: layer1.0.conv1, in_channels: 64, out_channels: 64, height: 56, width: 56, kernel: 1}
+  - {name: layer1.0.conv2, in_channels: 64, out_channels: 64, height: 56, width: 56, kernel: 3, padding: 1, count: 3}
+  - {name: layer1.0.conv3, in_channels: 64, out_channels: 256, height: 56, width: 56, kernel: 1, count: 4}
+  - {name: layer1.1.conv1, in_channels: 256, out_channels: 64, height: 56, width: 56, kernel: 1, count: 2}
+  - {name: layer2.0.conv1, in_channels: 256, out_channels: 128, height: 56, width: 56, kernel: 1}
+  - {name: layer2.0.conv2, in_channels: 128, out_channels: 128, height: 56, width: 56, kernel: 3, stride: 2, padding: 1}
+  - {name: layer2.0.conv3, in_channels: 128, out_channels: 512, height: 28, width: 28, kernel: 1, count: 4}
+  - {name: layer2.0.downsample, in_channels: 256, out_channels: 512, height: 56, width: 56, kernel: 1, stride: 2}
+  - {name: layer2.1.conv1, in_channels: 512, out_channels: 128, height: 28, width: 28, kernel: 1, count: 3}
+  - {name: layer2.1.conv2, in_channels: 128, out_channels: 128, height: 28, width: 28, kernel: 3, padding: 1, count: 3}
+  - {name: layer3.0.conv1, in_channels: 512, out_channels: 256, height: 28, width: 28, kernel: 1}
+  - {name: layer3.0.conv2, in_channels: 256, out_channels: 256, height: 28, width: 28, kernel: 3, stride: 2, padding: 1}
+  - {name: layer3.0.conv3, in_channels: 256, out_channels: 1024, height: 14, width: 14, kernel: 1, count: 6}
+  - {name: layer3.0.downsample, in_channels: 512, out_channels: 1024, height: 28, width: 28, kernel: 1, stride: 2}
+  - {name: layer3.1.conv1, in_channels: 1024, out_channels: 256, height: 14, width: 14, kernel: 1, count: 5}
+  - {name: layer3.1.conv2, in_channels: 256, out_channels: 256, height: 14, width: 14, kernel: 3, padding: 1, count: 5}
+  - {name: layer4.0.conv1, in_channels: 1024, out_channels: 512, height: 14, width: 14, kernel: 1}
+  - {name: layer4.0.conv2, in_channels: 512, out_channels: 512, height: 14, width: 14, kernel: 3, stride: 2, padding: 1}
+  - {name: layer4.0.conv3, in_channels: 512, out_channels: 2048, height: 7, width: 7, kernel: 1, count: 3}
+  - {name: layer4.0.downsample, in_channels: 1024, out_channels: 2048, height: 14, width: 14, kernel: 1, stride: 2}
+  - {name: layer4.1.conv1, in_channels: 2048, out_channels: 512, height: 7, width: 7, kernel: 1, count: 2}
+  - {name: layer4.1.conv2, in_channels: 512, out_channels: 512, height: 7, width: 7, kernel: 3, padding: 1, count: 2}

@@ -1,0 +1,47 @@
+"""Shapes as text: `n=1,c=64,h=56,w=56,k=64,kernel=3x3,pad=1` or `1,64,56,56,64,3,3,pad=1`."""
+
+from itertools import takewhile
+
+from autotune.documents import context
+from autotune.errors import InputError
+from autotune.layers.fields import ALIASES, Layer, canonical, layer_from
+
+SHORT_KEYS = {
+    "n": "batch",
+    "c": "in_channels",
+    "h": "height",
+    "w": "width",
+    "k": "out_channels",
+    "r": "r",
+    "s": "s",
+    "pad": "padding",
+}
+POSITIONAL = "nchwkrs"
+
+
+def parse_shape(
+    text: str, *, batch: int | None = None, precision: str = "fp32", layout: str = "nchw"
+) -> Layer:
+    """The layer that `text` describes, named after the text unless it has a name. `batch` overrides its own."""
+    with context(f"shape {text!r:.100}"):
+        parts = [part.strip() for part in text.split(",") if part.strip()]
+        numbers = list(takewhile(lambda part: "=" not in part, parts))
+        if len(numbers) not in (0, len(POSITIONAL)):
+            raise InputError("give seven leading numbers, N,C,H,W,K,R,S, or keys such as c=64")
+        pairs = list(zip(POSITIONAL, numbers, strict=False))
+        for part in parts[len(numbers) :]:
+            key, equals, value = part.partition("=")
+            if not equals:
+                raise InputError(f"{part!r:.60} has no key; write key=value, with x inside a tuple (3x3)")
+            pairs.append((key, value.strip()))
+
+        fields = canonical(pairs, ALIASES | SHORT_KEYS)
+        if "s" in fields and "r" not in fields:
+            raise InputError("s is the kernel's width and needs r, its height; for a stride write stride=")
+        if "r" in fields:
+            if "kernel" in fields:
+                raise InputError("the kernel is given twice; use either kernel, or r and s")
+            fields["kernel"] = [fields["r"], fields.get("s", fields["r"])]
+        if batch is not None:
+            fields["batch"] = batch
+        return layer_from(fields, text.strip(), precision=precision, layout=layout)

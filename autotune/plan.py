@@ -1,0 +1,135 @@
+"""A Plan: everything needed to run some kernels, as plain data with no OpenCL object in it."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property, lru_cache
+
+
+class Role(IntEnum):
+    """Who owns a buffer and how long its contents last. The numbers are part of the serial form."""
+
+    INPUT = 0
+    WEIGHTS = 1
+    BIAS = 2
+    OUTPUT = 3
+    #: Written by the preparing launches, and read by every call.
+    PREPARED = 4
+    #: Holds the Plan's own `data`.
+    CONSTANT = 5
+    #: Lasts for one call, and belongs to one queue.
+    SCRATCH = 6
+    #: Scratch that holds zeros before the first call. Each call must leave it so.
+    ZEROED = 7
+
+    @property
+    def external(self) -> bool:
+        """Whether the caller supplies it."""
+        return self <= Role.OUTPUT
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    role: Role
+    size: int
+    data: bytes = b""
+
+
+@dataclass(frozen=True)
+class Image:
+    """A kernel argument: a buffer seen as a read-only 1-D image, with no copy."""
+
+    buffer: str
+    texels: int
+    lanes: int
+    lane_bytes: int
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A kernel argument whose bytes the caller supplies at run time."""
+
+    name: str
+
+
+#: A buffer's name, a value's bytes, or one of the above.
+Argument = str | bytes | Image | Variable
+
+
+@dataclass(frozen=True)
+class Program:
+    #: Defines and generated code.
+    preamble: str
+    #: A kernel file with its headers.
+    source: str
+    options: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.preamble + self.source
+
+
+@dataclass(frozen=True)
+class Launch:
+    program: Program
+    kernel: str
+    #: Work-groups along each dimension, and work-items in each of them.
+    groups: tuple[int, ...]
+    items: tuple[int, ...]
+    arguments: tuple[Argument, ...]
+
+    @property
+    def global_size(self) -> tuple[int, ...]:
+        return tuple(groups * items for groups, items in zip(self.groups, self.items, strict=True))
+
+
+@dataclass(frozen=True)
+class Plan:
+    buffers: tuple[Buffer, ...]
+    #: Run once for a set of weights.
+    prepare: tuple[Launch, ...]
+    #: Run for each call.
+    launches: tuple[Launch, ...]
+
+    @property
+    def programs(self) -> tuple[Program, ...]:
+        return tuple(dict.fromkeys(launch.program for launch in self.prepare + self.launches))
+
+    @property
+    def workspace_bytes(self) -> int:
+        return sum(buffer.size for buffer in self.buffers if buffer.role in (Role.SCRATCH, Role.ZEROED))
+
+    @property
+    def prepared_bytes(self) -> int:
+        return sum(buffer.size for buffer in self.buffers if buffer.role in (Role.PREPARED, Role.CONSTANT))
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies what runs on the device. Comments and white space do not count."""
+        return _digest(
+            [(buffer.name, int(buffer.role), buffer.size, buffer.data) for buffer in self.buffers],
+            [_essence(launch) for launch in self.prepare],
+            [_essence(launch) for launch in self.launches],
+        )
+
+    @cached_property
+    def revision(self) -> str:
+        """Identifies the kernel files alone, whatever the problem and the configuration."""
+        return _digest(sorted({_code_digest(program.source) for program in self.programs}))
+
+
+def _essence(launch: Launch) -> tuple[object, ...]:
+    program = launch.program
+    code = _code_digest(program.preamble), _code_digest(program.source), program.options
+    return code, launch.kernel, launch.groups, launch.items, launch.arguments
+
+
+@lru_cache(maxsize=256)
+def _code_digest(code: str) -> str:
+    return _digest(re.sub(r"//.*|^#line .*|\\$", "", code, flags=re.MULTILINE).split())
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

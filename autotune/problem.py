@@ -1,0 +1,196 @@
+"""A convolution to be computed, and the limits that a caller puts on how."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+from autotune.errors import InputError, unknown
+
+#: The largest error, ‖y − reference‖ / ‖reference‖, that each precision allows.
+BUDGETS = {"fp32": 1e-5, "tf32": 1e-3, "fp16": 2e-3}
+LAYOUTS = ("nchw", "nhwc")
+#: Kernels index with 32-bit signed integers.
+MAX_ELEMENTS = 2**31 - 1
+
+SHAPE_KEYS = (
+    *("batch", "in_channels", "out_channels", "height", "width"),
+    *("kernel", "stride", "dilation", "padding", "groups"),
+)
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """A forward 2-D convolution. Pairs are (height, width); padding is (top, left, bottom, right)."""
+
+    batch: int = 1
+    in_channels: int
+    out_channels: int
+    height: int
+    width: int
+    kernel: Pair
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)
+    groups: int = 1
+    precision: str = "fp32"
+    layout: str = "nchw"
+    sparsity: str = "dense"
+
+    def __post_init__(self) -> None:
+        if self.precision not in tuple(BUDGETS):
+            raise unknown("precision", self.precision, BUDGETS)
+        if self.layout not in LAYOUTS:
+            raise unknown("layout", self.layout, LAYOUTS)
+        for key, value in self.shape().items():
+            numbers, least = value if isinstance(value, list) else [value], int(key != "padding")
+            if min(numbers) < least or max(numbers) > MAX_ELEMENTS:
+                raise InputError(f"{key} must be from {least} to {MAX_ELEMENTS}, not {value}")
+        for key in ("in_channels", "out_channels"):
+            if getattr(self, key) % self.groups:
+                raise InputError(f"groups ({self.groups}) must divide {key} ({getattr(self, key)})")
+        if self.out_height < 1 or self.out_width < 1:
+            raise InputError(
+                f"the kernel spans {_by(self.span)}, more than the padded input of {_by(self.padded)}; "
+                "add padding or use a larger input"
+            )
+        if max(self.padded) > MAX_ELEMENTS:
+            raise InputError(f"the padded input is {_by(self.padded)}, past {MAX_ELEMENTS}; use less padding")
+
+    @property
+    def padded(self) -> Pair:
+        top, left, bottom, right = self.padding
+        return self.height + top + bottom, self.width + left + right
+
+    @property
+    def span(self) -> Pair:
+        """The rows and columns of input that one output reaches over."""
+        return (self.kernel[0] - 1) * self.dilation[0] + 1, (self.kernel[1] - 1) * self.dilation[1] + 1
+
+    @cached_property
+    def out_height(self) -> int:
+        return (self.padded[0] - self.span[0]) // self.stride[0] + 1
+
+    @cached_property
+    def out_width(self) -> int:
+        return (self.padded[1] - self.span[1]) // self.stride[1] + 1
+
+    @property
+    def group_channels(self) -> int:
+        return self.in_channels // self.groups
+
+    @property
+    def group_filters(self) -> int:
+        return self.out_channels // self.groups
+
+    @property
+    def taps(self) -> int:
+        return self.kernel[0] * self.kernel[1]
+
+    @property
+    def depth(self) -> int:
+        """How many products one output sums."""
+        return self.group_channels * self.taps
+
+    @property
+    def pixels(self) -> int:
+        """Output positions over the whole batch."""
+        return self.batch * self.out_height * self.out_width
+
+    @property
+    def flops(self) -> int:
+        """The operations of the textbook algorithm."""
+        return 2 * self.pixels * self.out_channels * self.depth
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self._in_layout(self.in_channels, self.height, self.width)
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return self._in_layout(self.out_channels, self.out_height, self.out_width)
+
+    @property
+    def weights_shape(self) -> tuple[int, ...]:
+        return self.out_channels, self.group_channels, *self.kernel
+
+    @cached_property
+    def elements(self) -> dict[str, int]:
+        """The number of elements in each of the caller's tensors."""
+        return {
+            "input": math.prod(self.input_shape),
+            "weights": math.prod(self.weights_shape),
+            "bias": self.out_channels,
+            "output": math.prod(self.output_shape),
+        }
+
+    @property
+    def element_bytes(self) -> int:
+        return 2 if self.precision == "fp16" else 4
+
+    @property
+    def dtype(self) -> str:
+        return f"float{8 * self.element_bytes}"
+
+    def _in_layout(self, channels: int, height: int, width: int) -> tuple[int, ...]:
+        if self.layout == "nhwc":
+            return self.batch, height, width, channels
+        return self.batch, channels, height, width
+
+    def shape(self) -> dict[str, Any]:
+        """The sizes, as JSON and layers files spell them."""
+        values = {key: getattr(self, key) for key in SHAPE_KEYS}
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
+
+    def __str__(self) -> str:
+        words = [
+            f"batch {self.batch}",
+            f"{self.in_channels} to {self.out_channels} channels",
+            f"{_by((self.height, self.width))} input",
+            f"{_by(self.kernel)} kernel",
+        ]
+        if self.stride != (1, 1):
+            words.append(f"stride {_by(self.stride)}")
+        if self.dilation != (1, 1):
+            words.append(f"dilation {_by(self.dilation)}")
+        if any(self.padding):
+            words.append(f"padding {self.padding[0] if len(set(self.padding)) == 1 else _by(self.padding)}")
+        if self.groups > 1:
+            words.append(f"{self.groups} groups")
+        return ", ".join(words)
+
+
+def _by(sizes: tuple[int, ...]) -> str:
+    return "x".join(map(str, sizes))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a caller will accept. `None` leaves the workspace free, and the error at its budget."""
+
+    max_workspace: float | None = None
+    max_error: float | None = None
+
+    def __post_init__(self) -> None:
+        workspace, error = self.max_workspace, self.max_error
+        if workspace is not None and not (isinstance(workspace, Real) and workspace >= 0):
+            raise InputError(f"max_workspace must be a number of bytes, 0 or more, not {workspace!r}")
+        if error is not None and not (isinstance(error, Real) and error > 0):
+            raise InputError(f"max_error must be a number above 0, not {error!r}")
+
+    def error_budget(self, problem: Problem) -> float:
+        budget = BUDGETS[problem.precision]
+        if self.max_error is not None and self.max_error > budget:
+            raise InputError(
+                f"max_error can only tighten the {problem.precision} budget; give {budget:g} or less, "
+                f"not {self.max_error:g}"
+            )
+        return self.max_error or budget
+
+    def allow(self, workspace_bytes: int, error: float = 0.0) -> bool:
+        return (self.max_workspace is None or workspace_bytes <= self.max_workspace) and (
+            self.max_error is None or error <= self.max_error
+        )

@@ -1,0 +1,146 @@
+"""Turns a constant matrix into the fewest operations that we can find for its product with a vector.
+
+After Mazaheri et al., "Accelerating Winograd Convolutions using Symbolic Computation and Meta-programming",
+EuroSys 2020: zeros and ones are dropped, sums that rows share are computed once, equal coefficients are
+factored out, and each remaining multiplication is fused with an addition.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache, cached_property
+from itertools import combinations
+
+from autotune.winograd.matrices import Matrix
+
+#: A linear combination: the coefficient of each value. Values are numbered, inputs first.
+Sum = dict[int, Fraction]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One instruction: `factor * value + addend`, or `- addend` where `subtract` is set."""
+
+    factor: Fraction
+    value: int
+    addend: int | None = None
+    subtract: bool = False
+
+
+@dataclass(frozen=True)
+class StraightLine:
+    inputs: int
+    #: Step i defines value `inputs + i`.
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def flops(self) -> int:
+        """Multiplications plus additions. An fma is one step, and two of these."""
+        return sum((abs(step.factor) != 1) + (step.addend is not None) for step in self.steps)
+
+    def evaluate(self, inputs: Sequence[Fraction]) -> list[Fraction]:
+        values = list(inputs)
+        for step in self.steps:
+            addend = 0 if step.addend is None else values[step.addend]
+            values.append(step.factor * values[step.value] + (-addend if step.subtract else addend))
+        return [values[output] for output in self.outputs]
+
+    def function(self, name: str) -> str:
+        """An OpenCL C function that applies the matrix to `x` and writes `y`, each with a stride."""
+        signature = f"void {name}(const float* x, const int x_step, float* y, const int y_step)"
+        return f"static inline __attribute__((always_inline)) {signature} {{\n{self._body}}}\n"
+
+    @cached_property
+    def _body(self) -> str:
+        values = [f"x[{i} * x_step]" for i in range(self.inputs)] + list(map(_expression, self.steps))
+        lines = [f"const float v{i} = {value};" for i, value in enumerate(values)]
+        lines += [f"y[{i} * y_step] = v{output};" for i, output in enumerate(self.outputs)]
+        return "".join(f"  {line}\n" for line in lines)
+
+
+def _expression(step: Step) -> str:
+    value, factor = f"v{step.value}", f"{float(step.factor)!r}f"
+    if step.addend is None:
+        return f"{factor} * {value}"
+    addend = f"{'-' if step.subtract else ''}v{step.addend}"
+    if abs(step.factor) == 1:
+        return f"{addend} {'+' if step.factor > 0 else '-'} {value}"
+    return f"fma({factor}, {value}, {addend})"
+
+
+@cache
+def straight_line(matrix: Matrix) -> StraightLine:
+    inputs = len(matrix[0])
+    rows = [{column: value for column, value in enumerate(row) if value} for row in matrix]
+    # Sum i defines the symbol `inputs + i`. The rows come first, and the shared parts follow as they are found.
+    sums = rows
+    while better := min(_with_a_shared_part(sums, inputs), key=_cost, default=None):
+        if _cost(better) >= _cost(sums):
+            break
+        sums = better
+
+    steps: list[Step] = []
+
+    def emit(step: Step) -> int:
+        steps.append(step)
+        return inputs + len(steps) - 1
+
+    @cache
+    def value_of(symbol: int) -> int:
+        if symbol < inputs:
+            return symbol
+        terms = []
+        for (first, factor), *equals in _by_magnitude(sums[symbol - inputs]):
+            value = value_of(first)
+            for other, other_factor in equals:
+                value = emit(Step(other_factor / factor, value_of(other), value))
+            terms.append((value, factor))
+        (total, factor), *rest = terms
+        negated = factor == -1 and bool(rest)
+        if factor != 1 and not negated:
+            total = emit(Step(factor, total))
+        for value, factor in rest:
+            total, negated = emit(Step(factor, value, total, subtract=negated)), False
+        return total
+
+    outputs = tuple(value_of(inputs + row) for row in range(len(rows)))
+    return StraightLine(inputs, tuple(steps), outputs)
+
+
+def _by_magnitude(terms: Sum) -> list[list[tuple[int, Fraction]]]:
+    """The terms in groups that share a factor: ones first, which need no multiplication to start from."""
+    groups = defaultdict(list)
+    for symbol, factor in sorted(terms.items(), key=lambda term: (abs(term[1]) != 1, term[1] < 0)):
+        groups[abs(factor)].append((symbol, factor))
+    return list(groups.values())
+
+
+def _cost(sums: list[Sum]) -> tuple[int, int]:
+    """Instructions, then multiplications."""
+    magnitudes = [{abs(factor) for factor in terms.values()} for terms in sums]
+    instructions = sum(len(terms) - (1 in found) for terms, found in zip(sums, magnitudes, strict=True))
+    return instructions, sum(len(found - {1}) for found in magnitudes)
+
+
+def _with_a_shared_part(sums: list[Sum], inputs: int) -> Iterator[list[Sum]]:
+    """Each way to name a part that two sums share up to a factor, and to use it wherever it occurs."""
+    symbol = inputs + len(sums)
+    for first, second in combinations(sums, 2):
+        by_ratio = defaultdict(list)
+        for shared in sorted(first.keys() & second.keys()):
+            by_ratio[first[shared] / second[shared]].append(shared)
+        for symbols in (found for found in by_ratio.values() if len(found) > 1):
+            for scale in (Fraction(1), *(first[shared] for shared in symbols)):
+                part = {shared: first[shared] / scale for shared in symbols}
+                yield [*(_substitute(terms, part, symbol) for terms in sums), part]
+
+
+def _substitute(terms: Sum, part: Sum, symbol: int) -> Sum:
+    if not part.keys() <= terms.keys():
+        return terms
+    ratios = {terms[shared] / factor for shared, factor in part.items()}
+    if len(ratios) > 1:
+        return terms
+    return {other: factor for other, factor in terms.items() if other not in part} | {symbol: ratios.pop()}
