@@ -1,0 +1,150 @@
+"""What an algorithm is: parameters, constraints, and a description of its Plan."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Self, TypeVar
+
+from autotune.algorithms.builder import PlanBuilder
+from autotune.errors import InputError, unknown
+from autotune.facts import Facts
+from autotune.plan import Plan
+from autotune.problem import MAX_ELEMENTS, Problem
+
+Config = Mapping[str, int]
+Value = TypeVar("Value", bound=int)
+Predicate = TypeVar("Predicate", bound=Callable[..., bool])
+
+SWITCH = (False, True)
+VECTORS = (1, 2, 4, 8, 16)
+
+
+class Unfit(Exception):
+    """An algorithm, or one configuration of it, cannot serve a problem on a device."""
+
+
+def parameter(default: Value, allowed: Container[int] = range(1, 1025)) -> Value:
+    """A tunable field. `allowed` is what the kernel can take; the search spaces say what is worth trying."""
+    return dataclasses.field(default=default, metadata={"allowed": allowed})
+
+
+def constraint(reason: str) -> Callable[[Predicate], Predicate]:
+    """Marks a method that must be true of a valid configuration. They are asked in the order written."""
+
+    def mark(predicate: Predicate) -> Predicate:
+        predicate.reason = reason  # type: ignore[attr-defined]
+        return predicate
+
+    return mark
+
+
+@dataclass(frozen=True)
+class Algorithm(ABC):
+    """A subclass is a family of kernels, and an instance is one configuration for a problem and a device."""
+
+    name: ClassVar[str]
+
+    problem: Problem
+    facts: Facts
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        """Why no configuration can compute `problem`, if that is so."""
+        return None
+
+    @classmethod
+    def suits(cls, problem: Problem) -> bool:
+        """Whether it is a good choice for `problem` before anything has been measured."""
+        return True
+
+    @property
+    @abstractmethod
+    def local_bytes(self) -> int:
+        """The most local memory that one of its kernels declares."""
+
+    @abstractmethod
+    def describe(self, plan: PlanBuilder) -> None:
+        """Adds the buffers and launches."""
+
+    @property
+    def expected_error(self) -> float:
+        """An estimate that spares the search the configurations which cannot meet their budget."""
+        return 0.0
+
+    @classmethod
+    @cache
+    def parameters(cls) -> dict[str, dataclasses.Field[int]]:
+        return {field.name: field for field in dataclasses.fields(cls) if "allowed" in field.metadata}
+
+    @classmethod
+    def validate(cls, config: Mapping[str, Any]) -> None:
+        """Nothing but a known parameter's allowed integer reaches a compiler, wherever it came from."""
+        for name, value in config.items():
+            if name not in cls.parameters():
+                raise unknown(f"{cls.name} parameter", name, cls.parameters())
+            allowed = cls.parameters()[name].metadata["allowed"]
+            if not isinstance(value, int) or value not in allowed:
+                choices = f"{allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) else list(allowed)
+                raise InputError(f"{name} cannot be {value!r:.60}; it takes {choices}")
+
+    @classmethod
+    def configure(cls, problem: Problem, config: Config, facts: Facts) -> Self:
+        """Raises `Unfit` with the first constraint that `config` breaks."""
+        if reason := cls.refusal(problem):
+            raise Unfit(reason)
+        try:
+            cls.validate(config)
+        except InputError as error:
+            raise Unfit(str(error)) from None
+        self = cls(problem, facts, **config)
+        for holds in cls._constraints():
+            if not holds(self):
+                raise Unfit(f"{holds.__name__}: {holds.reason}")
+        if self.local_bytes > facts.local_bytes:
+            raise Unfit("it needs more local memory than the device has")
+        return self
+
+    @classmethod
+    @cache
+    def _constraints(cls) -> list[Any]:
+        members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+        return [member for member in members.values() if hasattr(member, "reason")]
+
+    @property
+    def config(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in self.parameters()}
+
+    def plan(self, *, any_size: bool = False) -> Plan:
+        """With `any_size`, the programs take batch, height and width as arguments instead of constants."""
+        builder = PlanBuilder(self.problem, self.config, any_size=any_size)
+        self.describe(builder)
+        plan = builder.finish()
+        if any(math.prod(launch.items) > self.facts.max_work_items for launch in plan.launches):
+            raise Unfit("its work-groups are larger than the device allows")
+        if any(math.prod(launch.global_size) >= 2**32 for launch in plan.launches):
+            raise Unfit("it needs more work-items than 32 bits can number")
+        for buffer in plan.buffers:
+            if not buffer.role.external and buffer.size > min(4 * MAX_ELEMENTS, self.facts.max_buffer_bytes):
+                raise Unfit(f"its buffer {buffer.name!r} is past 2^31 elements or the device's largest buffer")
+        if sum(buffer.size for buffer in plan.buffers) > self.facts.memory_bytes:
+            raise Unfit("it needs more memory than the device has")
+        return plan
+
+
+def check_size(problem: Problem, facts: Facts) -> None:
+    """Refuses a problem that no kernel can index or the device cannot hold, before anything is allocated."""
+    for name, count in problem.elements.items():
+        if count > MAX_ELEMENTS:
+            raise InputError(
+                f"the {name} has {count} elements, and the limit is 2^31 - 1; split the batch or the image"
+            )
+        # The reference output is float32 at every precision.
+        size = count * (4 if name == "output" else problem.element_bytes)
+        if size > facts.max_buffer_bytes:
+            raise InputError(
+                f"the {name} takes {size} bytes, and {facts.name} allows {facts.max_buffer_bytes} in one "
+                "buffer; split the batch or the image"
+            )

@@ -1,0 +1,90 @@
+"""Collects a Plan's buffers and launches, and supplies what all convolution kernels have in common."""
+
+import math
+import struct
+from pathlib import Path
+
+from autotune.algorithms import sources
+from autotune.algorithms.sources import Defines
+from autotune.plan import Argument, Buffer, Launch, Plan, Role, Variable
+from autotune.problem import Problem
+
+#: The activation: the lowest and the highest output, as two floats.
+RANGE = Variable("range")
+#: The arguments for a kernel's OUTPUT_PARAMETERS.
+OUTPUT = ("bias", "output", RANGE)
+#: The work-group of a kernel that gives each element a work-item and is not tuned.
+PLAIN_ITEMS = 64
+
+TENSORS = {"input": Role.INPUT, "weights": Role.WEIGHTS, "bias": Role.BIAS, "output": Role.OUTPUT}
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def run_length(*lengths: int) -> int:
+    """The most elements in one aligned load or store that divide every length."""
+    return math.gcd(4, *lengths)
+
+
+class PlanBuilder:
+    def __init__(self, problem: Problem, parameters: Defines, *, any_size: bool) -> None:
+        sizes = problem.batch, problem.height, problem.width
+        names = {
+            ("BATCH", "HEIGHT", "WIDTH"): ("sizes.s0", "sizes.s1", "sizes.s2") if any_size else sizes,
+            ("CHANNELS", "FILTERS", "GROUPS"): (problem.in_channels, problem.out_channels, problem.groups),
+            ("KERNEL_HEIGHT", "KERNEL_WIDTH"): problem.kernel,
+            ("STRIDE_Y", "STRIDE_X"): problem.stride,
+            ("DILATION_Y", "DILATION_X"): problem.dilation,
+            ("PAD_TOP", "PAD_LEFT", "PAD_BOTTOM", "PAD_RIGHT"): problem.padding,
+            ("HALF", "NHWC"): (problem.element_bytes == 2, problem.layout == "nhwc"),
+        }
+        self._defines: dict[str, int | str] = {name.upper(): value for name, value in parameters.items()}
+        for keys, values in names.items():
+            self._defines.update(zip(keys, values, strict=True))
+        self._sizes = struct.pack("<4i", *sizes, 0)
+        self._buffers = [
+            Buffer(name, role, problem.elements[name] * problem.element_bytes)
+            for name, role in TENSORS.items()
+        ]
+        self._prepare: list[Launch] = []
+        self._launches: list[Launch] = []
+
+    def define(self, **defines: int) -> None:
+        """Adds to the defines, which start as the problem's sizes and the parameters in capitals."""
+        self._defines.update(defines)
+
+    def floats(self, name: str, role: Role, count: int) -> None:
+        self._buffers.append(Buffer(name, role, 4 * count))
+
+    def constant(self, name: str, data: bytes) -> None:
+        self._buffers.append(Buffer(name, Role.CONSTANT, len(data), data))
+
+    def prepare(self, file: str | Path, *arguments: Argument, elements: int, generated: str = "") -> None:
+        """Runs the kernel named like `file` once for a set of weights, with a work-item for each element."""
+        program = sources.program(file, self._defines, generated=generated)
+        groups = ceil_div(elements, PLAIN_ITEMS)
+        self._prepare.append(Launch(program, Path(file).stem, (groups,), (PLAIN_ITEMS,), arguments))
+
+    def launch(
+        self,
+        file: str | Path,
+        *arguments: Argument,
+        groups: int,
+        items: tuple[int, ...],
+        generated: str = "",
+        options: str = "",
+    ) -> None:
+        """Runs the kernel named like `file` in each call. Its last parameter is `sizes`."""
+        program = sources.program(file, self._defines, generated=generated, options=options)
+        # Work-groups lie along the first dimension alone, because some devices limit the others to 65535.
+        grid = (groups, *(1 for _ in items[1:]))
+        self._launches.append(Launch(program, Path(file).stem, grid, items, (*arguments, self._sizes)))
+
+    def finish(self) -> Plan:
+        return Plan(tuple(self._buffers), tuple(self._prepare), tuple(self._launches))

@@ -1,0 +1,76 @@
+"""Direct convolution: the algorithm that serves every shape. See kernels/direct.cl for its parameters."""
+
+from dataclasses import dataclass
+
+from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up, run_length
+from autotune.algorithms.packing import pack_weights
+
+
+@dataclass(frozen=True)
+class Direct(Algorithm):
+    name = "direct"
+
+    tile_filters: int = parameter(1)
+    tile_height: int = parameter(1)
+    tile_width: int = parameter(1)
+    work_filters: int = parameter(1)
+    work_height: int = parameter(1)
+    work_width: int = parameter(1)
+    strided_filters: bool = parameter(False, SWITCH)
+    strided_pixels: bool = parameter(False, SWITCH)
+    vector: int = parameter(1, VECTORS)
+    unroll: int = parameter(1)
+    stage: bool = parameter(False, SWITCH)
+
+    @constraint("a work-group's tile is made of whole work-items, and their filters of whole vectors")
+    def tiles_divide(self) -> bool:
+        return not (
+            self.tile_filters % self.work_filters
+            or self.tile_height % self.work_height
+            or self.tile_width % self.work_width
+            or self.work_filters % self.vector
+        )
+
+    @constraint("a strided layout differs from a contiguous one only where several work-items take turns")
+    def striding_matters(self) -> bool:
+        return (not self.strided_pixels or 1 < self.work_width < self.tile_width) and (
+            not self.strided_filters or self.vector < self.work_filters < self.tile_filters
+        )
+
+    @constraint("unrolling past the last channel only multiplies zeros")
+    def unroll_is_used(self) -> bool:
+        return self.unroll <= self.problem.group_channels
+
+    @constraint("more sums than this spill out of the registers, and more unrolled code is slow to build")
+    def work_is_small(self) -> bool:
+        sums = self.work_filters * self.work_height * self.work_width
+        taps = self.problem.taps if self.problem.taps <= 9 else min(self.problem.kernel[1], 11)
+        loads = self.unroll * taps * self.work_height * self.work_width
+        return sums <= max(128, 32 * self.vector) and sums * self.unroll * taps <= 4096 and loads <= 512
+
+    @property
+    def local_bytes(self) -> int:
+        problem = self.problem
+        rows = (self.tile_height - 1) * problem.stride[0] + problem.span[0]
+        columns = (self.tile_width - 1) * problem.stride[1] + problem.span[1]
+        return 4 * self.stage * self.unroll * (rows * columns + problem.taps * self.tile_filters)
+
+    def describe(self, plan: PlanBuilder) -> None:
+        problem = self.problem
+        depth = round_up(problem.group_channels, self.unroll) * problem.taps
+        pack_weights(plan, problem, panel=self.tile_filters, depth=depth, tap_major=False)
+
+        if problem.layout == "nhwc":
+            plan.define(STORE_RUN=run_length(self.vector, problem.group_filters))
+        else:
+            plan.define(STORE_RUN=1 if self.strided_pixels else run_length(self.work_width, problem.out_width))
+        tiles = (
+            ceil_div(problem.group_filters, self.tile_filters)
+            * ceil_div(problem.out_height, self.tile_height)
+            * ceil_div(problem.out_width, self.tile_width)
+        )
+        outputs = self.tile_filters * self.tile_height * self.tile_width
+        items = outputs // (self.work_filters * self.work_height * self.work_width)
+        groups = problem.batch * problem.groups * tiles
+        plan.launch("direct.cl", "input", "packed", *OUTPUT, groups=groups, items=(items,))

@@ -1,0 +1,48 @@
+"""Makes a Program from a kernel file: its headers inlined, and its defines in front."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from autotune import paths
+from autotune.plan import Program
+
+Defines = Mapping[str, int | str]
+
+
+def program(file: str | Path, defines: Defines, *, generated: str = "", options: str = "") -> Program:
+    """`file` is a name in `kernels/` or a full path.
+
+    Only the defines that the code mentions are kept, so that configurations which differ in one kernel
+    share the builds of the others.
+    """
+    source, words = _expanded(file)
+    lines = [
+        f"#define {name} {int(value) if isinstance(value, bool) else value}\n"
+        for name, value in sorted(defines.items())
+        if name in words
+    ]
+    return Program("".join(lines) + generated, source, options)
+
+
+@cache
+def _expanded(file: str | Path) -> tuple[str, frozenset[str]]:
+    kernels = paths.packaged("kernels")
+    source = "".join(_lines(kernels / file, kernels, set()))
+    return source, frozenset(re.findall(r"\w+", re.sub(r"//.*", "", source)))
+
+
+def _lines(path: Path, kernels: Path, included: set[str]) -> list[str]:
+    """Each header is included once. `#line` keeps the compiler's messages pointing at the real files."""
+    lines = [f'#line 1 "{path.name}"\n']
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+        if not (header := re.match(r'#include "(.+)"', line)):
+            # Some compilers take only ASCII, even in comments.
+            lines.append(line.encode("ascii", "replace").decode() + "\n")
+            continue
+        if header[1] not in included:
+            included.add(header[1])
+            lines += _lines(kernels / header[1], kernels, included)
+        lines.append(f'#line {number + 1} "{path.name}"\n')
+    return lines

@@ -1,0 +1,81 @@
+"""Search spaces: the values worth trying for each parameter, and the configurations to start from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from autotune import documents, paths
+from autotune.algorithms.base import Algorithm, Config
+from autotune.algorithms.registry import ALGORITHMS, algorithm_named
+from autotune.documents import context, mapping
+from autotune.errors import InputError
+from autotune.facts import PROFILES
+from autotune.layers.fields import integer
+
+SECTION_KEYS = ("values", "starts")
+
+
+@dataclass(frozen=True)
+class Space:
+    algorithm: type[Algorithm]
+    #: Every parameter's values, in rising order.
+    values: Mapping[str, tuple[int, ...]]
+    #: Known good configurations. The first one that is valid for a problem is the algorithm's default.
+    starts: tuple[Config, ...]
+
+
+@cache
+def packaged_spaces(profile: str) -> dict[str, Space]:
+    spaces = {}
+    for name, algorithm in ALGORITHMS.items():
+        fixed = {key: (value,) for key, value in _defaults(algorithm).items()}
+        spaces[name] = Space(algorithm, fixed, ())
+        spaces |= overridden(spaces, paths.packaged("search_spaces") / f"{name}.yaml", profile)
+    return spaces
+
+
+def overridden(spaces: Mapping[str, Space], file: Path, profile: str) -> dict[str, Space]:
+    """`spaces`, with the values and starts that a file gives in place of their own."""
+    result = dict(spaces)
+    with context(file):
+        for name, entry in mapping(documents.read(file)).items():
+            algorithm = algorithm_named(name)
+            with context(name):
+                result[name] = _amended(result[name], mapping(entry, (*SECTION_KEYS, *PROFILES)))
+                for section in (key for key in PROFILES if key in entry):
+                    with context(section):
+                        amended = _amended(result[algorithm.name], mapping(entry[section], SECTION_KEYS))
+                    if section == profile:
+                        result[name] = amended
+    return result
+
+
+def _amended(space: Space, section: Mapping[str, Any]) -> Space:
+    algorithm = space.algorithm
+    values = dict(space.values)
+    for key, listed in mapping(section.get("values", {})).items():
+        if not (items := listed if isinstance(listed, list) else [listed]):
+            raise InputError(f"{key} has no values; list at least one")
+        values[key] = tuple(sorted({_value(algorithm, key, item) for item in items}))
+    if "starts" not in section:
+        return Space(algorithm, values, space.starts)
+    if not isinstance(section["starts"], list):
+        raise InputError("starts must be a list of configurations")
+    starts = [
+        _defaults(algorithm) | {key: _value(algorithm, key, text) for key, text in mapping(start).items()}
+        for start in section["starts"]
+    ]
+    return Space(algorithm, values, tuple(starts))
+
+
+def _defaults(algorithm: type[Algorithm]) -> dict[str, Any]:
+    return {name: field.default for name, field in algorithm.parameters().items()}
+
+
+def _value(algorithm: type[Algorithm], key: str, text: object) -> int:
+    word = str(text).lower()
+    value = word == "true" if word in ("true", "false") else integer(key, text)
+    algorithm.validate({key: value})
+    return bool(value) if isinstance(_defaults(algorithm)[key], bool) else int(value)

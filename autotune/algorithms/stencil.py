@@ -1,0 +1,118 @@
+"""Depthwise convolution and image filters: the two ways to launch kernels/stencil.h."""
+
+from dataclasses import dataclass
+
+from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, run_length
+from autotune.plan import Image
+from autotune.problem import Problem
+
+#: A row of the patch is held in registers.
+MAX_PATCH_WIDTH = 96
+
+
+@dataclass(frozen=True)
+class Stencil(Algorithm):
+    work_filters: int = parameter(1)
+    work_height: int = parameter(1)
+    work_width: int = parameter(1)
+    #: The most pixels in one load. The width and the layout may allow fewer.
+    vector: int = parameter(4, (1, 2, 4))
+    unroll_rows: bool = parameter(True, SWITCH)
+
+    @constraint("a work-item's filters belong to one group")
+    def filters_divide(self) -> bool:
+        return self.problem.group_filters % self.work_filters == 0
+
+    @constraint("a load is no wider than the step from one work-item's patch to the next")
+    def vector_is_used(self) -> bool:
+        return self.work_width * self.problem.stride[1] % self.vector == 0
+
+    @constraint("more sums or pixels than this spill out of the registers, and more code is slow to build")
+    def work_is_small(self) -> bool:
+        problem = self.problem
+        sums = self.work_filters * self.work_height * self.work_width
+        rows = (self.work_height - 1) * problem.stride[0] + problem.span[0] if self.unroll_rows else 1
+        columns = (self.work_width - 1) * problem.stride[1] + problem.span[1]
+        products = sums * (problem.taps if self.unroll_rows else problem.kernel[1])
+        return sums <= 128 and columns <= MAX_PATCH_WIDTH and rows * columns <= 512 and products <= 4096
+
+    @property
+    def local_bytes(self) -> int:
+        return 0
+
+    @property
+    def load_run(self) -> int:
+        return 1 if self.problem.layout == "nhwc" else run_length(self.vector, self.problem.width)
+
+    @property
+    def store_run(self) -> int:
+        return 1 if self.problem.layout == "nhwc" else run_length(self.work_width, self.problem.out_width)
+
+
+@dataclass(frozen=True)
+class Depthwise(Stencil):
+    name = "depthwise"
+
+    items: int = parameter(64)
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        if problem.groups == 1 or problem.group_channels > 32:
+            return "it is for grouped layers with at most 32 channels in a group"
+        return None
+
+    @classmethod
+    def suits(cls, problem: Problem) -> bool:
+        return problem.group_filters < 16 or problem.group_channels < 8
+
+    def describe(self, plan: PlanBuilder) -> None:
+        problem = self.problem
+        blocks = ceil_div(problem.out_height, self.work_height) * ceil_div(problem.out_width, self.work_width)
+        groups = ceil_div(problem.batch * problem.out_channels // self.work_filters * blocks, self.items)
+        plan.define(LOAD_RUN=self.load_run, STORE_RUN=self.store_run)
+        plan.launch("depthwise.cl", "input", "weights", *OUTPUT, groups=groups, items=(self.items,))
+
+
+@dataclass(frozen=True)
+class Filter(Stencil):
+    name = "filter"
+
+    items_y: int = parameter(2)
+    items_x: int = parameter(32)
+    image_loads: bool = parameter(False, SWITCH)
+    constant_weights: bool = parameter(False, SWITCH)
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        return "it is for images with at most 4 channels" if problem.in_channels > 4 else None
+
+    @classmethod
+    def suits(cls, problem: Problem) -> bool:
+        return problem.out_channels <= 4
+
+    @property
+    def texels(self) -> int:
+        return self.problem.elements["input"] // self.load_run
+
+    @constraint("the device has no image that long")
+    def image_fits(self) -> bool:
+        return not self.image_loads or self.texels <= self.facts.max_image_texels
+
+    @constraint("the weights are larger than constant memory")
+    def weights_fit(self) -> bool:
+        size = self.problem.elements["weights"] * self.problem.element_bytes
+        return not self.constant_weights or size <= self.facts.constant_bytes
+
+    def describe(self, plan: PlanBuilder) -> None:
+        problem = self.problem
+        down = ceil_div(problem.out_height, self.items_y * self.work_height)
+        across = ceil_div(problem.out_width, self.items_x * self.work_width)
+        image = Image("input", self.texels, self.load_run, problem.element_bytes)
+        plan.define(LOAD_RUN=self.load_run, STORE_RUN=self.store_run)
+        plan.launch(
+            "filter.cl",
+            *(image if self.image_loads else "input", "weights", *OUTPUT),
+            groups=problem.batch * problem.out_channels // self.work_filters * down * across,
+            items=(self.items_x, self.items_y),
+        )

@@ -1,0 +1,102 @@
+"""What the Winograd algorithms share: tiles, phases and transforms. See kernels/winograd.h."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+from autotune.algorithms.base import constraint, parameter
+from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up, run_length
+from autotune.algorithms.product import Product
+from autotune.plan import Role
+from autotune.problem import Pair, Problem
+from autotune.winograd import MAX_POINTS, straight_line, transforms
+
+
+def phase_taps(problem: Problem) -> Pair:
+    """The kernel of one phase of a strided layer."""
+    return ceil_div(problem.kernel[0], problem.stride[0]), ceil_div(problem.kernel[1], problem.stride[1])
+
+
+@dataclass(frozen=True)
+class WinogradBase(Product):
+    tile_height: int = parameter(2, range(1, MAX_POINTS))
+    tile_width: int = parameter(2, range(1, MAX_POINTS))
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        if problem.groups > 1 or problem.dilation != (1, 1):
+            return "it takes neither groups nor dilation"
+        if not 1 < max(phase_taps(problem)) < MAX_POINTS:
+            return f"it needs a kernel that is larger than the stride, and at most {MAX_POINTS - 1} strides"
+        return None
+
+    @property
+    def depth(self) -> int:
+        """Channels times phases: the length of each product's sum."""
+        return self.problem.in_channels * math.prod(map(min, self.problem.stride, self.problem.kernel))
+
+    @property
+    def axes(self) -> tuple[Pair, Pair]:
+        """The (m, r) of F(m, r), down and across."""
+        taps = phase_taps(self.problem)
+        return (self.tile_height, taps[0]), (self.tile_width, taps[1])
+
+    @property
+    def positions(self) -> int:
+        return math.prod(outputs + taps - 1 for outputs, taps in self.axes)
+
+    @constraint(f"transforms of more than {MAX_POINTS} points are too inexact for any budget")
+    def points_exist(self) -> bool:
+        return all(outputs + taps - 1 <= MAX_POINTS for outputs, taps in self.axes)
+
+    @constraint("along an axis with one tap, a larger tile saves nothing")
+    def tile_is_used(self) -> bool:
+        return all(taps > 1 or outputs == 1 for outputs, taps in self.axes)
+
+    def tiles(self, reuse: int = 1) -> int:
+        """Tiles in the batch, with each row rounded up to whole strips."""
+        problem = self.problem
+        across = round_up(ceil_div(problem.out_width, self.tile_width), reuse)
+        return problem.batch * ceil_div(problem.out_height, self.tile_height) * across
+
+    def rounding_error(self, terms: int) -> float:
+        """The error on noise, where a work-item adds `terms` products in a row.
+
+        Rounding errors in a running sum grow with the root of its length, the transforms' own count for a
+        few terms more, and the output transform amplifies them all.
+        """
+        amplification = math.prod(transforms(*axis).amplification for axis in self.axes)
+        return 1.8e-8 * amplification * math.sqrt(terms + 16)
+
+    def code(self, *stages: str) -> str:
+        """The generated functions `<stage>_y` and `<stage>_x`."""
+        return _code(self.axes, stages)
+
+    def define_runs(self, plan: PlanBuilder, strip_width: int) -> None:
+        problem = self.problem
+        rows_are_contiguous = problem.layout == "nchw"
+        wide_loads = rows_are_contiguous and problem.stride[1] == 1 and strip_width > 2
+        plan.define(
+            LOAD_RUN=run_length(strip_width, problem.width) if wide_loads else 1,
+            STORE_RUN=run_length(strip_width, problem.out_width) if rows_are_contiguous else 1,
+        )
+
+    def transform_weights(self, plan: PlanBuilder, *, panel: int, depth: int, positions_inside: bool) -> None:
+        """Prepares U as [positions][panels][depth][panel], or as [panels][depth][positions][panel]."""
+        filters = round_up(self.problem.out_channels, panel)
+        row = panel * self.positions if positions_inside else panel
+        plan.define(PANEL_FILTERS=panel, PADDED_FILTERS=filters, PADDED_DEPTH=depth)
+        plan.define(U_POSITION=panel if positions_inside else filters * depth, U_PANEL=depth * row, U_DEPTH=row)
+        plan.floats("u", Role.PREPARED, self.positions * filters * depth)
+        plan.prepare(
+            "winograd_weights.cl", "weights", "u", elements=filters * depth, generated=self.code("weights")
+        )
+
+
+@cache
+def _code(axes: tuple[Pair, Pair], stages: tuple[str, ...]) -> str:
+    return "".join(
+        straight_line(getattr(transforms(*axis), stage)).function(f"{stage}_{letter}")
+        for stage in stages
+        for letter, axis in zip("yx", axes, strict=True)
+    )

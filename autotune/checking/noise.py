@@ -1,0 +1,36 @@
+"""Random tensors that the device makes and the host can sample, so that they never have to be copied."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.algorithms import sources
+from autotune.algorithms.builder import PLAIN_ITEMS, ceil_div
+from autotune.plan import Buffer, Launch, Plan, Role
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Uniform between ±scale. Element i depends on i and the seed alone."""
+
+    count: int
+    seed: int
+    scale: float
+    dtype: str
+
+    def plan(self) -> Plan:
+        program = sources.program("noise.cl", {"HALF": self.dtype == "float16"})
+        values = struct.pack("<I", self.count), struct.pack("<I", self.seed), struct.pack("<f", self.scale)
+        launch = Launch(program, "noise", (ceil_div(self.count, PLAIN_ITEMS),), (PLAIN_ITEMS,), ("tensor", *values))
+        return Plan((Buffer("tensor", Role.OUTPUT, self.count * np.dtype(self.dtype).itemsize),), (), (launch,))
+
+    def at(self, indices: NDArray[np.integer]) -> NDArray[np.float64]:
+        """What kernels/noise.cl writes at those indices."""
+        bits = indices.astype(np.uint32) + np.uint32(self.seed * 0x9E3779B9 % 2**32)
+        bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+        bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
+        bits ^= bits >> 16
+        values = (bits.view(np.int32) >> 7 | 1).astype(np.float32) * np.float32(2**-24) * np.float32(self.scale)
+        return np.asarray(values.astype(self.dtype), np.float64)

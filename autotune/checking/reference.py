@@ -1,0 +1,58 @@
+"""The reference convolution: as a Plan for the whole output, and in float64 for single points of it."""
+
+import struct
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.algorithms import sources
+from autotune.algorithms.builder import PLAIN_ITEMS, RANGE, TENSORS, ceil_div
+from autotune.checking.noise import Noise
+from autotune.plan import Buffer, Launch, Plan
+from autotune.problem import Problem
+
+
+def _steps(problem: Problem, channels: int, height: int, width: int) -> tuple[int, int, int, int]:
+    """The distances between images, channels, rows and columns."""
+    if problem.layout == "nhwc":
+        return height * width * channels, 1, width * channels, channels
+    return channels * height * width, height * width, width, 1
+
+
+def reference_plan(problem: Problem) -> Plan:
+    """Its output is float32 at every precision."""
+    inputs = problem.in_channels, problem.height, problem.width
+    outputs = problem.out_channels, problem.out_height, problem.out_width
+    sizes = [
+        *((problem.batch, *inputs), _steps(problem, *inputs)),
+        *((problem.batch, *outputs), _steps(problem, *outputs)),
+        *(problem.kernel, problem.stride, problem.dilation, problem.padding[:2], (problem.groups,)),
+    ]
+    arguments = (*TENSORS, RANGE, *(struct.pack(f"<{len(numbers)}i", *numbers) for numbers in sizes))
+    program = sources.program("reference.cl", {"HALF": problem.element_bytes == 2})
+    groups = ceil_div(problem.elements["output"], PLAIN_ITEMS)
+    buffers = tuple(
+        Buffer(name, role, problem.elements[name] * (4 if name == "output" else problem.element_bytes))
+        for name, role in TENSORS.items()
+    )
+    return Plan(buffers, (), (Launch(program, "reference", (groups,), (PLAIN_ITEMS,), arguments),))
+
+
+def exact_output(problem: Problem, tensors: Mapping[str, Noise], index: int) -> float:
+    """One output before the activation, by its flat index."""
+    place = [int(coordinate) for coordinate in np.unravel_index(index, problem.output_shape)]
+    n, k, y, x = (place[0], place[3], place[1], place[2]) if problem.layout == "nhwc" else place
+    c, r, s = np.indices(problem.weights_shape[1:]).reshape(3, -1)
+    rows = y * problem.stride[0] + r * problem.dilation[0] - problem.padding[0]
+    columns = x * problem.stride[1] + s * problem.dilation[1] - problem.padding[1]
+    inside = (rows >= 0) & (rows < problem.height) & (columns >= 0) & (columns < problem.width)
+
+    channels = k // problem.group_filters * problem.group_channels + c
+    coordinates: list[NDArray[np.int64]] = [np.full_like(c, n), channels, rows, columns]
+    if problem.layout == "nhwc":
+        coordinates.append(coordinates.pop(1))
+    pixels = np.ravel_multi_index([axis[inside] for axis in coordinates], problem.input_shape)
+    weights = k * problem.depth + np.flatnonzero(inside)
+    total = tensors["input"].at(pixels) @ tensors["weights"].at(weights)
+    return float(total + tensors["bias"].at(np.array([k]))[0])

@@ -1,0 +1,50 @@
+"""Builds programs in parallel, each in a worker process, into the cache on disk."""
+
+import queue
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from autotune.outcome import Failure, Status
+from autotune.plan import Plan, Program
+from autotune.runners.isolated import IsolatedRunner, Timeouts
+
+
+class Builders:
+    def __init__(self, device_index: int, count: int, timeouts: Timeouts) -> None:
+        self.count = count
+        self._workers = [IsolatedRunner(device_index, timeouts) for _ in range(count)]
+        # Last in, first out: a worker is started only when all that are running are busy.
+        self._idle: queue.LifoQueue[IsolatedRunner] = queue.LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(count)
+        self._builds: dict[Program, Future[Failure | None]] = {}
+
+    def submit(self, plan: Plan) -> list[Future[Failure | None]]:
+        """A future for each of the Plan's programs, which gives its failure, if any. Each is built once."""
+        for program in plan.programs:
+            if program not in self._builds or _was_interrupted(self._builds[program]):
+                self._builds[program] = self._threads.submit(self._build, program)
+        return [self._builds[program] for program in plan.programs]
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+        self._threads.shutdown()
+
+    def _build(self, program: Program) -> Failure | None:
+        worker = self._idle.get()
+        try:
+            worker.build(program)
+        except Failure as failure:
+            if failure.status == Status.CRASHED:
+                return Failure(Status.BUILD_FAILED, f"the compiler crashed: {failure.reason}")
+            return failure
+        finally:
+            self._idle.put(worker)
+        return None
+
+
+def _was_interrupted(future: Future[Failure | None]) -> bool:
+    failure = future.result() if future.done() else None
+    return failure is not None and failure.status == Status.INTERRUPTED

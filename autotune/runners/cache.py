@@ -1,0 +1,54 @@
+"""A bounded cache of byte strings on disk, shared by processes. Losing it only costs time."""
+
+import contextlib
+import hashlib
+import os
+import random
+import uuid
+from pathlib import Path
+
+from autotune import paths
+
+MAX_BYTES = 512 * 2**20
+#: A file takes at least a block, however little it holds.
+BLOCK = 4096
+CHECKSUM = hashlib.sha256().digest_size
+
+
+def _path(key: tuple[str, ...]) -> Path:
+    return paths.cache() / "entries" / hashlib.sha256(repr(key).encode()).hexdigest()
+
+
+def get(key: tuple[str, ...]) -> bytes | None:
+    """The value, unless it is absent or damaged."""
+    path = _path(key)
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    value = data[CHECKSUM:]
+    return value if hashlib.sha256(value).digest() == data[:CHECKSUM] else None
+
+
+def put(key: tuple[str, ...], value: bytes) -> None:
+    path = _path(key)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(uuid.uuid4().hex)
+        temporary.write_bytes(hashlib.sha256(value).digest() + value)
+        temporary.replace(path)
+        # Listing the folder is slow, so it happens about once for each twentieth of the limit written.
+        if random.SystemRandom().random() < 20 * max(len(value), BLOCK) / MAX_BYTES:
+            _evict(path.parent)
+
+
+def _evict(folder: Path) -> None:
+    """Removes the entries that were used longest ago."""
+    entries = sorted(((path.stat(), path) for path in folder.iterdir()), key=lambda entry: -entry[0].st_mtime)
+    kept = 0
+    for status, path in entries:
+        kept += max(status.st_size, BLOCK)
+        if kept > 0.8 * MAX_BYTES:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,47 @@
+"""Lists the OpenCL devices in an order that is the same in every process."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+import pyopencl as cl
+
+
+@cache
+def opencl_devices() -> tuple[cl.Device, ...]:
+    """GPUs first, then accelerators, CPUs and simulators, each once."""
+    _register_intel_runtime()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # The loader reports "no platform" as an error.
+        return ()
+    # Loaders differ in their order of platforms, and can list one twice.
+    distinct = {(platform.name, platform.version): platform for platform in reversed(platforms)}
+    devices = [device for _, platform in sorted(distinct.items()) for device in _devices_of(platform)]
+    return tuple(sorted(devices, key=_rank))
+
+
+def _devices_of(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return [device for device in platform.get_devices() if device.available and device.compiler_available]
+    except cl.Error:  # A driver whose hardware is absent.
+        return []
+
+
+def is_simulator(device: cl.Device) -> bool:
+    """A simulator claims to be every kind of device at once."""
+    return bool(device.type & cl.device_type.GPU and device.type & cl.device_type.CPU)
+
+
+def _rank(device: cl.Device) -> tuple[bool, bool, bool, bool]:
+    gpu, cpu = bool(device.type & cl.device_type.GPU), bool(device.type & cl.device_type.CPU)
+    return is_simulator(device), not gpu, cpu, gpu and bool(device.host_unified_memory)
+
+
+def _register_intel_runtime() -> None:
+    """The `cpu` extra's wheel does not register itself with the loader."""
+    library = Path(sys.prefix, "lib", "libintelocl.so")
+    listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
+    if library.exists() and str(library) not in listed:
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*listed, str(library)])

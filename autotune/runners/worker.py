@@ -1,0 +1,50 @@
+"""The worker process: a LocalRunner that takes pickled calls on standard input. See isolated.py."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+from typing import Any, BinaryIO
+
+import pyopencl as cl
+
+from autotune.outcome import Failure
+from autotune.runners import serial
+from autotune.runners.local import LocalRunner
+from autotune.runners.platforms import opencl_devices
+
+
+def listen(stream: BinaryIO, calls: "queue.SimpleQueue[Any]") -> None:
+    """Ends the process when the parent goes, however it went, even while a kernel or a build hangs."""
+    try:
+        while True:
+            calls.put(pickle.load(stream))
+    finally:
+        os._exit(0)
+
+
+def main(device_index: int) -> None:
+    # Drivers and kernels print, so the replies get a descriptor of their own.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=listen, args=(sys.stdin.buffer, calls), daemon=True).start()
+
+    device = opencl_devices()[device_index]
+    runner = LocalRunner(cl.Context([device]), device)
+    reply: object = None  # says that the device is open
+    while True:
+        pickle.dump(reply, replies)
+        replies.flush()
+        method, arguments, keywords = calls.get()
+        if method == "load":
+            keywords["plan"] = serial.loads(keywords["plan"])
+        try:
+            reply = getattr(runner, method)(*arguments, **keywords)
+        except Failure as failure:
+            reply = failure
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,16 @@
+// Image filter. A work-group covers a rectangle of one plane, so that its work-items find each other's
+// borders in the cache and all read the same weights.
+//
+// ITEMS_Y, ITEMS_X   work-items in a work-group, down and across
+// See stencil.h and patch.h for the rest.
+
+#include "stencil.h"
+
+kernel __attribute__((reqd_work_group_size(ITEMS_X, ITEMS_Y, 1))) void filter(INPUT_PARAMETER, WEIGHTS_PARAMETER,
+                                                                              OUTPUT_PARAMETERS, const int4 sizes) {
+  uint group = get_group_id(0);
+  const int filter = peel(&group, FILTERS / WORK_FILTERS) * WORK_FILTERS;
+  const int left = (peel(&group, CEIL_DIV(OUT_WIDTH, ITEMS_X * WORK_WIDTH)) * ITEMS_X + get_local_id(0)) * WORK_WIDTH;
+  const int top = (peel(&group, CEIL_DIV(OUT_HEIGHT, ITEMS_Y * WORK_HEIGHT)) * ITEMS_Y + get_local_id(1)) * WORK_HEIGHT;
+  if (top < OUT_HEIGHT && left < OUT_WIDTH) stencil(input, weights, group, filter, top, left, OUTPUT_ARGUMENTS, sizes);
+}

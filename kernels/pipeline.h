@@ -1,0 +1,66 @@
+// The main loop of a tiled matrix product. While one step is multiplied out of local memory, the next is
+// on its way into registers; two local buffers then need only one barrier a step.
+//
+// A work-group is SLICES teams. Each takes UNROLL of a step's DEPTH, and their sums are added in a fixed
+// order at the end, so a small product still has many work-items and always gives the same bits.
+//
+// Before it includes this, a kernel includes product.h and defines
+//   STEPS, PIXELS_PITCH           the number of steps, and the length of a row of pixels in local memory
+//   Source, Fetched               where a work-item's pixels come from, and the registers that carry them
+//   fetch_pixels, stash_pixels    which move a step's pixels into those registers, and out of them
+
+#include "panel.h"
+
+#define WEIGHTS_FLOATS (DEPTH * TILE_FILTERS)
+#define BUFFER_FLOATS (WEIGHTS_FLOATS + DEPTH * PIXELS_PITCH)
+#define LOCAL_FLOATS GREATER(LESSER(STEPS, 2) * BUFFER_FLOATS, (SLICES - 1) * TILE_FILTERS * TILE_PIXELS)
+#define LOCAL_MEMORY(name) local float name[LOCAL_FLOATS] __attribute__((aligned(64)))
+
+// Adds every slice's sums to the first one's, and says whether this work-item is in that first slice.
+INLINE bool add_slices(Sums* sums, local float* memory) {
+#if SLICES > 1
+  const int slice = (uint)get_local_id(0) / TEAM;
+  local floatv* partial = (local floatv*)memory + (uint)get_local_id(0) % TEAM;
+#define PARTIAL(slice, i, v) partial[((((slice) - 1) * WORK_FILTERS + (i)) * WORK_VECTORS + (v)) * TEAM]
+  if (slice > 0) EACH (i, WORK_FILTERS) EACH (v, WORK_VECTORS) PARTIAL(slice, i, v) = sums->at[i][v];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (slice > 0) return false;
+  for (int other = 1; other < SLICES; ++other) {
+    EACH (i, WORK_FILTERS) EACH (v, WORK_VECTORS) sums->at[i][v] += PARTIAL(other, i, v);
+  }
+#endif
+  return true;
+}
+
+// Multiplies a packed panel of weights by the source's pixels. True in the work-items that hold the result.
+INLINE bool product(Sums* sums, const Seat seat, global const float* weights, const Source* source,
+                    local float* memory, const int4 sizes) {
+  const int first_row = SLICES > 1 ? (uint)get_local_id(0) / TEAM * UNROLL : 0;
+  float4 next_weights[SHARE(WEIGHTS_FLOATS)];
+  Fetched next_pixels;
+  clear(sums);
+
+  FETCH(next_weights, weights, WEIGHTS_FLOATS)
+  fetch_pixels(&next_pixels, source, 0, sizes);
+  STASH(memory, next_weights, WEIGHTS_FLOATS, TILE_FILTERS, 0)
+  stash_pixels(memory + WEIGHTS_FLOATS, &next_pixels);
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+#pragma unroll 1
+  for (int next = 1; next <= STEPS; ++next) {
+    local const float* full = memory + (~next & 1) * BUFFER_FLOATS;
+    local float* empty = memory + (next & 1) * BUFFER_FLOATS;
+    if (next < STEPS) {
+      FETCH(next_weights, weights + next * WEIGHTS_FLOATS, WEIGHTS_FLOATS)
+      fetch_pixels(&next_pixels, source, next, sizes);
+    }
+    multiply(sums, seat, full + first_row * TILE_FILTERS, TILE_FILTERS,
+             full + WEIGHTS_FLOATS + first_row * PIXELS_PITCH, PIXELS_PITCH);
+    if (next < STEPS) {
+      STASH(empty, next_weights, WEIGHTS_FLOATS, TILE_FILTERS, 0)
+      stash_pixels(empty + WEIGHTS_FLOATS, &next_pixels);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  return add_slices(sums, memory);
+}

@@ -1,0 +1,60 @@
+// A convolution in registers, for filters that see few channels (Iandola et al., ICIP 2013).
+// A work-item loads each pixel of its patch once, and adds it to every output that it belongs to.
+//
+//   weights  [filters][group channels][kernel height][kernel width], as the caller has them
+//
+// WORK_HEIGHT, WORK_WIDTH   outputs that a work-item keeps for each filter
+// WORK_FILTERS              filters of one group that share the patch
+// UNROLL_ROWS               unroll the loop over the patch's rows, which keeps the weights in registers
+// CONSTANT_WEIGHTS          read the weights through the constant cache
+
+#define PATCH_HEIGHT ((WORK_HEIGHT - 1) * STRIDE_Y + SPAN_HEIGHT)
+#define PATCH_WIDTH ((WORK_WIDTH - 1) * STRIDE_X + SPAN_WIDTH)
+#define PATCH_STEP 1
+#define BLOCK_HEIGHT WORK_HEIGHT
+#define BLOCK_WIDTH WORK_WIDTH
+
+#include "patch.h"
+#include "block_writer.h"
+
+#if CONSTANT_WEIGHTS
+#define WEIGHTS_PARAMETER constant element* restrict weights
+#else
+#define WEIGHTS_PARAMETER global const element* restrict weights
+#endif
+
+// Computes and writes the outputs from (top, left) of image n, for WORK_FILTERS filters from `filter`.
+INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int filter, const int top,
+                    const int left, OUTPUT_PARAMETERS, const int4 sizes) {
+  float sums[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH];
+  EACH (f, WORK_FILTERS) EACH (i, WORK_HEIGHT * WORK_WIDTH) sums[f][i] = 0;
+
+  const int first_channel = (uint)filter / GROUP_FILTERS * GROUP_CHANNELS;
+#pragma unroll 1
+  for (int c = 0; c < GROUP_CHANNELS; ++c) {
+#if UNROLL_ROWS
+#pragma unroll
+#else
+#pragma unroll 1
+#endif
+    for (int patch_y = 0; patch_y < PATCH_HEIGHT; ++patch_y) {
+      float row[PATCH_WIDTH];
+      const int input_y = top * STRIDE_Y - PAD_TOP + patch_y;
+      load_row(row, input, true, n, first_channel + c, input_y, left * STRIDE_X, sizes);
+
+      EACH (y, WORK_HEIGHT) {
+        const int reach = patch_y - y * STRIDE_Y;
+        if (reach < 0 || reach >= SPAN_HEIGHT || reach % DILATION_Y) continue;
+        EACH (f, WORK_FILTERS) EACH (s, KERNEL_WIDTH) {
+          const int kernel_row = ((filter + f) * GROUP_CHANNELS + c) * KERNEL_HEIGHT + reach / DILATION_Y;
+          const float weight = READ(weights, kernel_row * KERNEL_WIDTH + s);
+          EACH (x, WORK_WIDTH) {
+            float* sum = &sums[f][y * WORK_WIDTH + x];
+            *sum = fma(weight, row[x * STRIDE_X + s * DILATION_X], *sum);
+          }
+        }
+      }
+    }
+  }
+  EACH (f, WORK_FILTERS) write_block(sums[f], n, filter + f, top, left, OUTPUT_ARGUMENTS, sizes);
+}

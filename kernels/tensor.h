@@ -1,0 +1,26 @@
+// Where the elements of the input and the output lie.
+//
+// BATCH, HEIGHT and WIDTH are constants in a tuned Plan. In an untuned one they name the lanes of the
+// argument `sizes`, so they may not appear in #if or in an array's size.
+//
+// NHWC   channels lie next to each other, rather than the pixels of a row
+
+#include "base.h"
+
+#define SPAN_HEIGHT ((KERNEL_HEIGHT - 1) * DILATION_Y + 1)
+#define SPAN_WIDTH ((KERNEL_WIDTH - 1) * DILATION_X + 1)
+#define OUT_HEIGHT ((HEIGHT + PAD_TOP + PAD_BOTTOM - SPAN_HEIGHT) / STRIDE_Y + 1)
+#define OUT_WIDTH ((WIDTH + PAD_LEFT + PAD_RIGHT - SPAN_WIDTH) / STRIDE_X + 1)
+#define GROUP_CHANNELS (CHANNELS / GROUPS)
+#define GROUP_FILTERS (FILTERS / GROUPS)
+
+#if NHWC
+#define INPUT_INDEX(n, c, y, x) ((((n) * HEIGHT + (y)) * WIDTH + (x)) * CHANNELS + (c))
+#define OUTPUT_INDEX(n, k, y, x) ((((n) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x)) * FILTERS + (k))
+#else
+#define INPUT_INDEX(n, c, y, x) ((((n) * CHANNELS + (c)) * HEIGHT + (y)) * WIDTH + (x))
+#define OUTPUT_INDEX(n, k, y, x) ((((n) * FILTERS + (k)) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x))
+#endif
+
+// False in the padding. Negative coordinates wrap around to large ones.
+#define INSIDE(y, x) (((uint)(y) < (uint)HEIGHT) & ((uint)(x) < (uint)WIDTH))
