@@ -1,1 +1,24 @@
+"""An autotuner for OpenCL convolution kernels, with a persistent tuning database."""
 
+from typing import TYPE_CHECKING, Any
+
+from autotune.errors import AutotuneError
+
+if TYPE_CHECKING:
+    from autotune.api import Conv2d, best, conv2d, tune
+
+__all__ = ["AutotuneError", "Conv2d", "best", "conv2d", "tune"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads the library on first use, so that the workers and `--help` start quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from autotune import api
+
+    globals()[name] = getattr(api, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

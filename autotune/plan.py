@@ -36,6 +36,11 @@ class Buffer:
     size: int
     data: bytes = b""
 
+    @property
+    def contents(self) -> bytes:
+        """What it must hold before the first launch, if anything."""
+        return bytes(self.size) if self.role == Role.ZEROED else self.data
+
 
 @dataclass(frozen=True)
 class Image:

@@ -43,7 +43,8 @@ def judge(problem: Problem, totals: bytes) -> float:
     differences, squares, largest, not_finite = np.frombuffer(totals, np.float32).reshape(-1, 4).T
     if spoiled := int(not_finite.sum(dtype=np.float64)):
         raise Failure(Status.WRONG, f"{spoiled} outputs are not finite, or were never written")
-    budget, norm = BUDGETS[problem.precision], math.sqrt(squares.sum(dtype=np.float64))
+    # Outputs are near 1 in size. A lone one that happens to cancel must not make its rounding look large.
+    budget, norm = BUDGETS[problem.precision], max(1.0, math.sqrt(squares.sum(dtype=np.float64)))
     error = math.sqrt(differences.sum(dtype=np.float64)) / norm
     if not error <= budget:
         raise Failure(Status.WRONG, f"the error is {error:.2g}, over the budget of {budget:g}")

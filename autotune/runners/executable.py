@@ -1,10 +1,11 @@
 """A Plan's launches as OpenCL kernels, ready to be given buffers and enqueued."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pyopencl as cl
 
-from autotune.plan import Buffer, Image, Launch, Role, Variable
+from autotune.plan import Image, Launch, Variable
 from autotune.runners.programs import build
 
 #: What a Plan's names stand for: a buffer, or the bytes of a variable.
@@ -22,7 +23,7 @@ class Executable:
         self._launches: list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]] = []
         self._named: list[tuple[cl.Kernel, int, str]] = []
         self._images: list[tuple[cl.Kernel, int, Image]] = []
-        self._views: list[cl.Image] = []
+        self._held: list[cl.MemoryObjectHolder] = []  # A kernel does not keep its arguments alive.
         for launch in launches:
             kernel = cl.Kernel(build(queue.context, queue.device, launch.program), launch.kernel)
             self._launches.append((kernel, launch.global_size, launch.items))
@@ -38,13 +39,14 @@ class Executable:
     def __len__(self) -> int:
         return len(self._launches)
 
-    def bind(self, bindings: Bindings) -> None:
+    def bind(self, bindings: Bindings, wait_for: Sequence[cl.Event] | None = None) -> None:
         for kernel, index, name in self._named:
             kernel.set_arg(index, bindings[name])
-        self._views.clear()
+        self._held.clear()
         for kernel, index, image in self._images:
-            self._views.append(self._view(image, bindings[image.buffer]))
-            kernel.set_arg(index, self._views[-1])
+            view = self._view(image, bindings[image.buffer], wait_for)
+            self._held.append(view)
+            kernel.set_arg(index, view)
 
     def enqueue(self, wait_for: Sequence[cl.Event] | None = None) -> list[cl.Event]:
         events = []
@@ -53,15 +55,10 @@ class Executable:
             wait_for = None
         return events
 
-    def _view(self, image: Image, buffer: cl.MemoryObjectHolder | bytes) -> cl.Image:
-        assert isinstance(buffer, cl.Buffer)
+    def _view(self, image: Image, buffer: Any, wait_for: Sequence[cl.Event] | None) -> cl.Image:
+        if buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT):  # Not every driver lays an image over a sub-buffer.
+            part, buffer = buffer, cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, buffer.size)
+            cl.enqueue_copy(self._queue, buffer, part, wait_for=wait_for)
+        self._held.append(buffer)
         texel = cl.ImageFormat(CHANNEL_ORDERS[image.lanes], CHANNEL_TYPES[image.lane_bytes])
         return cl.create_image(self._queue.context, cl.mem_flags.READ_ONLY, texel, (image.texels,), buffer=buffer)
-
-
-def initialise(queue: cl.CommandQueue, memory: cl.Buffer, buffer: Buffer) -> None:
-    """Gives one of a Plan's own buffers the contents that its role promises."""
-    if buffer.role == Role.CONSTANT:
-        cl.enqueue_copy(queue, memory, buffer.data, is_blocking=True)
-    elif buffer.role == Role.ZEROED:
-        cl.enqueue_fill_buffer(queue, memory, b"\0", 0, buffer.size)

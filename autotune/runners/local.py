@@ -11,7 +11,7 @@ import pyopencl as cl
 from autotune.outcome import Failure, Status
 from autotune.plan import Plan, Program
 from autotune.runners import programs
-from autotune.runners.executable import Executable, initialise
+from autotune.runners.executable import Executable
 from autotune.runners.stopwatch import Stopwatch
 
 GUARD_BYTES = 4096
@@ -53,6 +53,7 @@ class LocalRunner:
     """See `Runner`. A simulator finds bad accesses by itself, and only without guard bands."""
 
     def __init__(self, context: cl.Context, device: cl.Device, *, guards: bool = True) -> None:
+        self._context = context  # On Intel's runtime, a queue does not keep its context alive.
         self._queue = cl.CommandQueue(context, device, cl.command_queue_properties.PROFILING_ENABLE)
         self._guard = max(GUARD_BYTES, device.mem_base_addr_align // 8) if guards else 0
         self._buffers: dict[str, Guarded] = {}
@@ -60,7 +61,7 @@ class LocalRunner:
 
     def build(self, program: Program) -> None:
         """Leaves the binary in the cache on disk, for whichever process loads it."""
-        programs.build(self._queue.context, self._queue.device, program)
+        programs.build(self._context, self._queue.device, program)
 
     def allocate(self, name: str, size: int) -> None:
         with _failing_as(Status.INTERRUPTED):
@@ -80,7 +81,8 @@ class LocalRunner:
                     held[buffer.name] = self._buffers[buffers[buffer.name]]
                 else:
                     held[buffer.name] = Guarded(self._queue, buffer.size, self._guard)
-                    initialise(self._queue, held[buffer.name].memory, buffer)
+                    if contents := buffer.contents:
+                        cl.enqueue_copy(self._queue, held[buffer.name].memory, contents)
             for stage in (prepare, call):
                 stage.bind({**variables, **{key: guarded.memory for key, guarded in held.items()}})
         self._plans[name] = Loaded(held, prepare, call)

@@ -5,6 +5,7 @@ import pickle
 import queue
 import sys
 import threading
+import traceback
 from typing import Any, BinaryIO
 
 import pyopencl as cl
@@ -47,4 +48,8 @@ def main(device_index: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    try:
+        main(int(sys.argv[1]))
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # An orderly exit would abort on the thread that holds standard input.

@@ -1,0 +1,25 @@
+"""The `autotune` command."""
+
+import sys
+
+import typer
+
+from autotune.cli.commands import app
+from autotune.cli.output import note
+from autotune.errors import AutotuneError, InputError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Every error ends as one line and an exit status."""
+    try:
+        sys.exit(app(arguments, prog_name="autotune", standalone_mode=False))
+    except AutotuneError as error:
+        note(f"error: {error}")
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except typer.TyperException as error:
+        note(f"error: {error.format_message()} See --help.")
+        sys.exit(BAD_INPUT)
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(INTERRUPTED)

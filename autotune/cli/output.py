@@ -1,0 +1,73 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+#: Rows are never wrapped or cut, so that they can be searched and pasted.
+UNLIMITED_WIDTH = 100_000
+
+
+def _printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def note(message: str) -> None:
+    print(_printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, show_header: bool = True) -> None:
+    """A header that starts with `>` is aligned to the right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=show_header)
+    for header in headers:
+        table.add_column(header.removeprefix(">"), justify="right" if header.startswith(">") else "left")
+    for row in rows:
+        table.add_row(*(Text("-" if cell is None else _printable(str(cell))) for cell in row))
+    Console(width=UNLIMITED_WIDTH).print(table)
+
+
+def duration(microseconds: float | None) -> str | None:
+    if microseconds is None:
+        return None
+    return f"{microseconds:.1f} us" if microseconds < 1000 else f"{microseconds / 1000:.2f} ms"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
+
+
+def relative_error(error: float | None) -> str | None:
+    return None if error is None else f"{error:.1e}"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that takes the share done and a remark. In a log, the bar is a line for each tenth."""
+    console = Console(stderr=True)
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), "{task.description}"
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task, tenths = bar.add_task("starting", total=1), 0
+
+        def update(done: float, remark: str) -> None:
+            nonlocal tenths
+            bar.update(task, completed=done, description=remark)
+            if not console.is_terminal and int(10 * done) > tenths:
+                tenths = int(10 * done)
+                note(f"[{'#' * tenths:10}] {done:4.0%}  {remark}")
+
+        yield update

@@ -1,0 +1,87 @@
+"""Checks the caller's arrays, and gets them onto the device and back."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl.array import Array
+
+from autotune.errors import InputError
+from autotune.runtime.lane import Lane
+
+Tensor = NDArray[Any] | Array
+
+DTYPES = (np.dtype(np.float32), np.dtype(np.float16))
+
+
+def check_tensor(name: str, tensor: object, dimensions: int, dtype: np.dtype[Any] | None = None) -> None:
+    if not isinstance(tensor, np.ndarray | Array):
+        raise InputError(f"{name} must be a NumPy array or a pyopencl.array.Array, not {type(tensor).__name__}")
+    if len(tensor.shape) != dimensions:
+        raise InputError(f"{name} must have {dimensions} dimension(s), but its shape is {tensor.shape}; reshape it")
+    if tensor.dtype not in DTYPES:
+        raise InputError(f"{name} is {tensor.dtype}; convert it to float32 or float16 with astype")
+    if dtype is not None and tensor.dtype != dtype:
+        raise InputError(f"{name} is {tensor.dtype} but the weights are {dtype}; convert one with astype")
+    if isinstance(tensor, Array):
+        if not tensor.flags.c_contiguous:
+            raise InputError(f"{name} is a view with strides; make a contiguous array of it")
+        if tensor.size and not isinstance(tensor.base_data, cl.MemoryObjectHolder):
+            raise InputError(f"{name} is in shared virtual memory; allocate it as a buffer")
+
+
+def check_out(out: object, x: Tensor, shape: tuple[int, ...]) -> None:
+    check_tensor("out", out, 4, x.dtype)
+    assert isinstance(out, np.ndarray | Array)
+    if isinstance(out, Array) != isinstance(x, Array):
+        raise InputError("out and x must both be NumPy arrays or both be device arrays")
+    if out.shape != shape:
+        raise InputError(f"out must have the shape {shape}, not {out.shape}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise InputError("out is read-only; pass an array that can be written")
+
+
+def check_apart(out: Array, **others: Tensor | None) -> None:
+    root, start, end = _extent(out)
+    for name, other in others.items():
+        if isinstance(other, Array):
+            other_root, other_start, other_end = _extent(other)
+            if root == other_root and start < other_end and other_start < end:
+                raise InputError(f"out overlaps {name}; give it memory of its own")
+
+
+def _extent(array: Array) -> tuple[int, int, int]:
+    """The allocation that an array lies in, and its first and last byte there."""
+    memory: Any = array.base_data
+    parent = memory.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    start = array.offset + (0 if parent is None else memory.get_info(cl.mem_info.OFFSET))
+    return (memory if parent is None else parent).int_ptr, start, start + array.nbytes
+
+
+def memory_of(name: str, array: Array, lane: Lane) -> Any:
+    if array.context != lane.context:
+        raise InputError(f"{name} belongs to another OpenCL context than x; make them in one")
+    return array.base_data
+
+
+def on_host(tensor: Tensor) -> NDArray[Any]:
+    return tensor.get(tensor.queue or cl.CommandQueue(tensor.context)) if isinstance(tensor, Array) else tensor
+
+
+def on_device(name: str, tensor: Tensor, lane: Lane) -> Any:
+    """A buffer that starts with the tensor. Nothing here waits for the queue."""
+    if not isinstance(tensor, Array):
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(lane.context, flags, hostbuf=np.ascontiguousarray(tensor))
+    memory = memory_of(name, tensor, lane)
+    if not tensor.offset:
+        return memory
+    # Kernels count on the alignment of a buffer's start.
+    copy = lane.shared(name, tensor.nbytes)
+    cl.enqueue_copy(lane.queue, copy, memory, byte_count=tensor.nbytes, src_offset=tensor.offset, wait_for=tensor.events)
+    return copy
+
+
+def events_of(*tensors: Tensor | None) -> list[cl.Event]:
+    return [event for tensor in tensors if isinstance(tensor, Array) for event in tensor.events]

@@ -1,0 +1,286 @@
+"""`conv2d` and `Conv2d`."""
+
+import math
+import os
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl.array import Array
+
+from autotune import paths
+from autotune.algorithms.builder import RANGE
+from autotune.devices import choose_device
+from autotune.errors import DeviceError, InputError, unknown
+from autotune.layers import problem_from
+from autotune.outcome import Failure
+from autotune.plan import Launch, Role
+from autotune.problem import BUDGETS, LAYOUTS, Limits, Problem
+from autotune.runners.executable import Bindings
+from autotune.runtime import arrays
+from autotune.runtime.arrays import Tensor
+from autotune.runtime.choosing import checked_choice
+from autotune.runtime.lane import Kernels, Lane, host_lane, lane_of
+from autotune.selection import Choice
+
+Sizes = int | Sequence[int]
+Kind = TypeVar("Kind", NDArray[Any], Array)
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+ACTIVATIONS = {None: (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 6)}
+#: How many input shapes, and how many layouts of its weights, a `Conv2d` keeps ready.
+MAX_SHAPES, MAX_PREPARED = 256, 8
+
+
+@dataclass(frozen=True)
+class Route:
+    """How inputs of one shape are served on one lane."""
+
+    choice: Choice
+    kernels: Kernels
+    output_shape: tuple[int, ...]
+    output_bytes: int
+
+
+class Convolution(ABC):
+    """The arguments and the call. Subclasses differ in when they prepare the weights."""
+
+    _prepares_in_each_call: bool
+
+    def __init__(
+        self,
+        w: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        activation: str | None = None,
+        layout: str = "nchw",
+        precision: str | None = None,
+        max_workspace: int | None = None,
+        max_error: float | None = None,
+        exact: bool = False,
+        device: int | str | None = None,
+        db: str | os.PathLike[str] | None = None,
+    ) -> None:
+        arrays.check_tensor("w", w, 4)
+        if bias is not None:
+            arrays.check_tensor("bias", bias, 1, w.dtype)
+            if bias.shape != w.shape[:1]:
+                raise InputError(f"bias must have one value for each of {w.shape[0]} filters, not {bias.shape[0]}")
+        if activation not in list(ACTIVATIONS):
+            raise unknown("activation", activation, ["relu", "relu6"])
+        if layout not in LAYOUTS:
+            raise unknown("layout", layout, LAYOUTS)
+        self._precision = _precision_of(w.dtype, precision)
+        self._weights = self._keep(w)
+        self._bias = np.zeros(w.shape[0], w.dtype) if bias is None else self._keep(bias)
+        self._fields = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        self._range = struct.pack("<2f", *ACTIVATIONS[activation])
+        self._layout, self._limits, self._exact = layout, Limits(max_workspace, max_error), exact
+        self._device, self._db = device, paths.database(db)
+        self._named_device = None if device is None else choose_device(device)
+        self._routes: dict[tuple[Lane, tuple[int, ...]], Route] = {}
+        self._prepared: dict[tuple[Lane, tuple[Launch, ...]], Bindings] = {}
+        self._last_lane: Lane | None = None
+
+    def __call__(self, x: Kind, out: Kind | None = None) -> Kind:
+        arrays.check_tensor("x", x, 4, self._weights.dtype)
+        try:
+            if isinstance(x, Array):
+                return self._on_device(x, out)
+            return self._on_host(x, out)
+        except (cl.Error, Failure) as error:
+            raise DeviceError(f"the device failed ({error}); check its free memory and its driver") from error
+
+    @abstractmethod
+    def _keep(self, tensor: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _weights_for(self, lane: Lane, kernels: Kernels) -> Bindings:
+        """The bias and the weights in the forms that the kernels read. The lane's lock is held."""
+
+    def _host_lane(self) -> Lane:
+        return host_lane(self._named_device or choose_device())
+
+    def _on_host(self, x: NDArray[Any], out: NDArray[Any] | None) -> NDArray[Any]:
+        lane = self._host_lane()
+        with lane.lock:
+            route = self._route(lane, x.shape)
+            if out is not None:
+                arrays.check_out(out, x, route.output_shape)
+            result = out if out is not None and out.flags.c_contiguous else np.empty(route.output_shape, x.dtype)
+            source, target = lane.shared("x", x.nbytes), lane.shared("out", route.output_bytes)
+            cl.enqueue_copy(lane.queue, source, np.ascontiguousarray(x))
+            self._enqueue(lane, route, source, target, ())
+            cl.enqueue_copy(lane.queue, result, target)
+        if out is None or out is result:
+            return result
+        out[...] = result
+        return out
+
+    def _on_device(self, x: Array, out: Array | None) -> Array:
+        if x.queue is None:
+            raise InputError("x has no queue; give it one with x.with_queue(queue)")
+        lane = lane_of(x.queue)
+        if self._named_device and self._named_device.opencl != lane.device.opencl:
+            raise InputError(f"x is on {lane.device.facts.name}, not on device {self._device!r}; leave device out")
+        with lane.lock:
+            route = self._route(lane, x.shape)
+            if out is None:
+                out = Array(x.queue, route.output_shape, x.dtype, allocator=x.allocator)
+            else:
+                arrays.check_out(out, x, route.output_shape)
+                arrays.check_apart(out, x=x, w=self._weights, bias=self._bias)
+            memory = arrays.memory_of("out", out, lane)
+            target = lane.shared("out", route.output_bytes) if out.offset else memory
+            wait_for = arrays.events_of(x, out, self._weights, self._bias)
+            event = self._enqueue(lane, route, arrays.on_device("x", x, lane), target, wait_for)
+            if out.offset:
+                event = cl.enqueue_copy(lane.queue, memory, target, byte_count=out.nbytes, dst_offset=out.offset)
+        # The event follows all of the earlier ones. `add_event` would wait once a dozen had gathered.
+        out.events[:] = [event]
+        return out
+
+    def _enqueue(self, lane: Lane, route: Route, source: Any, target: Any, wait_for: Sequence[cl.Event]) -> cl.Event:
+        kernels = route.kernels
+        bindings = {"input": source, "output": target, RANGE.name: self._range, **self._weights_for(lane, kernels)}
+        return lane.enqueue(kernels, kernels.call, bindings, wait_for)[-1]
+
+    def _route(self, lane: Lane, shape: tuple[int, ...]) -> Route:
+        self._last_lane = lane
+        if route := self._routes.get((lane, shape)):
+            return route
+        problem = self._problem(shape)
+        choice = checked_choice(
+            problem,
+            lane.device,
+            self._limits,
+            self._db,
+            lane.context,
+            exact=self._exact,
+            preparing=self._prepares_in_each_call,
+        )
+        size = problem.elements["output"] * problem.element_bytes
+        route = Route(choice, lane.kernels(choice.plan), problem.output_shape, size)
+        return _remember(self._routes, (lane, shape), route, MAX_SHAPES)
+
+    def _problem(self, shape: tuple[int, ...]) -> Problem:
+        filters, channels, *kernel = self._weights.shape
+        names = ("height", "width", "in_channels") if self._layout == "nhwc" else ("in_channels", "height", "width")
+        fields = dict(zip(("batch", *names), shape, strict=True))
+        fields = {**fields, **self._fields, "out_channels": filters, "kernel": kernel}
+        problem = problem_from(fields, precision=self._precision, layout=self._layout)
+        if problem.group_channels != channels:
+            raise InputError(
+                f"x has {problem.in_channels} channels in layout {self._layout}, but w takes {channels} for each "
+                f"of {problem.groups} group(s); check the layout and the groups"
+            )
+        return problem
+
+    def _prepare(self, lane: Lane, kernels: Kernels, prepared: Bindings) -> Bindings:
+        weights, bias = self._weights, self._bias
+        if lane.private:  # Arrays of the caller's own context cannot be used on it.
+            weights, bias = arrays.on_host(weights), arrays.on_host(bias)
+        given = {"weights": arrays.on_device("w", weights, lane), "bias": arrays.on_device("bias", bias, lane)}
+        lane.enqueue(kernels, kernels.prepare, {**given, **prepared}, arrays.events_of(weights))
+        return {**given, **prepared}
+
+
+class Conv2d(Convolution):
+    """A convolution whose weights are copied and prepared once. It takes the arguments of `conv2d`."""
+
+    _prepares_in_each_call = False
+
+    def selection(self, shape: Sequence[int]) -> dict[str, Any]:
+        """What serves inputs of this shape, with the fields of `autotune best --json`."""
+        if not isinstance(shape, list | tuple) or len(shape) != 4:
+            raise InputError(f"shape must be the four sizes of x, not {shape!r:.60}")
+        lane = self._last_lane or self._host_lane()
+        with lane.lock:
+            return self._route(lane, tuple(shape)).choice.report(None)
+
+    def _keep(self, tensor: Tensor) -> Tensor:
+        return np.array(arrays.on_host(tensor))
+
+    def _weights_for(self, lane: Lane, kernels: Kernels) -> Bindings:
+        key = lane, kernels.plan.prepare
+        if bindings := self._prepared.get(key):
+            return bindings
+        sizes = {buffer.name: buffer.size for buffer in kernels.plan.buffers if buffer.role == Role.PREPARED}
+        bindings = self._prepare(lane, kernels, {name: lane.allocate(size) for name, size in sizes.items()})
+        return _remember(self._prepared, key, bindings, MAX_PREPARED)
+
+
+class SingleCall(Convolution):
+    _prepares_in_each_call = True
+
+    def _keep(self, tensor: Tensor) -> Tensor:
+        return tensor
+
+    def _weights_for(self, lane: Lane, kernels: Kernels) -> Bindings:
+        sizes = {buffer.name: buffer.size for buffer in kernels.plan.buffers if buffer.role == Role.PREPARED}
+        return self._prepare(lane, kernels, {name: lane.shared(name, size) for name, size in sizes.items()})
+
+
+def conv2d(
+    x: Kind,
+    w: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    *,
+    activation: str | None = None,
+    layout: str = "nchw",
+    precision: str | None = None,
+    max_workspace: int | None = None,
+    max_error: float | None = None,
+    exact: bool = False,
+    device: int | str | None = None,
+    db: str | os.PathLike[str] | None = None,
+    out: Kind | None = None,
+) -> Kind:
+    """The arithmetic of `torch.nn.functional.conv2d`, by the best known kernel. It never starts a search.
+
+    `w` is [K, C / groups, R, S] in either layout. A NumPy `x` gives a NumPy array, and a PyOpenCL one gives
+    an array on the same queue without waiting. The weights are prepared in every call: see `Conv2d`.
+    """
+    convolution = SingleCall(
+        *(w, bias, stride, padding, dilation, groups),
+        activation=activation,
+        layout=layout,
+        precision=precision,
+        max_workspace=max_workspace,
+        max_error=max_error,
+        exact=exact,
+        device=device,
+        db=db,
+    )
+    return convolution(x, out)
+
+
+def _precision_of(dtype: np.dtype[Any], asked: str | None) -> str:
+    allowed = ("fp16",) if dtype == np.float16 else ("fp32", "tf32")
+    if asked is not None and asked not in list(BUDGETS):
+        raise unknown("precision", asked, BUDGETS)
+    if asked not in (None, *allowed):
+        raise InputError(f"precision {asked} does not take {dtype} tensors; convert them, or use {allowed[0]}")
+    return asked or allowed[0]
+
+
+def _remember(memory: dict[Key, Value], key: Key, value: Value, limit: int) -> Value:
+    """Adds to a dict, and drops its oldest entries past a limit."""
+    memory[key] = value
+    for oldest in list(memory)[:-limit]:
+        memory.pop(oldest, None)
+    return value

@@ -1,0 +1,154 @@
+"""An Optuna study over several families of configurations, driven by ask and tell."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import ThreadpoolController
+
+from autotune.search.family import Config, Family, Parameters, Point
+
+FAMILY = "family"
+#: How strongly the choice of a family favours the one that looks fastest.
+GREED = 10
+
+
+@dataclass(frozen=True)
+class Proposal:
+    family: str
+    config: Config
+    trial: optuna.Trial
+
+
+class Sampler(optuna.samplers.BaseSampler):
+    """Proposes only valid configurations, and none twice: hints first, then what a surrogate model favours.
+
+    Optuna's own samplers can do neither, and on discrete spaces many of their proposals are repeats.
+    """
+
+    def __init__(self, families: Mapping[str, Family], rng: np.random.Generator) -> None:
+        self.families, self._rng = families, rng
+        self.hints: deque[tuple[str, Point]] = deque()
+        self._chosen: dict[str, Any] = {}
+
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return {}
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return {}
+
+    def sample_independent(
+        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        return self._chosen[param_name]
+
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        """The constraints tie the parameters together, so all are chosen here and then read out one by one."""
+        self._chosen = {}
+        if choice := self._choose():
+            name, point = choice
+            self._chosen = _params(name, self.families[name].config(point))
+
+    @property
+    def has_choice(self) -> bool:
+        return bool(self._chosen)
+
+    def after_trial(
+        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        if state == TrialState.COMPLETE and values:
+            name = trial.params[FAMILY]
+            family = self.families[name]
+            point = family.point({key: trial.params[f"{name}.{key}"] for key in family.parameters})
+            assert point is not None
+            family.record(point, values[0])
+
+    def _choose(self) -> tuple[str, Point] | None:
+        while self.hints:
+            name, hinted = self.hints.popleft()
+            if self.families[name].claim(hinted):
+                return name, hinted
+        while names := [name for name, family in self.families.items() if not family.exhausted]:
+            name = names[self._rng.choice(len(names), p=self._odds([self.families[name] for name in names]))]
+            # Its matrices are small, and BLAS's threads would compete with the builders and a CPU device.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                if point := self.families[name].propose():
+                    return name, point
+        return None
+
+    @staticmethod
+    def _odds(families: list[Family]) -> list[float]:
+        """A family's hope is its best speed, with the benefit of a doubt that shrinks as it is explored."""
+        fastest = min(family.best for family in families)
+        hopes = []
+        for family in families:
+            speed = fastest / family.best if math.isfinite(family.best) else 0.5
+            hopes.append((speed * (1 + 1 / math.sqrt(family.proposed + 0.5))) ** GREED)
+        return [hope / sum(hopes) for hope in hopes]
+
+
+class Search:
+    """Minimises a positive value. A value of infinity is a failure."""
+
+    def __init__(self, families: Mapping[str, Parameters], valid: Callable[[str, Config], bool], seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self._families = {name: Family(values, partial(valid, name), rng) for name, values in families.items()}
+        self._sampler = Sampler(self._families, rng)
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce the study.
+        self.study = optuna.create_study(sampler=self._sampler)
+        optuna.logging.set_verbosity(verbosity)
+
+    def remember(self, family: str, config: Config, value: float) -> None:
+        """Adds an earlier measurement, if it lies in the space."""
+        if (point := self._point(family, config)) is None:
+            return
+        known = self._families[family]
+        choices = _params(family, known.parameters) | {FAMILY: list(self._families)}
+        distributions: dict[str, BaseDistribution] = {
+            name: CategoricalDistribution(values) for name, values in choices.items()
+        }
+        params = _params(family, known.config(point))
+        self.study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=value))
+        known.record(point, value)
+
+    def hint(self, family: str, config: Config) -> None:
+        """Has a configuration proposed soon, if it is in the space, valid and new."""
+        if (point := self._point(family, config)) is not None:
+            self._sampler.hints.append((family, point))
+
+    def ask(self) -> Proposal | None:
+        """None when nothing is left."""
+        trial = self.study.ask()
+        if not self._sampler.has_choice:
+            self.study.tell(trial, state=TrialState.FAIL)
+            return None
+        family = trial.suggest_categorical(FAMILY, list(self._families))
+        parameters = self._families[family].parameters
+        config = {key: trial.suggest_categorical(f"{family}.{key}", values) for key, values in parameters.items()}
+        return Proposal(family, config, trial)
+
+    def tell(self, proposal: Proposal, value: float | None) -> None:
+        """None means that it was not measured."""
+        self.study.tell(proposal.trial, value, TrialState.FAIL if value is None else TrialState.COMPLETE)
+
+    def _point(self, family: str, config: Config) -> Point | None:
+        return self._families[family].point(config) if family in self._families else None
+
+
+def _params(family: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    return {FAMILY: family} | {f"{family}.{key}": value for key, value in config.items()}
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

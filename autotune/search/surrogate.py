@@ -1,0 +1,59 @@
+"""A Gaussian process over discrete parameters, which learns how much each of them matters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points = NDArray[np.intp]
+Floats = NDArray[np.float64]
+
+NOISE = 0.02
+LEARNING_STEPS, LEARNING_RATE = 2, 0.15
+
+
+class Surrogate:
+    """A point holds each parameter's index into its values. Points correlate as exp(−Σ weight × distance)."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self._starts = np.cumsum([0, *sizes[:-1]])
+        self._owner = np.repeat(np.arange(len(sizes)), sizes)
+        # The distances between all values of all parameters, as blocks on one diagonal. Any two values differ
+        # somewhat, since a tile of 48 need not behave like 32 or 64, and distant ones differ more.
+        rank = np.concatenate([np.arange(size) / max(size - 1, 1) for size in sizes])
+        gap = np.abs(rank[:, None] - rank)
+        self._distance = np.where(self._owner[:, None] == self._owner, 0.3 * (gap > 0) + 0.7 * gap, 0.0)
+        self._prior = np.log(2.5 / max(1, sum(size > 1 for size in sizes)))
+        self._log_weights = np.full(len(sizes), self._prior)
+
+    def fit(self, points: Points, scores: Floats) -> None:
+        """The weights move a few steps up the likelihood in each call, and so follow the search."""
+        self._known = self._one_hot(points)
+        self._mean, self._spread = scores.mean(), scores.std() + 1e-9
+        targets = (scores - self._mean) / self._spread
+        for step in range(LEARNING_STEPS + 1):
+            correlation = self._correlation(self._known)
+            self._inverse = np.linalg.inv(correlation + NOISE * np.eye(len(points)))
+            self._coefficients = self._inverse @ targets
+            self._variance = max(targets @ self._coefficients / len(points), 0.1)
+            if step < LEARNING_STEPS:
+                surprise = np.outer(self._coefficients, self._coefficients) / self._variance - self._inverse
+                by_value = (self._known.T @ (surprise * correlation) @ self._known * self._distance).sum(axis=1)
+                slope = -0.5 * np.exp(self._log_weights) * np.bincount(self._owner, by_value)
+                self._log_weights += LEARNING_RATE * np.tanh(slope - (self._log_weights - self._prior))
+
+    def predict(self, points: Points) -> tuple[Floats, Floats]:
+        """The expected score of each point, and its standard deviation."""
+        correlation = self._correlation(self._one_hot(points))
+        unexplained = np.maximum(1 - (correlation @ self._inverse * correlation).sum(axis=1), 0)
+        mean = self._mean + self._spread * (correlation @ self._coefficients)
+        return mean, self._spread * np.sqrt(self._variance * unexplained)
+
+    def _one_hot(self, points: Points) -> Floats:
+        encoded = np.zeros((len(points), len(self._owner)))
+        np.put_along_axis(encoded, points + self._starts, 1.0, axis=1)
+        return encoded
+
+    def _correlation(self, encoded: Floats) -> Floats:
+        weighted = self._distance * np.exp(self._log_weights)[self._owner]
+        return np.asarray(np.exp(-(encoded @ weighted @ self._known.T)))

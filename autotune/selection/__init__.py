@@ -1,0 +1,6 @@
+"""Decides which configuration serves a problem. It never starts a search."""
+
+from autotune.selection.choice import Choice
+from autotune.selection.selector import Selector
+
+__all__ = ["Choice", "Selector"]

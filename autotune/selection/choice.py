@@ -1,0 +1,46 @@
+"""A configuration chosen for a problem, and how it is reported."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from autotune.algorithms import Algorithm
+from autotune.plan import Plan
+from autotune.store import Winner
+
+Source = Literal["tuned", "shipped", "nearest", "default"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    algorithm: Algorithm
+    plan: Plan
+    source: Source
+    reason: str
+    #: Its error, if it was checked for this very problem, device and driver.
+    checked_error: float | None = None
+    #: Its measurement for this problem on this device model.
+    winner: Winner | None = None
+    trials: int | None = None
+
+    def report(self, name: str | None) -> dict[str, Any]:
+        """The fields of `best --json`."""
+        problem, facts = self.algorithm.problem, self.algorithm.facts
+        measured = self.winner.measurement if self.winner else None
+        return {
+            "name": name or str(problem),
+            "shape": problem.shape(),
+            "precision": problem.precision,
+            "layout": problem.layout,
+            "device": facts.name,
+            "driver": facts.driver,
+            "algorithm": self.algorithm.name,
+            "config": self.algorithm.config,
+            "source": self.source,
+            "reason": self.reason,
+            "verified": self.checked_error is not None,
+            "time_us": self.winner.time_us if self.winner else None,
+            "prepare_us": measured.prepare_us if measured else None,
+            "error": measured.error if measured else self.checked_error,
+            "workspace_bytes": self.plan.workspace_bytes,
+            "trials": self.trials,
+        }

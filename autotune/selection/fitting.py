@@ -1,0 +1,70 @@
+"""Fits configurations from elsewhere, the spaces' starts among them, to a problem and a caller's limits."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from autotune.algorithms import ALGORITHMS, Algorithm, Config, Space, Unfit
+from autotune.errors import InputError
+from autotune.facts import Facts
+from autotune.plan import Plan
+from autotune.problem import Limits, Problem
+
+#: Error estimates are for noise, and a caller's data are not noise, so they must stay this far inside a budget.
+HEADROOM = 0.8
+
+
+@dataclass(frozen=True)
+class Candidate:
+    algorithm: Algorithm
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Fitter:
+    problem: Problem
+    facts: Facts
+    limits: Limits
+    spaces: Mapping[str, Space]
+
+    def exactly(self, name: str, config: Config, *, measured: bool = False) -> Candidate | None:
+        """None if it is not valid here. A configuration whose error was `measured` needs no estimate of it."""
+        if name not in ALGORITHMS or not isinstance(config, Mapping):
+            return None
+        try:
+            algorithm = ALGORITHMS[name].configure(self.problem, config, self.facts)
+            if not measured and algorithm.expected_error > HEADROOM * self.limits.error_budget(self.problem):
+                return None
+            plan = algorithm.plan()
+        except Unfit:
+            return None
+        return Candidate(algorithm, plan) if self.limits.allow(plan.workspace_bytes) else None
+
+    def closely(self, name: str, config: Config) -> Candidate | None:
+        """The configuration with the space's nearest values, and with one more change if that is not valid."""
+        space = self.spaces.get(name)
+        if space is None or space.algorithm.refusal(self.problem) or not isinstance(config, Mapping):
+            return None
+        try:
+            space.algorithm.validate(config)
+        except InputError:
+            return None
+        wanted = space.algorithm(self.problem, self.facts, **config).config
+        near = {key: min(values, key=partial(_gap, wanted[key])) for key, values in space.values.items()}
+        changes = sorted((_gap(value, near[key]), key, value) for key in near for value in space.values[key])
+        attempts = (near | {key: value} for gap, key, value in changes if gap)
+        found = self.exactly(name, near)
+        return found or next(filter(None, (self.exactly(name, attempt) for attempt in attempts)), None)
+
+    def starts(self, name: str) -> Iterator[Candidate]:
+        return filter(None, (self.closely(name, start) for start in self.spaces[name].starts))
+
+    def defaults(self) -> Iterator[Candidate]:
+        """The default, and then what stands in for it: the algorithms that suit the problem come first."""
+        for name in sorted(self.spaces, key=lambda name: not self.spaces[name].algorithm.suits(self.problem)):
+            yield from self.starts(name)
+
+
+def _gap(first: int, second: int) -> float:
+    return abs(math.log((first + 0.5) / (second + 0.5)))

@@ -1,0 +1,145 @@
+"""The four steps of the selection: tuned, shipped, nearest and default."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyopencl as cl
+
+from autotune import paths
+from autotune.algorithms import Space, check_size, packaged_spaces
+from autotune.devices import Device
+from autotune.errors import AutotuneError, NotTunedError
+from autotune.facts import Facts
+from autotune.problem import Limits, Problem
+from autotune.selection.choice import Choice
+from autotune.selection.fitting import Candidate, Fitter
+from autotune.selection.similarity import TOO_FAR, device_distance, problem_distance
+from autotune.selection.verification import remembered_error, verify
+from autotune.store import Store, Winner
+
+#: How many similar problems are tried before the default.
+NEIGHBOURS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Selector:
+    device: Device
+    limits: Limits
+    user: Store | None
+    shipped: Store | None
+    #: Whether the weights are prepared in every call, so that their time counts.
+    preparing: bool = False
+
+    @classmethod
+    def open(cls, device: Device, limits: Limits, db: Path | None, *, preparing: bool = False) -> "Selector":
+        user = Store.existing(db) if db else None
+        return cls(device, limits, user, Store.existing(paths.packaged("results.db")), preparing)
+
+    def select(self, problem: Problem, *, exact: bool = False, context: cl.Context | None = None) -> Choice:
+        """The first choice that has not failed its check. With a `context`, an unchecked one is checked now."""
+        check_size(problem, self.device.facts)
+        budget = self.limits.error_budget(problem)
+        for choice in self._choices(problem):
+            if exact and choice.source not in ("tuned", "shipped"):
+                raise NotTunedError(
+                    f"{problem} is not tuned on {self.device.facts.name} within these limits; run autotune run"
+                )
+            error = choice.checked_error
+            if error is None:
+                error = remembered_error(problem, choice.plan, self.device.facts)
+            if error is None and context is not None:
+                error = verify(problem, choice.plan, self.device, context)
+            if error is None or error <= budget:
+                return dataclasses.replace(choice, checked_error=error)
+        raise AutotuneError(f"no kernel computes {problem} within an error of {budget:g}; allow more, or tune it")
+
+    def fitter(self, problem: Problem, spaces: dict[str, Space] | None = None) -> Fitter:
+        facts = self.device.facts
+        return Fitter(problem, facts, self.limits, packaged_spaces(facts.profile) if spaces is None else spaces)
+
+    def current(self, fitter: Fitter, winners: list[Winner]) -> Iterator[tuple[Winner, Candidate]]:
+        """The winners that are within the limits and were measured with today's kernels, best first."""
+        for winner in self._within_limits(winners):
+            found = winner.measurement
+            candidate = fitter.exactly(found.algorithm, found.config, measured=True)
+            if candidate and candidate.plan.digest == found.digest:
+                yield winner, candidate
+
+    def tuned(self, winner: Winner, candidate: Candidate) -> Choice:
+        assert self.user
+        return Choice(
+            **vars(candidate),
+            source="tuned",
+            reason="tuned for this problem on this device",
+            checked_error=winner.measurement.error,
+            winner=winner,
+            trials=self.user.trials(candidate.algorithm.problem, self.device.facts),
+        )
+
+    def neighbours(self, fitter: Fitter) -> Iterator[tuple[Candidate, str]]:
+        """The best fitting winner of each similar problem or device, nearest first, and where it is from."""
+        problem, facts = fitter.problem, fitter.facts
+        others = [
+            (problem_distance(problem, other) + device_distance(facts, device), store, other, device)
+            for store in filter(None, (self.user, self.shipped))
+            for other, device in store.tuned()
+        ]
+        for distance, store, other, device in sorted(others, key=lambda entry: entry[0]):
+            if distance > TOO_FAR:
+                return
+            ranked = (winner.measurement for winner in self._by_pace(store.winners(other, device)))
+            # The limits apply to this problem, so a winner is tried whatever it needed for its own.
+            fitted = (fitter.closely(found.algorithm, found.config) for found in ranked)
+            if candidate := next(filter(None, fitted), None):
+                yield candidate, _origin(problem, facts, other, device)
+
+    def _choices(self, problem: Problem) -> Iterator[Choice]:
+        facts, fitter = self.device.facts, self.fitter(problem)
+        if self.user:
+            for winner, candidate in self.current(fitter, self.user.winners(problem, facts)):
+                yield self.tuned(winner, candidate)
+        yield from self._shipped(fitter)
+
+        for candidate, origin in itertools.islice(self.neighbours(fitter), NEIGHBOURS):
+            plan = candidate.algorithm.plan(any_size=True)
+            yield Choice(algorithm=candidate.algorithm, plan=plan, source="nearest", reason=origin)
+        for candidate in fitter.defaults():
+            plan, reason = candidate.algorithm.plan(any_size=True), f"the default for {facts.profile} devices"
+            yield Choice(algorithm=candidate.algorithm, plan=plan, source="default", reason=reason)
+
+    def _shipped(self, fitter: Fitter) -> Iterator[Choice]:
+        if self.shipped is None:
+            return
+        problem, facts = fitter.problem, fitter.facts
+        models = [device for other, device in self.shipped.tuned() if other == problem and device.name == facts.name]
+        for device in sorted(models, key=lambda device: device.driver != facts.driver):
+            for winner, candidate in self.current(fitter, self.shipped.winners(problem, device)):
+                yield Choice(
+                    **vars(candidate),
+                    source="shipped",
+                    reason=f"shipped for this device model, measured with driver {device.driver}",
+                    checked_error=winner.measurement.error if device.driver == facts.driver else None,
+                    winner=winner,
+                )
+
+    def _by_pace(self, winners: list[Winner]) -> list[Winner]:
+        return sorted(winners, key=lambda winner: winner.pace_with_preparing) if self.preparing else winners
+
+    def _within_limits(self, winners: list[Winner]) -> Iterator[Winner]:
+        for winner in self._by_pace(winners):
+            error = winner.measurement.error
+            if self.limits.allow(winner.measurement.workspace_bytes, math.inf if error is None else error):
+                yield winner
+
+
+def _origin(problem: Problem, facts: Facts, other: Problem, device: Facts) -> str:
+    if other != problem:
+        return f"from a similar problem ({other}) on {device.name}"
+    if device.name != facts.name:
+        return f"from this problem on {device.name}"
+    if device.driver != facts.driver:
+        return f"tuned with driver {device.driver}, not this one"
+    return "tuned with other limits, or before its kernel's source changed"

@@ -1,0 +1,41 @@
+"""How well one problem's winner can be expected to serve another."""
+
+import math
+
+from autotune.facts import Facts
+from autotune.problem import Problem
+
+#: Past this distance, a default is the better guess.
+TOO_FAR = 7.0
+
+
+def problem_distance(first: Problem, second: Problem) -> float:
+    """Roughly in doublings of a size. Infinite between different kinds of layer."""
+
+    def doublings(name: str) -> float:
+        return abs(math.log2(getattr(first, name) / getattr(second, name)))
+
+    def kind(problem: Problem) -> object:
+        return problem.kernel, problem.stride, problem.dilation == (1, 1), problem.groups == 1
+
+    if kind(first) != kind(second):
+        return math.inf
+    return (
+        doublings("pixels")
+        + 0.5 * doublings("out_width")
+        + doublings("group_channels")
+        + doublings("group_filters")
+        + 0.5 * doublings("groups")
+        + 0.1 * (first.padding != second.padding)
+        + 0.5 * (first.precision != second.precision)
+        + 2.0 * (first.layout != second.layout)
+    )
+
+
+def device_distance(first: Facts, second: Facts) -> float:
+    if first.profile != second.profile:
+        return math.inf
+    if first.name == second.name:
+        return 0.05 * (first.driver != second.driver)
+    size = abs(math.log2(first.compute_units / second.compute_units))
+    return 0.5 + 0.5 * size + 3.0 * (first.vendor != second.vendor)

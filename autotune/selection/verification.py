@@ -1,0 +1,49 @@
+"""Checks a Plan against the reference before its first use, and remembers the answer in the cache."""
+
+import math
+import struct
+
+import pyopencl as cl
+
+from autotune.checking import Testbed
+from autotune.devices import Device
+from autotune.errors import DeviceError
+from autotune.facts import Facts
+from autotune.outcome import Failure, Status
+from autotune.plan import Plan
+from autotune.problem import Problem
+from autotune.runners import cache
+from autotune.runners.local import LocalRunner
+
+
+def _key(problem: Problem, plan: Plan, facts: Facts) -> tuple[str, ...]:
+    return "error", facts.name, facts.driver, repr(problem), plan.digest
+
+
+def remembered_error(problem: Problem, plan: Plan, facts: Facts) -> float | None:
+    """None if it was never checked, and infinite if it failed."""
+    stored = cache.get(_key(problem, plan, facts))
+    return float(struct.unpack("<d", stored)[0]) if stored else None
+
+
+def verify(problem: Problem, plan: Plan, device: Device, context: cl.Context) -> float:
+    """The Plan's error, which is infinite if it fails."""
+    runner = LocalRunner(context, device.opencl)
+    try:
+        testbed = Testbed(runner, problem, device.facts)
+    except Failure as failure:
+        raise _cannot_check(problem, failure) from None
+    try:
+        testbed.load("candidate", plan)
+        testbed.run_poisoned("candidate")
+        error = testbed.check("candidate")
+    except Failure as failure:
+        if failure.status == Status.INTERRUPTED:
+            raise _cannot_check(problem, failure) from None
+        error = math.inf
+    cache.put(_key(problem, plan, device.facts), struct.pack("<d", error))
+    return error
+
+
+def _cannot_check(problem: Problem, failure: Failure) -> DeviceError:
+    return DeviceError(f"cannot check a kernel for {problem} ({failure.reason}); free some device memory")

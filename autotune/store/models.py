@@ -1,0 +1,86 @@
+"""The schema. A change here needs a migration in migrations/versions, and a new `SCHEMA`."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, String
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+#: The latest migration.
+SCHEMA = "autotune_1"
+
+
+class Base(DeclarativeBase):
+    type_annotation_map = {int: BigInteger, float: Double, dict[str, Any]: JSON}  # noqa: RUF012
+
+
+class DeviceRow(Base):
+    """A device model with one driver. Its id is a digest of both, so every database agrees on it."""
+
+    __tablename__ = "devices"
+
+    id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    name: Mapped[str]
+    driver: Mapped[str]
+    facts: Mapped[dict[str, Any]]
+
+
+class ProblemRow(Base):
+    """Its id is a digest of the other columns."""
+
+    __tablename__ = "problems"
+
+    id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    shape: Mapped[dict[str, Any]]
+    precision: Mapped[str]
+    layout: Mapped[str]
+    sparsity: Mapped[str]
+
+
+class OnDevice:
+    problem_id: Mapped[str] = mapped_column(ForeignKey("problems.id"))
+    device_id: Mapped[str] = mapped_column(ForeignKey("devices.id"))
+
+
+class MeasurementRow(OnDevice, Base):
+    """See `records.Measurement`. Rows are only ever added."""
+
+    __tablename__ = "measurements"
+    __table_args__ = (Index("measurements_of_problem", "problem_id", "device_id", "status", "digest"),)
+
+    id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    created_ns: Mapped[int]
+    algorithm: Mapped[str]
+    config: Mapped[dict[str, Any]]
+    digest: Mapped[str] = mapped_column(String(32))
+    revision: Mapped[str] = mapped_column(String(32))
+    status: Mapped[str]
+    reason: Mapped[str]
+    time_us: Mapped[float | None]
+    prepare_us: Mapped[float | None]
+    error: Mapped[float | None]
+    workspace_bytes: Mapped[int]
+    prepared_bytes: Mapped[int]
+    portable: Mapped[bool]
+
+
+class RoundRow(OnDevice, Base):
+    """See `records.Round`. Rows are only ever added."""
+
+    __tablename__ = "rounds"
+    __table_args__ = (Index("rounds_of_problem", "problem_id", "device_id"),)
+
+    id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    created_ns: Mapped[int]
+    unit: Mapped[str]
+    times: Mapped[dict[str, Any]]
+
+
+class WinnerRow(OnDevice, Base):
+    """Derived from the measurements and the rounds by `ranking.winners`."""
+
+    __tablename__ = "winners"
+    __table_args__ = (Index("winners_of_problem", "problem_id", "device_id"),)
+
+    measurement_id: Mapped[str] = mapped_column(ForeignKey("measurements.id"), primary_key=True)
+    time_us: Mapped[float]
+    pace: Mapped[float]

@@ -1,0 +1,185 @@
+"""The search for one problem: what to try next, what was found, and who goes into the final round."""
+
+import itertools
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from autotune.errors import InputError
+from autotune.outcome import Outcome, Status
+from autotune.problem import Problem
+from autotune.search import Proposal, Search
+from autotune.selection import Selector
+from autotune.selection.fitting import Candidate
+from autotune.store import Measurement, Round, Store, ranking
+from autotune.tuning.settings import Settings
+
+#: Winners of similar problems that are tried early.
+HINTS = 4
+FINALISTS = 4
+#: A candidate runs only once if it is this much slower than its algorithm's best, or than the best of all.
+HOPELESS_IN_ALGORITHM, HOPELESS_OVERALL = 2, 4
+#: A short Plan's first run is cold, so it gets this much grace.
+GRACE_US = 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: Candidate
+    proposal: Proposal
+
+
+class LayerSearch:
+    def __init__(self, problem: Problem, count: int, selector: Selector, store: Store, settings: Settings) -> None:
+        self.problem, self.count = problem, count
+        self._selector, self._store, self._settings = selector, store, settings
+        self._facts, self._budget = selector.device.facts, settings.limits.error_budget(problem)
+        spaces = settings.spaces(self._facts.profile)
+        refusals = {name: space.algorithm.refusal(problem) for name, space in spaces.items()}
+        self.fitter = selector.fitter(problem, {name: spaces[name] for name in spaces if not refusals[name]})
+        if not self.fitter.spaces:
+            reasons = "; ".join(f"{name}: {reason}" for name, reason in refusals.items())
+            raise InputError(f"no chosen algorithm computes {problem} ({reasons}); add another")
+
+        families = {name: space.values for name, space in self.fitter.spaces.items()}
+        seed = settings.seed * 2**32 + zlib.crc32(repr(problem).encode())
+        self._search = Search(families, lambda name, config: bool(self.fitter.exactly(name, config)), seed)
+        #: The verdict on each Plan that the chosen algorithms make today, by its digest.
+        self._verdicts: dict[str, Measurement] = {}
+        self._pending: set[str] = set()
+        self._best: dict[str, Measurement] = {}
+        self._exhausted = False
+        #: Trials that this run started.
+        self.started = 0
+
+        if not settings.fresh:
+            self._recall()
+        self.default = next(self.fitter.defaults(), None)
+        neighbours = [candidate for candidate, _ in itertools.islice(selector.neighbours(self.fitter), HINTS)]
+        self._hint([self.default, *neighbours, *self._starts()])
+
+    @property
+    def trials(self) -> int:
+        return len(self._verdicts)
+
+    @property
+    def tried(self) -> int:
+        """Trials that have ended or are under way."""
+        return self.trials + len(self._pending)
+
+    @property
+    def open(self) -> bool:
+        """Whether there is more to propose."""
+        return not self._exhausted and self.tried < (self._settings.trials or math.inf)
+
+    @property
+    def best(self) -> Measurement | None:
+        return min(self._best.values(), key=self._value, default=None)
+
+    def propose(self) -> Trial | None:
+        while proposal := self._search.ask():
+            candidate = self.fitter.exactly(proposal.family, proposal.config)
+            assert candidate
+            # Two configurations can give one Plan, where the problem leaves a parameter no effect.
+            if known := self._verdicts.get(candidate.plan.digest):
+                self._search.tell(proposal, self._value(known))
+            elif candidate.plan.digest in self._pending:
+                self._search.tell(proposal, None)
+            else:
+                self._pending.add(candidate.plan.digest)
+                self.started += 1
+                return Trial(candidate, proposal)
+        self._exhausted = True
+        if not self._verdicts and not self._pending:
+            raise InputError(f"the search space has no valid configuration for {self.problem}; widen it or the limits")
+        return None
+
+    def borrow(self, other: "LayerSearch") -> None:
+        """Tries another layer's best soon."""
+        if best := other.best:
+            self._hint([self.fitter.closely(best.algorithm, best.config)])
+
+    def hopeless_us(self, candidate: Candidate) -> float:
+        in_algorithm = HOPELESS_IN_ALGORITHM * self._value(self._best.get(candidate.algorithm.name))
+        return GRACE_US + min(in_algorithm, HOPELESS_OVERALL * self._value(self.best))
+
+    def record(self, candidate: Candidate, outcome: Outcome) -> None:
+        algorithm, plan = candidate.algorithm, candidate.plan
+        measurement = Measurement(
+            algorithm=algorithm.name,
+            config=algorithm.config,
+            digest=plan.digest,
+            revision=plan.revision,
+            workspace_bytes=plan.workspace_bytes,
+            prepared_bytes=plan.prepared_bytes,
+            **vars(outcome),
+        )
+        self._store.add(self.problem, self._facts, [measurement])
+        if outcome.status != Status.INTERRUPTED:
+            self._learn(measurement)
+
+    def close(self, trial: Trial) -> None:
+        """Tells the search how a trial ended, or that it never did."""
+        digest = trial.candidate.plan.digest
+        self._pending.remove(digest)
+        self._search.tell(trial.proposal, self._value(self._verdicts[digest]) if digest in self._verdicts else None)
+
+    def finalists(self) -> list[tuple[Measurement, Candidate]]:
+        """The stored winner, the default and the fastest few. None if a round has seen them all already."""
+        stored = self._store.measurements(self.problem, self._facts)
+        rounds = self._store.rounds(self.problem, self._facts)
+        current = self._selector.current(self.fitter, ranking.in_order(ranking.paces(stored, rounds)))
+        entrants = [winner.measurement for winner, _ in itertools.islice(current, 1)]
+        if self.default and self.default.plan.digest in self._verdicts:
+            entrants.append(self._verdicts[self.default.plan.digest])
+        entrants += sorted(self._verdicts.values(), key=self._value)[:FINALISTS]
+        # The last round's winner defends its title, even where a lucky single timing has overtaken it.
+        last = max(rounds, key=lambda held: held.created_ns, default=None)
+        if last:
+            champion = min(last.times, key=last.times.__getitem__)
+            digests = {found.digest for found in stored if found.id == champion}
+            entrants[1:1] = [found for digest, found in ranking.verdicts(stored).items() if digest in digests]
+        if last and not any(found.created_ns > last.created_ns for found in stored):
+            return []
+
+        finalists = []
+        for found in {found.digest: found for found in entrants if math.isfinite(self._value(found))}.values():
+            candidate = self.fitter.exactly(found.algorithm, found.config, measured=True)
+            if candidate and candidate.plan.digest == found.digest:
+                finalists.append((found, candidate))
+        return finalists
+
+    def record_round(self, times: dict[str, float]) -> None:
+        self._store.add(self.problem, self._facts, rounds=[Round(unit=self._selector.device.unit, times=times)])
+
+    def _recall(self) -> None:
+        for found in ranking.verdicts(self._store.measurements(self.problem, self._facts)).values():
+            if found.algorithm in self.fitter.spaces:
+                candidate = self.fitter.exactly(found.algorithm, found.config, measured=True)
+                if candidate and candidate.plan.digest == found.digest:
+                    self._learn(found)
+                    self._search.remember(found.algorithm, candidate.algorithm.config, self._value(found))
+
+    def _learn(self, measurement: Measurement) -> None:
+        self._verdicts[measurement.digest] = measurement
+        rivals = (found for found in self._verdicts.values() if found.algorithm == measurement.algorithm)
+        best = min(rivals, key=self._value)
+        self._best.pop(best.algorithm, None)
+        if math.isfinite(self._value(best)):
+            self._best[best.algorithm] = best
+
+    def _value(self, found: Measurement | None) -> float:
+        """What the search minimises."""
+        if found is None or found.time_us is None or found.error is None or found.error > self._budget:
+            return math.inf
+        return found.time_us
+
+    def _starts(self) -> list[Candidate | None]:
+        """Each algorithm's first start, then each one's second, and so on."""
+        ranks = itertools.zip_longest(*map(self.fitter.starts, self.fitter.spaces))
+        return list(itertools.chain.from_iterable(ranks))
+
+    def _hint(self, candidates: Iterable[Candidate | None]) -> None:
+        for candidate in filter(None, candidates):
+            self._search.hint(candidate.algorithm.name, candidate.algorithm.config)

@@ -1,0 +1,58 @@
+"""Times the selected kernels again: each layer alone, and all of them in the network's order."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+from autotune.checking import Testbed
+from autotune.devices import Device
+from autotune.errors import DeviceError
+from autotune.outcome import Failure
+from autotune.runners.local import LocalRunner
+from autotune.selection import Choice
+
+#: A sample repeats its work until it lasts this long, up to a number of launches.
+SAMPLE_US, SAMPLE_LAUNCHES = 2000, 30
+SAMPLES = 9
+
+
+@dataclass(frozen=True)
+class Timing:
+    time_us: float
+    with_preparing_us: float
+    error: float
+
+
+def time_network(choices: Sequence[Choice], counts: Sequence[int], device: Device) -> tuple[list[Timing], float]:
+    """Each layer's timing alone, and the microseconds of one pass over all, repeats included.
+
+    In the pass every layer has its own weights and tensors, so they do not stay in the cache as they do alone.
+    """
+    runner = LocalRunner(cl.Context([device.opencl]), device.opencl)
+
+    def median(names: list[str], guess_us: float, launches: int, *, prepare: bool = False) -> float:
+        repeats = max(1, min(round(SAMPLE_US / max(guess_us, 1)), SAMPLE_LAUNCHES // launches))
+        samples = max(3, min(SAMPLES, 600 // (launches * repeats)))
+        return statistics.median(runner.time(names, samples=samples, repeats=repeats, prepare=prepare))
+
+    timings, order, launches = [], [], 0
+    try:
+        for number, (choice, count) in enumerate(zip(choices, counts, strict=True)):
+            plan, names = choice.plan, [f"{number}.{copy}" for copy in range(count)]
+            testbed = Testbed(runner, choice.algorithm.problem, device.facts)
+            for name in names:
+                testbed.load(name, plan)
+                _, guess_us = testbed.run_poisoned(name)
+            error = testbed.check(names[-1])
+            testbed.release()  # The Plans keep the tensors that they use.
+            alone = median(names[:1], guess_us, len(plan.launches))
+            preparing = median(names[:1], guess_us, len(plan.launches) + len(plan.prepare), prepare=True)
+            timings.append(Timing(alone, preparing, error))
+            order += names
+            launches += count * len(plan.launches)
+        return timings, median(order, math.inf, launches)
+    except Failure as failure:
+        raise DeviceError(f"{choice.algorithm.problem} failed ({failure}); tune it again with --fresh") from None

@@ -1,0 +1,245 @@
+"""A tuning run: shares the time among the layers, and keeps the builders and the device busy."""
+
+import itertools
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune import paths
+from autotune.algorithms import check_size
+from autotune.checking import Testbed, support_plans
+from autotune.devices import Device
+from autotune.errors import DeviceError, InputError
+from autotune.layers import Layer
+from autotune.outcome import Failure, Outcome, Status
+from autotune.problem import Problem
+from autotune.runners.builders import Builders
+from autotune.selection import Selector
+from autotune.selection.fitting import Candidate
+from autotune.selection.similarity import TOO_FAR, problem_distance
+from autotune.store import Measurement, Store
+from autotune.tuning.bench import ROUND_TURNS, Bench
+from autotune.tuning.layer_search import FINALISTS, LayerSearch, Trial
+from autotune.tuning.results import Result, result_of
+from autotune.tuning.settings import Settings
+
+#: Every so many trials, a layer tries the best of the layers most like it.
+BORROW_EVERY, LENDERS = 12, 2
+#: Accidents in a row after which a run stops.
+MAX_ACCIDENTS = 5
+#: Each builder opens the device, and a GPU's driver takes some of its memory for that.
+BYTES_PER_BUILDER = 2 * 2**30
+
+
+@dataclass(frozen=True)
+class Progress:
+    #: From 0 to 1.
+    done: float
+    trials: int
+    failures: int
+
+
+@dataclass(frozen=True)
+class Building:
+    search: LayerSearch
+    trial: Trial
+    builds: list[futures.Future[Failure | None]]
+
+    @property
+    def ready(self) -> bool:
+        return all(build.done() for build in self.builds)
+
+
+class Tuner:
+    def __init__(self, layers: Sequence[Layer], device: Device, db: Path, settings: Settings) -> None:
+        self._started = time.monotonic()
+        self._layers, self._device, self._settings = layers, device, settings
+        counts: Counter[Problem] = Counter()
+        for layer in layers:
+            check_size(layer.problem, device.facts)
+            settings.limits.error_budget(layer.problem)
+            counts[layer.problem] += layer.count
+        settings.spaces(device.facts.profile)  # Bad input is refused before a database is made.
+        if db.resolve() == paths.packaged("results.db").resolve():
+            raise InputError(f"{db} holds the results that ship with the package; choose another database")
+
+        self._store = Store.create(db)
+        shipped = Store.existing(paths.packaged("results.db")) if settings.use_shipped else None
+        self._selector = Selector(device, settings.limits, self._store, shipped)
+        self._searches = {
+            problem: LayerSearch(problem, count, self._selector, self._store, settings)
+            for problem, count in counts.items()
+        }
+        self._seconds = settings.seconds(len(counts))
+        self._statuses: Counter[Status] = Counter()
+        self._accidents = 0
+
+    def run(self, report: Callable[[Progress], None] = lambda progress: None) -> list[Result]:
+        """Tunes, and gives a result for each layer. Whatever stops it, the workers end and no trial is lost."""
+        device, timeouts = self._device, self._settings.timeouts
+        assert device.index is not None
+        self._report = report
+        with (
+            closing(Builders(device.index, self._builder_count(), timeouts)) as self._builders,
+            closing(Bench(device, timeouts)) as self._bench,
+        ):
+            waves = list(self._waves())
+            for number, wave in enumerate(waves):
+                now = time.monotonic()
+                share = len(wave) / sum(map(len, waves[number:]))
+                self._search(wave, deadline=now + share * (self._started + self._seconds - now))
+                for search in wave:
+                    self._confirm(search)
+                    self._bench.forget(search.problem)
+        return self.results()
+
+    def results(self) -> list[Result]:
+        return [result_of(layer, self._searches[layer.problem], self._selector) for layer in self._layers]
+
+    def _builder_count(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        facts = self._device.facts
+        # Beside a GPU, the search and the measuring worker need a core each.
+        return max(1, min(cores if facts.profile == "cpu" else cores - 2, facts.memory_bytes // BYTES_PER_BUILDER, 16))
+
+    def _waves(self) -> Iterator[list[LayerSearch]]:
+        """Layers are searched side by side, as many as have their tensors in a quarter of the device's memory."""
+        wave: list[LayerSearch] = []
+        for search in self._searches.values():
+            if wave and sum(Testbed.size(held.problem) for held in [*wave, search]) > self._device.facts.memory_bytes / 4:
+                yield wave
+                wave = []
+            wave.append(search)
+        yield wave
+
+    def _search(self, wave: list[LayerSearch], deadline: float) -> None:
+        # Builds would disturb a CPU device's timings, so there they take turns with the measurements.
+        overlap = self._device.facts.profile != "cpu"
+        queue: list[Building] = []
+
+        def seconds_left() -> float:
+            return deadline - sum(map(_round_seconds, wave)) - time.monotonic()
+
+        while True:
+            if overlap or not queue:
+                while len(queue) < 2 * self._builders.count and seconds_left() > 0 and (more := self._start(wave)):
+                    queue.append(more)
+                    if overlap and queue[0].ready:
+                        break
+            if seconds_left() <= 0:
+                queue = self._first_trials(queue)
+            if not queue:
+                return
+            ready = [building for building in queue if building.ready]
+            if ready and (overlap or len(ready) == len(queue)):
+                queue.remove(ready[0])
+                self._finish(ready[0])
+            else:
+                builds = [build for building in queue for build in building.builds if not build.done()]
+                futures.wait(builds, timeout=0.25, return_when=futures.FIRST_COMPLETED)
+            self._report(self._progress())
+
+    def _start(self, wave: list[LayerSearch]) -> Building | None:
+        while searches := [search for search in wave if search.open]:
+            search = min(searches, key=_turn(wave))
+            if search.started % BORROW_EVERY == BORROW_EVERY - 1:
+                for other in self._lenders(search):
+                    search.borrow(other)
+            if trial := search.propose():
+                plans = [*support_plans(search.problem, self._device.facts)] if search.started == 1 else []
+                builds = [build for plan in (*plans, trial.candidate.plan) for build in self._builders.submit(plan)]
+                return Building(search, trial, builds)
+        return None
+
+    def _lenders(self, search: LayerSearch) -> list[LayerSearch]:
+        others = {other: problem_distance(search.problem, other.problem) for other in self._searches.values()}
+        near = [other for other, distance in others.items() if other is not search and distance <= TOO_FAR]
+        return sorted(near, key=others.__getitem__)[:LENDERS]
+
+    @staticmethod
+    def _first_trials(queue: list[Building]) -> list[Building]:
+        """When time is up, only a layer with no result at all may finish a trial that is under way."""
+        kept: dict[LayerSearch, Building] = {}
+        for building in queue:
+            if building.search.best or building.search in kept:
+                building.search.close(building.trial)
+            else:
+                kept[building.search] = building
+        return list(kept.values())
+
+    def _finish(self, building: Building) -> None:
+        search, candidate = building.search, building.trial.candidate
+        while True:
+            failure = next(filter(None, (build.result() for build in self._builders.submit(candidate.plan))), None)
+            if failure:
+                outcome = failure.outcome
+            else:
+                outcome = self._bench.measure(search.problem, candidate.plan, search.hopeless_us(candidate))
+            search.record(candidate, outcome)
+            if not self._is_accident(outcome):
+                break
+        self._statuses[outcome.status] += 1
+        search.close(building.trial)
+
+    def _is_accident(self, outcome: Outcome) -> bool:
+        self._accidents = self._accidents + 1 if outcome.status == Status.INTERRUPTED else 0
+        if self._accidents >= MAX_ACCIDENTS:
+            raise DeviceError(
+                f"a trial was cut short {MAX_ACCIDENTS} times in a row ({outcome.reason}); free some memory or "
+                "limit the workspace, and run the same command to resume"
+            )
+        return self._accidents > 0
+
+    def _confirm(self, search: LayerSearch) -> None:
+        """Holds the layer's final round. A finalist that fails now is recorded so, and the round starts over."""
+        while finalists := self._resident(search):
+            held = self._bench.hold_round(search.problem, [candidate.plan for _, candidate in finalists])
+            if isinstance(held, list):
+                search.record_round({found.id: us for (found, _), us in zip(finalists, held, strict=True)})
+                break
+            number, failure = held
+            search.record(finalists[number][1], failure.outcome)
+            self._is_accident(failure.outcome)
+        self._report(self._progress())
+
+    def _resident(self, search: LayerSearch) -> list[tuple[Measurement, Candidate]]:
+        """As many of the finalists as fit in half of the device's memory together."""
+        finalists = search.finalists()
+        sizes = itertools.accumulate(found.workspace_bytes + found.prepared_bytes for found, _ in finalists)
+        return finalists[: max(1, sum(size <= self._device.facts.memory_bytes / 2 for size in sizes))]
+
+    def _progress(self) -> Progress:
+        done = (time.monotonic() - self._started) / self._seconds
+        if wanted := self._settings.trials:
+            counted = sum(min(search.trials, wanted) for search in self._searches.values())
+            done = max(done, counted / (wanted * len(self._searches)))
+        total = self._statuses.total()
+        return Progress(min(done, 1.0), total, total - self._statuses[Status.OK])
+
+
+def _best_us(search: LayerSearch) -> float:
+    return (search.best and search.best.time_us) or 0.0
+
+
+def _round_seconds(search: LayerSearch) -> float:
+    """What to keep back for a layer's final round: two passes in each turn, and some for loading and checking."""
+    if not search.best:
+        return 0.0
+    return 0.05 + (FINALISTS + 2) * (0.04 + (2 * ROUND_TURNS + 3) * 1.3 * _best_us(search) / 1e6)
+
+
+def _turn(wave: list[LayerSearch]) -> Callable[[LayerSearch], float]:
+    """Whose turn it is. A layer's share grows with the root of its part in the network's time."""
+    mean = sum(search.count * _best_us(search) for search in wave) / len(wave)
+
+    def order(search: LayerSearch) -> float:
+        weight = max(0.5, math.sqrt(search.count * _best_us(search) / mean)) if search.best else 1.0
+        return search.tried / weight
+
+    return order

@@ -1,0 +1,1 @@
+"""Benchmarks against peers. docs/performance.md has their commands and figures."""

@@ -1,0 +1,109 @@
+"""Tunes a network, then times it beside cuDNN (on a CPU, beside PyTorch) in the same run on the same device.
+
+python -m benchmarks.compare --layers vgg16 --batch 32 --batch 1 --budget 120
+"""
+
+import argparse
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from autotune.cli.output import duration, note, print_table, relative_error
+from autotune.devices import Device, choose_device
+from autotune.layers import Layer, read_layers
+from autotune.problem import Limits
+from autotune.tuning import Settings, Tuner
+from benchmarks import others, ours, pytorch
+from benchmarks.contender import TORCH_DEVICE, Case, Figures
+
+
+def parser() -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=__doc__)
+    add = result.add_argument
+    add("--layers", default="vgg16", help="a layers file or a bundled network")
+    add("--batch", type=int, action="append", help="repeatable; each batch is tuned and timed by itself")
+    add("--budget", type=float, default=120, help="seconds of tuning for each batch; 0 only times")
+    add("--algorithm", action="append", default=[], help="search only this algorithm; repeatable")
+    add("--max-workspace", type=int, help="bytes")
+    add("--peer", action="append", choices=others.PEERS, help="further peers; clblast unless given")
+    add("--device", help="as for autotune run")
+    add("--db", type=Path, help="the database to tune into; else an empty one")
+    return result
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parser().parse_args(arguments)
+    device, limits = choose_device(options.device), Limits(options.max_workspace)
+    if (device.facts.profile == "cpu") != (TORCH_DEVICE == "cpu"):
+        raise SystemExit(f"PyTorch would run on its {TORCH_DEVICE} device, which is not {device.facts.name}")
+    print(f"{device.facts.name}, driver {device.facts.driver}; {pytorch.versions()}")
+
+    with tempfile.TemporaryDirectory() as folder:
+        db = options.db or Path(folder, "results.db")
+        for batch in options.batch or [None]:
+            layers = read_layers(options.layers, batch=batch)
+            print(f"\n{options.layers}, batch {layers[0].problem.batch}, FP32")
+            if options.budget:
+                algorithms = tuple(options.algorithm)
+                settings = Settings(budget=options.budget, limits=limits, algorithms=algorithms, use_shipped=False)
+                tune(layers, device, db, settings)
+            compare(layers, device, limits, db, options.peer or ["clblast"])
+            torch.cuda.empty_cache()
+
+
+def tune(layers: Sequence[Layer], device: Device, db: Path, settings: Settings) -> None:
+    start, progress = time.monotonic(), []
+    Tuner(layers, device, db, settings).run(progress.append)
+    trials, failures = progress[-1].trials, progress[-1].failures
+    print(f"tuned for {time.monotonic() - start:.0f} s: {trials} trials, of which {failures} failed")
+
+
+def compare(layers: Sequence[Layer], device: Device, limits: Limits, db: Path, peers: Sequence[str]) -> None:
+    cases = [Case(layer, seed) for seed, layer in enumerate(layers)]
+    measure = ours.through_numpy if TORCH_DEVICE == "cpu" else ours.on_device
+    us, *further = measure(cases, device, limits, db)
+    further.insert(0, pytorch.measure(cases))
+    for peer in peers:
+        if figures := others.PEERS[peer](cases, device):
+            further.append(figures)
+        else:
+            note(f"{peer} is not installed, and is skipped")
+    print_figures(layers, us, further)
+
+
+def print_figures(layers: Sequence[Layer], us: Figures, further: Sequence[Figures]) -> None:
+    """Each ratio is a peer's time over ours, so above 1 we are faster."""
+
+    def ratio(theirs: float | None, own: float | None) -> str | None:
+        return f"{theirs / own:.2f}x" if theirs and own else None
+
+    def total(figures: Figures) -> float | None:
+        times = [layer.count * time_us for layer, time_us in zip(layers, figures.times_us, strict=True) if time_us]
+        return sum(times) if len(times) == len(layers) else None
+
+    columns: dict[str, list[object]] = {"layer": [f"{layer.name} x{layer.count}" for layer in layers]}
+    columns["layer"] += ["total, each alone", *us.network_us]
+    own_times = [*us.times_us, total(us), *us.network_us.values()]
+    for figures in (us, *further):
+        times = [*figures.times_us, total(figures), *map(figures.network_us.get, us.network_us)]
+        columns[f">{figures.name}"] = list(map(duration, times))
+        if figures is not us and figures.name != ours.PREPARING:
+            columns[f">{figures.name} / ours"] = list(map(ratio, times, own_times))
+        if any(figures.errors):
+            columns[f">{figures.name} error"] = list(map(relative_error, figures.errors))
+        if any(figures.remarks):
+            columns[f"{figures.name} used"] = list(figures.remarks)
+    print_table(list(columns), list(itertools.zip_longest(*columns.values(), fillvalue="")))
+
+    ratios = [theirs / own for theirs, own in zip(further[0].times_us, us.times_us, strict=True) if theirs and own]
+    mean = statistics.geometric_mean(ratios)
+    print(f"{further[0].name} / ours by layer: geometric mean {mean:.2f}x, lowest {min(ratios):.2f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main()

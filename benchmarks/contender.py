@@ -1,0 +1,79 @@
+"""What the benchmark asks of us and of each peer, and the data that all of them get."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from autotune.layers import Layer
+from autotune.problem import Problem
+
+TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+class Case:
+    """A layer with normally distributed NCHW tensors, and its float64 output."""
+
+    def __init__(self, layer: Layer, seed: int) -> None:
+        self.layer, self.problem = layer, layer.problem
+        problem = layer.problem
+        generator = torch.Generator(TORCH_DEVICE).manual_seed(seed)
+        shapes = (problem.batch, problem.in_channels, problem.height, problem.width), problem.weights_shape
+        x, w = (torch.randn(shape, generator=generator, device=TORCH_DEVICE) for shape in shapes)
+        self.x, self.w = x, w / problem.depth**0.5
+        self._exact = torch_convolution(problem, self.x.double(), self.w.double())()
+
+    def on_host(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return self.x.cpu().numpy(), self.w.cpu().numpy()
+
+    def error(self, output: Any) -> float:
+        """Of a tensor or a NumPy array."""
+        difference = torch.as_tensor(output).to(TORCH_DEVICE).double() - self._exact
+        return float(difference.norm() / self._exact.norm())
+
+
+@dataclass
+class Figures:
+    """One contender's results. A layer that it cannot run has None."""
+
+    name: str
+    times_us: list[float | None] = field(default_factory=list)
+    errors: list[float | None] = field(default_factory=list)
+    #: For each layer, the algorithm or the layout that was used.
+    remarks: list[str] = field(default_factory=list)
+    #: Microseconds for the whole network, by how they were taken.
+    network_us: dict[str, float] = field(default_factory=dict)
+
+    def add(self, time_us: float | None, error: float | None, remark: str = "") -> None:
+        self.times_us.append(time_us)
+        self.errors.append(error)
+        self.remarks.append(remark)
+
+
+IN_ORDER, WALL_CLOCK = "in order, on the device", "in order, by the wall clock"
+
+
+def torch_convolution(problem: Problem, x: Any, w: Any) -> Callable[[], Any]:
+    """PyTorch pads both sides alike. Other padding is added beforehand, where it costs the peer nothing."""
+    top, left, bottom, right = problem.padding
+    padding = (top, left)
+    if padding != (bottom, right):
+        x, padding = torch.nn.functional.pad(x, (left, right, top, bottom)), (0, 0)
+    return lambda: torch.nn.functional.conv2d(x, w, None, problem.stride, padding, problem.dilation, problem.groups)
+
+
+def wall_clock_us(calls: Sequence[Callable[[], object]], wait: Callable[[], object], passes: int = 11) -> float:
+    """The median time to make the calls and wait for them, after a pass to warm up."""
+    times = []
+    for _ in range(1 + passes):
+        wait()
+        start = time.perf_counter()
+        for call in calls:
+            call()
+        wait()
+        times.append(1e6 * (time.perf_counter() - start))
+    return statistics.median(times[1:])
