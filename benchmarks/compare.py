@@ -17,7 +17,7 @@ from autotune.cli.output import duration, note, print_table, relative_error
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
 from autotune.problem import Limits
-from autotune.tuning import Settings, Tuner
+from autotune.tuning import Progress, Settings, Tuner, Workshop
 from benchmarks import others, ours, pytorch
 from benchmarks.contender import TORCH_DEVICE, Case, Figures
 
@@ -36,7 +36,7 @@ def parser() -> argparse.ArgumentParser:
     return result
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, workshop: Workshop | None = None) -> None:
     options = parser().parse_args(arguments)
     device, limits = choose_device(options.device), Limits(options.max_workspace)
     if (device.facts.profile == "cpu") != (TORCH_DEVICE == "cpu"):
@@ -51,14 +51,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if options.budget:
                 algorithms = tuple(options.algorithm)
                 settings = Settings(budget=options.budget, limits=limits, algorithms=algorithms, use_shipped=False)
-                tune(layers, device, db, settings)
+                tune(layers, device, db, settings, workshop)
             compare(layers, device, limits, db, options.peer or ["clblast"])
             torch.cuda.empty_cache()
 
 
-def tune(layers: Sequence[Layer], device: Device, db: Path, settings: Settings) -> None:
-    start, progress = time.monotonic(), []
-    Tuner(layers, device, db, settings).run(progress.append)
+def tune(layers: Sequence[Layer], device: Device, db: Path, settings: Settings, workshop: Workshop | None) -> None:
+    start = time.monotonic()
+    progress: list[Progress] = []
+    Tuner(layers, device, db, settings).run(progress.append, workshop)
     trials, failures = progress[-1].trials, progress[-1].failures
     print(f"tuned for {time.monotonic() - start:.0f} s: {trials} trials, of which {failures} failed")
 

@@ -4,15 +4,14 @@
 
 #include "epilogue.h"
 
-INLINE void write_block(const float* sums, const int n, const int filter, const int top, const int left,
-                        OUTPUT_PARAMETERS, const int4 sizes) {
-  EACH (y, BLOCK_HEIGHT) {
-    EACH (run, BLOCK_WIDTH / STORE_RUN) {
-      const int x = run * STORE_RUN;
-      if (top + y < OUT_HEIGHT && left + x < OUT_WIDTH) {
-        const int index = OUTPUT_INDEX(n, filter, top + y, left + x);
-        finish_run(sums + y * BLOCK_WIDTH + x, filter, index, OUTPUT_ARGUMENTS);
-      }
-    }
+// `shift` is the filter's bias, which the caller can load well ahead.
+INLINE void write_block(const float* sums, const float shift, const int n, const int filter, const int top, const int left,
+                        global element* output, const float2 range, const int4 sizes) {
+  EACH (y, BLOCK_HEIGHT) EACH (run, BLOCK_WIDTH / STORE_RUN) {
+    const int x = run * STORE_RUN;
+    if (top + y >= OUT_HEIGHT || left + x >= OUT_WIDTH) continue;
+    float values[STORE_RUN];
+    EACH (i, STORE_RUN) values[i] = activate(sums[y * BLOCK_WIDTH + x + i] + shift, range);
+    store_run(output + OUTPUT_INDEX(n, filter, top + y, left + x), values, STORE_RUN);
   }
 }

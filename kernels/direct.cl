@@ -32,12 +32,12 @@
 #if KERNEL_WIDTH <= 11
 #define UNROLL_COLUMNS _Pragma("unroll")
 #else
-#define UNROLL_COLUMNS _Pragma("unroll 1")
+#define UNROLL_COLUMNS ROLLED
 #endif
 #if KERNEL_HEIGHT * KERNEL_WIDTH <= 9
 #define UNROLL_ROWS _Pragma("unroll")
 #else
-#define UNROLL_ROWS _Pragma("unroll 1")
+#define UNROLL_ROWS ROLLED
 #endif
 
 // The input under a tile: `corner` is (x, y, first channel, image).
@@ -69,8 +69,7 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct
   local float patch[UNROLL][PATCH_HEIGHT][PATCH_WIDTH];
 #endif
 
-#pragma unroll 1
-  for (int pass = 0; pass < PASSES; ++pass) {
+  ROLLED for (int pass = 0; pass < PASSES; ++pass) {
 #if STAGE
     if (pass > 0) barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 4

@@ -17,7 +17,7 @@ INLINE float activate(const float value, const float2 range) {
 }
 
 // Writes a run of sums, the first of which belongs to `filter` and lies at `index`.
-INLINE void finish_run(const float sums[STORE_RUN], const int filter, const int index, OUTPUT_PARAMETERS) {
+INLINE void finish_run(const float* sums, const int filter, const int index, OUTPUT_PARAMETERS) {
   float values[STORE_RUN];
   EACH (i, STORE_RUN) values[i] = activate(sums[i] + READ(bias, filter + i % STORE_FILTERS), range);
   store_run(output + index, values, STORE_RUN);

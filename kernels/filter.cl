@@ -10,7 +10,17 @@ kernel __attribute__((reqd_work_group_size(ITEMS_X, ITEMS_Y, 1))) void filter(IN
                                                                               OUTPUT_PARAMETERS, const int4 sizes) {
   uint group = get_group_id(0);
   const int filter = peel(&group, FILTERS / WORK_FILTERS) * WORK_FILTERS;
-  const int left = (peel(&group, CEIL_DIV(OUT_WIDTH, ITEMS_X * WORK_WIDTH)) * ITEMS_X + get_local_id(0)) * WORK_WIDTH;
+  const int group_left = peel(&group, CEIL_DIV(OUT_WIDTH, ITEMS_X * WORK_WIDTH)) * ITEMS_X * WORK_WIDTH;
   const int top = (peel(&group, CEIL_DIV(OUT_HEIGHT, ITEMS_Y * WORK_HEIGHT)) * ITEMS_Y + get_local_id(1)) * WORK_HEIGHT;
-  if (top < OUT_HEIGHT && left < OUT_WIDTH) stencil(input, weights, group, filter, top, left, OUTPUT_ARGUMENTS, sizes);
+  const int left = group_left + get_local_id(0) * WORK_WIDTH, n = group;
+  if (top >= OUT_HEIGHT || left >= OUT_WIDTH) return;
+
+  // A whole row of work-items takes the same branch.
+  const int y = top * STRIDE_Y - PAD_TOP, x = group_left * STRIDE_X - LEAD;
+  const int reach = (ITEMS_X - 1) * WORK_WIDTH * STRIDE_X + ROW_RUNS * LOAD_RUN;
+  if (INSIDE(y, x) && INSIDE(y + PATCH_HEIGHT - 1, x + reach - 1)) {
+    stencil(input, weights, n, filter, top, left, true, OUTPUT_ARGUMENTS, sizes);
+  } else {
+    stencil(input, weights, n, filter, top, left, false, OUTPUT_ARGUMENTS, sizes);
+  }
 }

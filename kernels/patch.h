@@ -19,8 +19,8 @@
 #define INPUT_PARAMETER global const element* restrict input
 #endif
 
-// Reads nothing, and gives zeros, unless `wanted`.
-INLINE void load_row(float row[PATCH_WIDTH], INPUT_PARAMETER, const bool wanted, const int n, const int channel,
+// Reads nothing, and gives zeros, unless `wanted`. An `inner` row is known to stay clear of the padding.
+INLINE void load_row(float* row, INPUT_PARAMETER, const bool wanted, const bool inner, const int n, const int channel,
                      const int y, const int x, const int4 sizes) {
   float runs[ROW_RUNS * LOAD_RUN];
   EACH (run, ROW_RUNS) {
@@ -28,7 +28,7 @@ INLINE void load_row(float row[PATCH_WIDTH], INPUT_PARAMETER, const bool wanted,
     const int column = x - LEAD + run * LOAD_RUN * PATCH_STEP;
     const int index = INPUT_INDEX(n, channel, y, column);
     EACH (i, LOAD_RUN) to[i] = 0;
-    if (wanted & INSIDE(y, column)) {
+    if (wanted & (inner || INSIDE(y, column))) {
 #if IMAGE_LOADS
       const float4 texel = read_imagef(input, (int)((uint)index / LOAD_RUN));
       const float lanes[4] = {texel.x, texel.y, texel.z, texel.w};

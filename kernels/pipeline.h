@@ -4,6 +4,9 @@
 // A work-group is SLICES teams. Each takes UNROLL of a step's DEPTH, and their sums are added in a fixed
 // order at the end, so a small product still has many work-items and always gives the same bits.
 //
+// FETCH_EARLY   start a step's loads at the end of the loop's previous turn. Compilers otherwise move them
+//               down among the multiplications, which frees registers but hides less of the wait.
+//
 // Before it includes this, a kernel includes product.h and defines
 //   STEPS, PIXELS_PITCH           the number of steps, and the length of a row of pixels in local memory
 //   Source, Fetched               where a work-item's pixels come from, and the registers that carry them
@@ -40,26 +43,30 @@ INLINE bool product(Sums* sums, const Seat seat, global const float* weights, co
   Fetched next_pixels;
   clear(sums);
 
-  FETCH(next_weights, weights, WEIGHTS_FLOATS)
-  fetch_pixels(&next_pixels, source, 0, sizes);
-  STASH(memory, next_weights, WEIGHTS_FLOATS, TILE_FILTERS, 0)
-  stash_pixels(memory + WEIGHTS_FLOATS, &next_pixels);
+#define FETCH_STEP(step)                                            \
+  if ((step) < STEPS) {                                             \
+    FETCH(next_weights, weights + (step) * WEIGHTS_FLOATS, WEIGHTS_FLOATS) \
+    fetch_pixels(&next_pixels, source, step, sizes);                \
+  }
+#define STASH_STEP(step)                                            \
+  if ((step) < STEPS) {                                             \
+    local float* empty = memory + ((step) & 1) * BUFFER_FLOATS;     \
+    STASH(empty, next_weights, WEIGHTS_FLOATS, TILE_FILTERS, 0)     \
+    stash_pixels(empty + WEIGHTS_FLOATS, &next_pixels);             \
+  }
+
+  FETCH_STEP(0)
+  STASH_STEP(0)
+  if (FETCH_EARLY) FETCH_STEP(1)
   barrier(CLK_LOCAL_MEM_FENCE);
 
-#pragma unroll 1
-  for (int next = 1; next <= STEPS; ++next) {
-    local const float* full = memory + (~next & 1) * BUFFER_FLOATS;
-    local float* empty = memory + (next & 1) * BUFFER_FLOATS;
-    if (next < STEPS) {
-      FETCH(next_weights, weights + next * WEIGHTS_FLOATS, WEIGHTS_FLOATS)
-      fetch_pixels(&next_pixels, source, next, sizes);
-    }
+  ROLLED for (int step = 0; step < STEPS; ++step) {
+    if (!FETCH_EARLY) FETCH_STEP(step + 1)
+    local const float* full = memory + (step & 1) * BUFFER_FLOATS;
     multiply(sums, seat, full + first_row * TILE_FILTERS, TILE_FILTERS,
              full + WEIGHTS_FLOATS + first_row * PIXELS_PITCH, PIXELS_PITCH);
-    if (next < STEPS) {
-      STASH(empty, next_weights, WEIGHTS_FLOATS, TILE_FILTERS, 0)
-      stash_pixels(empty + WEIGHTS_FLOATS, &next_pixels);
-    }
+    STASH_STEP(step + 1)
+    if (FETCH_EARLY) FETCH_STEP(step + 2)
     barrier(CLK_LOCAL_MEM_FENCE);
   }
   return add_slices(sums, memory);

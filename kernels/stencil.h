@@ -17,6 +17,12 @@
 #include "patch.h"
 #include "block_writer.h"
 
+#if UNROLL_ROWS
+#define ROWS_LOOP _Pragma("unroll")
+#else
+#define ROWS_LOOP ROLLED
+#endif
+
 #if CONSTANT_WEIGHTS
 #define WEIGHTS_PARAMETER constant element* restrict weights
 #else
@@ -24,23 +30,19 @@
 #endif
 
 // Computes and writes the outputs from (top, left) of image n, for WORK_FILTERS filters from `filter`.
+// An `inner` patch is known to stay clear of the padding, which spares its loads their checks.
 INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int filter, const int top,
-                    const int left, OUTPUT_PARAMETERS, const int4 sizes) {
-  float sums[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH];
+                    const int left, const bool inner, OUTPUT_PARAMETERS, const int4 sizes) {
+  float sums[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH], shifts[WORK_FILTERS];
+  EACH (f, WORK_FILTERS) shifts[f] = READ(bias, filter + f);
   EACH (f, WORK_FILTERS) EACH (i, WORK_HEIGHT * WORK_WIDTH) sums[f][i] = 0;
 
   const int first_channel = (uint)filter / GROUP_FILTERS * GROUP_CHANNELS;
-#pragma unroll 1
-  for (int c = 0; c < GROUP_CHANNELS; ++c) {
-#if UNROLL_ROWS
-#pragma unroll
-#else
-#pragma unroll 1
-#endif
-    for (int patch_y = 0; patch_y < PATCH_HEIGHT; ++patch_y) {
+  ROLLED for (int c = 0; c < GROUP_CHANNELS; ++c) {
+    ROWS_LOOP for (int patch_y = 0; patch_y < PATCH_HEIGHT; ++patch_y) {
       float row[PATCH_WIDTH];
       const int input_y = top * STRIDE_Y - PAD_TOP + patch_y;
-      load_row(row, input, true, n, first_channel + c, input_y, left * STRIDE_X, sizes);
+      load_row(row, input, true, inner, n, first_channel + c, input_y, left * STRIDE_X, sizes);
 
       EACH (y, WORK_HEIGHT) {
         const int reach = patch_y - y * STRIDE_Y;
@@ -56,5 +58,5 @@ INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int f
       }
     }
   }
-  EACH (f, WORK_FILTERS) write_block(sums[f], n, filter + f, top, left, OUTPUT_ARGUMENTS, sizes);
+  EACH (f, WORK_FILTERS) write_block(sums[f], shifts[f], n, filter + f, top, left, output, range, sizes);
 }

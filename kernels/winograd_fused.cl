@@ -19,6 +19,7 @@
 #define ITEMS (TEAMS * TEAM)
 #define STEPS (PADDED_DEPTH / UNROLL)
 #define PATCHES CEIL_DIV(UNROLL * TILE_PIXELS, ITEMS)
+#define OUTPUT_TURNS CEIL_DIV(ROWS * TILE_PIXELS, ITEMS)
 #define BLOCK_HEIGHT TILE_HEIGHT
 #define BLOCK_WIDTH TILE_WIDTH
 
@@ -49,7 +50,7 @@ typedef struct {
   Patch patches[PATCHES];
 } Fetched;
 
-INLINE void fetch(Fetched* fetched, INPUT_PARAMETER, global const float* u, const Strip tiles[PATCHES],
+INLINE void fetch(Fetched* fetched, INPUT_PARAMETER, global const float* u, const Strip* tiles,
                   const int step, const int4 sizes) {
   FETCH(fetched->weights, u + step * STEP_WEIGHTS, STEP_WEIGHTS)
   EACH (turn, PATCHES) {
@@ -89,32 +90,42 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winogr
   Sums sums[WORK_POSITIONS];
   EACH (p, WORK_POSITIONS) clear(&sums[p]);
 
+  // Each fetch comes last in its turn of the loop, where no compiler can delay it towards its use.
   Fetched fetched;
   fetch(&fetched, input, u, tiles, 0, sizes);
-#pragma unroll 1
-  for (int step = 0; step < STEPS; ++step) {
-    local float* buffer = memory + (step & (BUFFERS - 1)) * BUFFER_FLOATS;
-    if (BUFFERS == 1) barrier(CLK_LOCAL_MEM_FENCE);
-    stash(buffer, &fetched);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (step + 1 < STEPS) fetch(&fetched, input, u, tiles, step + 1, sizes);
+  stash(memory, &fetched);
+  if (STEPS > 1) fetch(&fetched, input, u, tiles, 1, sizes);
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  ROLLED for (int step = 0; step < STEPS; ++step) {
+    local const float* full = memory + (step & (BUFFERS - 1)) * BUFFER_FLOATS;
     EACH (p, WORK_POSITIONS) {
       const int position = p * TEAMS + team;
-      multiply(&sums[p], seat, buffer + position * U_PITCH, POSITIONS * U_PITCH,
-               buffer + U_FLOATS + position * V_PITCH, V_DEPTH);
+      multiply(&sums[p], seat, full + position * U_PITCH, POSITIONS * U_PITCH,
+               full + U_FLOATS + position * V_PITCH, V_DEPTH);
     }
+    if (BUFFERS == 1) barrier(CLK_LOCAL_MEM_FENCE);
+    if (step + 1 < STEPS) stash(memory + (~step & (BUFFERS - 1)) * BUFFER_FLOATS, &fetched);
+    if (step + 2 < STEPS) fetch(&fetched, input, u, tiles, step + 2, sizes);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+
+  float shifts[WORK_FILTERS][OUTPUT_TURNS];
+  EACH (i, WORK_FILTERS) EACH (turn, OUTPUT_TURNS) {
+    const Seat owner = {JOB_ROW(turn), 0};
+    shifts[i][turn] = READ(bias, min(first_filter + filter_of(owner, i), FILTERS - 1));
   }
 
   // A tile's positions lie with different teams. They meet in local memory as [positions][ROWS][M_PITCH],
   // one filter of each work-item at a time.
   EACH (i, WORK_FILTERS) {
-    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i > 0) barrier(CLK_LOCAL_MEM_FENCE);
     EACH (p, WORK_POSITIONS) EACH (v, WORK_VECTORS) {
       const int row = (p * TEAMS + team) * ROWS + seat.row;
       *(local floatv*)(memory + row * M_PITCH + pixel_of(seat, v * VECTOR)) = sums[p].at[i][v];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    EACH (turn, CEIL_DIV(ROWS * TILE_PIXELS, ITEMS)) {
+    EACH (turn, OUTPUT_TURNS) {
       const Seat owner = {JOB_ROW(turn), 0};
       const int filter = first_filter + filter_of(owner, i);
       const Strip tile = strip_at(first_tile + JOB_TILE(turn), sizes);
@@ -122,7 +133,7 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winogr
       float products[POSITIONS], outputs[TILE_HEIGHT * TILE_WIDTH];
       EACH (position, POSITIONS) products[position] = memory[(position * ROWS + owner.row) * M_PITCH + JOB_TILE(turn)];
       transform_output(outputs, products);
-      write_block(outputs, tile.n, filter, tile.top, tile.left, OUTPUT_ARGUMENTS, sizes);
+      write_block(outputs, shifts[i][turn], tile.n, filter, tile.top, tile.left, output, range, sizes);
     }
   }
 }

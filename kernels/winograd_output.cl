@@ -30,6 +30,7 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
 #endif
 
   if (real) {
+    const float shift = READ(bias, filter);
     m += filter * PADDED_TILES + index * REUSE;
     float products[REUSE][POSITIONS], outputs[TILE_HEIGHT * STRIP_WIDTH];
     EACH (position, POSITIONS) {
@@ -39,12 +40,11 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
     }
     EACH (tile, REUSE) transform_output(outputs + tile * TILE_WIDTH, products[tile]);
 #if EXCHANGE
-    const float shift = READ(bias, filter);
     EACH (y, TILE_HEIGHT) EACH (x, STRIP_WIDTH) {
       rows[y][item * STRIP_WIDTH + x] = activate(outputs[y * STRIP_WIDTH + x] + shift, range);
     }
 #else
-    write_block(outputs, strip.n, filter, strip.top, strip.left, OUTPUT_ARGUMENTS, sizes);
+    write_block(outputs, shift, strip.n, filter, strip.top, strip.left, output, range, sizes);
 #endif
   }
 

@@ -19,7 +19,7 @@ INLINE void load_patch(Patch* patch, INPUT_PARAMETER, const Strip strip, const i
   const Phase phase = phase_of(depth);
   const bool real = (strip.n < BATCH) & (phase.channel < CHANNELS);
   EACH (y, POINTS_Y) {
-    load_row(patch->at + y * PATCH_WIDTH, input, real, strip.n, phase.channel,
+    load_row(patch->at + y * PATCH_WIDTH, input, real, false, strip.n, phase.channel,
              (strip.top + y) * STRIDE_Y + phase.y - PAD_TOP, strip.left * STRIDE_X + phase.x, sizes);
   }
 }

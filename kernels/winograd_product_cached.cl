@@ -24,8 +24,7 @@ kernel VECTORISED __attribute__((reqd_work_group_size(BLOCK_COLUMNS, BLOCK_ROWS,
   Sums sums;
   const Seat seat = {0, 0};
   clear(&sums);
-#pragma unroll 1
-  for (int depth = 0; depth < PADDED_DEPTH; depth += UNROLL) {
+  ROLLED for (int depth = 0; depth < PADDED_DEPTH; depth += UNROLL) {
     multiply(&sums, seat, u + depth * WORK_FILTERS, WORK_FILTERS, v + depth * WORK_PIXELS, WORK_PIXELS);
   }
   write_sums(&sums, seat, m + (position * M_POSITION + first_filter * PADDED_TILES + first_tile), PADDED_TILES);

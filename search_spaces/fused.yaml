@@ -16,7 +16,8 @@ fused:
     starts:
       - {tile_filters: 32, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8}
       - {tile_filters: 64, tile_pixels: 32, work_filters: 16, work_pixels: 8, unroll: 8}
-      - {tile_filters: 64, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8}
+      - {tile_filters: 32, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8, registers: 128}
+      - {tile_filters: 64, tile_pixels: 32, work_filters: 16, work_pixels: 8, unroll: 4, buffers: 2}
       - {tile_height: 4, tile_width: 2, tile_filters: 32, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8}
       - {tile_height: 4, tile_width: 4, tile_filters: 32, tile_pixels: 16, work_filters: 8, work_pixels: 8, unroll: 4}
   mobile:

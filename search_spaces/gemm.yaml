@@ -8,6 +8,7 @@ gemm:
       work_pixels: [2, 4, 8, 12, 16]
       vector: [2, 4]
       unroll: [4, 8, 16, 32]
+      fetch_early: [false, true]
       registers: [0, 96, 128, 168]
     starts:
       - {tile_filters: 64, tile_pixels: 64, work_filters: 8, work_pixels: 4, unroll: 16}

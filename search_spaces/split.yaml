@@ -8,6 +8,7 @@ split:
       work_pixels: [2, 4, 8]
       vector: [2, 4]
       unroll: [4, 8, 16, 32]
+      fetch_early: [false, true]
       registers: [0, 128, 168]
       slices: [1, 2, 4, 8, 16, 32]
       splits: [1, 2, 3, 4, 6, 8, 12, 16, 32]

@@ -11,6 +11,7 @@ winograd:
       work_filters: [4, 8, 16]
       work_pixels: [4, 8, 12, 16]
       unroll: [4, 8, 16, 32]
+      fetch_early: [false, true]
       registers: [0, 96, 128, 168]
       slices: [1, 2, 4, 8]
       input_items: [32, 64, 128, 256]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autotune.algorithms.base import VECTORS, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
 from autotune.algorithms.builder import ceil_div
 
 #: What a GPU's compute unit has for all of its work-items, and what one of them may take.
@@ -59,6 +59,8 @@ class Product(Algorithm):
 @dataclass(frozen=True)
 class Pipelined(Product):
     """A product that runs in the loop of kernels/pipeline.h."""
+
+    fetch_early: bool = parameter(True, SWITCH)
 
     @property
     def teams(self) -> int:

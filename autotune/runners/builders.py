@@ -1,6 +1,7 @@
 """Builds programs in parallel, each in a worker process, into the cache on disk."""
 
 import queue
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from autotune.outcome import Failure, Status
@@ -26,10 +27,17 @@ class Builders:
                 self._builds[program] = self._threads.submit(self._build, program)
         return [self._builds[program] for program in plan.programs]
 
+    def cancel_waiting(self, keep: Iterable[Plan]) -> None:
+        """Drops the builds that have not started, but for those of some Plans."""
+        wanted = {program for plan in keep for program in plan.programs}
+        for program, build in list(self._builds.items()):
+            if program not in wanted and build.cancel():
+                del self._builds[program]
+
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in self._workers:
-            worker.close()
+        with ThreadPoolExecutor(self.count) as closers:  # A driver takes a while to let go of each.
+            list(closers.map(IsolatedRunner.close, self._workers))
         self._threads.shutdown()
 
     def _build(self, program: Program) -> Failure | None:

@@ -40,6 +40,11 @@ class IsolatedRunner:
         self._lock = threading.Lock()
         self._closed = False
 
+    def start(self) -> None:
+        """Starts the worker now rather than at the first call."""
+        if not self._process:
+            self._start()
+
     def build(self, program: Program) -> None:
         self._call(self.timeouts.build, "build", program)
 

@@ -97,7 +97,7 @@ class LocalRunner:
         with _failing_as(Status.CRASHED):
             try:
                 with _failing_as(Status.INVALID):
-                    stages = loaded.prepare.enqueue(), loaded.call.enqueue()
+                    stages = [stage.enqueue(watched=len(stage)) for stage in (loaded.prepare, loaded.call)]
             finally:
                 self._queue.finish()
             prepare, call = (sum(e.profile.end - e.profile.start for e in events) / 1000 for events in stages)
@@ -124,8 +124,12 @@ class LocalRunner:
 
 def _read(queue: cl.CommandQueue, memory: cl.Buffer, offsets: Sequence[int], size: int) -> bytes:
     pieces = np.empty((len(offsets), size), np.uint8)
-    for piece, offset in zip(pieces, offsets, strict=True):
-        cl.enqueue_copy(queue, piece, memory, src_offset=offset)
+    copies = [
+        cl.enqueue_copy(queue, piece, memory, src_offset=offset, is_blocking=False)
+        for piece, offset in zip(pieces, offsets, strict=True)
+    ]
+    if copies:
+        cl.wait_for_events(copies)
     return pieces.tobytes()
 
 

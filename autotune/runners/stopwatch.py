@@ -12,7 +12,7 @@ from autotune.runners.executable import Executable
 
 #: The host takes longer to enqueue a short kernel than a GPU takes to run it. So the launches wait behind a
 #: kernel that spins until they are all queued. This is the first guess at its turns for each launch.
-TURNS_PER_LAUNCH = 8000
+TURNS_PER_LAUNCH = 10_000
 ATTEMPTS = 4
 
 
@@ -43,10 +43,13 @@ class Stopwatch:
         if self._gate is None:
             return None
         self._gate.bind({"result": self._result, "turns": struct.pack("<i", min(turns, 2**28))})
-        (event,) = self._gate.enqueue()
+        (event,) = self._gate.enqueue(watched=1)
         self._queue.flush()
         return event
 
     @staticmethod
     def _passes(stages: Sequence[Executable], count: int) -> cl.Event:
-        return [event for _ in range(count) for stage in stages for event in stage.enqueue()][-1]
+        *others, last = list(stages) * count
+        for stage in others:
+            stage.enqueue(watched=0)
+        return last.enqueue(watched=1)[0]

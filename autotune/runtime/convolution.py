@@ -153,7 +153,7 @@ class Convolution(ABC):
     def _enqueue(self, lane: Lane, route: Route, source: Any, target: Any, wait_for: Sequence[cl.Event]) -> cl.Event:
         kernels = route.kernels
         bindings = {"input": source, "output": target, RANGE.name: self._range, **self._weights_for(lane, kernels)}
-        return lane.enqueue(kernels, kernels.call, bindings, wait_for)[-1]
+        return lane.enqueue(kernels, kernels.call, bindings, wait_for, watched=1)[0]
 
     def _route(self, lane: Lane, shape: tuple[int, ...]) -> Route:
         self._last_lane = lane
@@ -191,7 +191,7 @@ class Convolution(ABC):
         if lane.private:  # Arrays of the caller's own context cannot be used on it.
             weights, bias = arrays.on_host(weights), arrays.on_host(bias)
         given = {"weights": arrays.on_device("w", weights, lane), "bias": arrays.on_device("bias", bias, lane)}
-        lane.enqueue(kernels, kernels.prepare, {**given, **prepared}, arrays.events_of(weights))
+        lane.enqueue(kernels, kernels.prepare, {**given, **prepared}, arrays.events_of(weights), watched=0)
         return {**given, **prepared}
 
 

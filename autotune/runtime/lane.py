@@ -1,7 +1,7 @@
 """What the library keeps for each command queue: kernels, and scratch that all layers share."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -51,11 +51,15 @@ class Lane:
             held = self._shared[name] = self.allocate(size), size
         return held[0]
 
-    def enqueue(self, kernels: Kernels, stage: Executable, bindings: Bindings, wait_for: Sequence[cl.Event]) -> list[cl.Event]:
-        """The caller holds the lock."""
+    def enqueue(
+        self, kernels: Kernels, stage: Executable, bindings: Bindings, after: Iterable[cl.Event], *, watched: int
+    ) -> list[cl.Event]:
+        """See `Executable.enqueue`. The caller holds the lock."""
+        # This queue's own events come first anyway, and a driver charges for each one that it is given.
+        wait_for = [event for event in after if event.get_info(cl.event_info.COMMAND_QUEUE) != self.queue] or None
         scratch = {name: self.shared(name, size) for name, size in kernels.scratch}
         stage.bind({**kernels.own, **scratch, **bindings}, wait_for)
-        return stage.enqueue(wait_for or None)
+        return stage.enqueue(watched=watched, wait_for=wait_for)
 
     def _load(self, plan: Plan) -> Kernels:
         # Filled as they are made, since a write would have to wait for the queue.

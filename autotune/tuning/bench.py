@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from autotune.checking.testbed import Overrun, Testbed
 from autotune.devices import Device
@@ -14,7 +14,7 @@ from autotune.problem import Problem
 from autotune.runners.isolated import IsolatedRunner, Timeouts
 
 #: A sample repeats a short Plan until it lasts this long, up to a number of launches.
-SAMPLE_US, SAMPLE_LAUNCHES = 300, 12
+SAMPLE_US, SAMPLE_LAUNCHES = 300, 18
 #: A trial takes fewer samples of a Plan that is slower than this.
 SLOW_US = 3000
 ROUND_TURNS = 5
@@ -28,6 +28,11 @@ class Bench:
         self._facts, self._timeouts = device.facts, timeouts
         self._runner = IsolatedRunner(device.index, timeouts)
         self._testbeds: dict[Problem, Testbed] = {}
+
+    def start(self) -> None:
+        """Opens the device ahead of the first trial."""
+        with suppress(Failure):
+            self._runner.start()
 
     def measure(self, problem: Problem, plan: Plan, hopeless_us: float) -> Outcome:
         """A Plan that takes longer than `hopeless_us` is checked like any other, but runs only once."""

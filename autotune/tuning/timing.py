@@ -15,7 +15,7 @@ from autotune.runners.local import LocalRunner
 from autotune.selection import Choice
 
 #: A sample repeats its work until it lasts this long, up to a number of launches.
-SAMPLE_US, SAMPLE_LAUNCHES = 2000, 30
+SAMPLE_US, SAMPLE_LAUNCHES = 2000, 60
 SAMPLES = 9
 
 

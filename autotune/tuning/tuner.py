@@ -2,14 +2,14 @@
 
 import itertools
 import math
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from contextlib import closing
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from autotune import paths
 from autotune.algorithms import check_size
@@ -19,22 +19,20 @@ from autotune.errors import DeviceError, InputError
 from autotune.layers import Layer
 from autotune.outcome import Failure, Outcome, Status
 from autotune.problem import Problem
-from autotune.runners.builders import Builders
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
 from autotune.selection.similarity import TOO_FAR, problem_distance
 from autotune.store import Measurement, Store
-from autotune.tuning.bench import ROUND_TURNS, Bench
+from autotune.tuning.bench import ROUND_TURNS
 from autotune.tuning.layer_search import FINALISTS, LayerSearch, Trial
 from autotune.tuning.results import Result, result_of
 from autotune.tuning.settings import Settings
+from autotune.tuning.workshop import Workshop
 
 #: Every so many trials, a layer tries the best of the layers most like it.
 BORROW_EVERY, LENDERS = 12, 2
 #: Accidents in a row after which a run stops.
 MAX_ACCIDENTS = 5
-#: Each builder opens the device, and a GPU's driver takes some of its memory for that.
-BYTES_PER_BUILDER = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -45,14 +43,17 @@ class Progress:
     failures: int
 
 
-@dataclass(frozen=True)
-class Building:
+@dataclass(eq=False)
+class Job:
+    """A trial on its way through the builders and the bench."""
+
     search: LayerSearch
     trial: Trial
     builds: list[futures.Future[Failure | None]]
+    outcome: futures.Future[Outcome] | None = None
 
     @property
-    def ready(self) -> bool:
+    def built(self) -> bool:
         return all(build.done() for build in self.builds)
 
 
@@ -80,15 +81,12 @@ class Tuner:
         self._statuses: Counter[Status] = Counter()
         self._accidents = 0
 
-    def run(self, report: Callable[[Progress], None] = lambda progress: None) -> list[Result]:
-        """Tunes, and gives a result for each layer. Whatever stops it, the workers end and no trial is lost."""
-        device, timeouts = self._device, self._settings.timeouts
-        assert device.index is not None
+    def run(
+        self, report: Callable[[Progress], None] = lambda progress: None, workshop: Workshop | None = None
+    ) -> list[Result]:
+        """Tunes, and gives a result for each layer. Whatever stops it, no finished trial is lost."""
         self._report = report
-        with (
-            closing(Builders(device.index, self._builder_count(), timeouts)) as self._builders,
-            closing(Bench(device, timeouts)) as self._bench,
-        ):
+        with nullcontext(workshop) if workshop else Workshop(self._device, self._settings.timeouts) as self._workshop:
             waves = list(self._waves())
             for number, wave in enumerate(waves):
                 now = time.monotonic()
@@ -96,17 +94,11 @@ class Tuner:
                 self._search(wave, deadline=now + share * (self._started + self._seconds - now))
                 for search in wave:
                     self._confirm(search)
-                    self._bench.forget(search.problem)
+                    self._workshop.forget(search.problem)
         return self.results()
 
     def results(self) -> list[Result]:
         return [result_of(layer, self._searches[layer.problem], self._selector) for layer in self._layers]
-
-    def _builder_count(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        facts = self._device.facts
-        # Beside a GPU, the search and the measuring worker need a core each.
-        return max(1, min(cores if facts.profile == "cpu" else cores - 2, facts.memory_bytes // BYTES_PER_BUILDER, 16))
 
     def _waves(self) -> Iterator[list[LayerSearch]]:
         """Layers are searched side by side, as many as have their tensors in a quarter of the device's memory."""
@@ -119,42 +111,47 @@ class Tuner:
         yield wave
 
     def _search(self, wave: list[LayerSearch], deadline: float) -> None:
-        # Builds would disturb a CPU device's timings, so there they take turns with the measurements.
+        # Beside a GPU, proposing, building, measuring and storing all overlap. On a CPU device the others
+        # would disturb the measuring, so there a batch is built and then measured one by one.
         overlap = self._device.facts.profile != "cpu"
-        queue: list[Building] = []
-
-        def seconds_left() -> float:
-            return deadline - sum(map(_round_seconds, wave)) - time.monotonic()
-
+        capacity = 2 * self._workshop.builders.count + 2 * overlap
+        jobs: list[Job] = []
         while True:
-            if overlap or not queue:
-                while len(queue) < 2 * self._builders.count and seconds_left() > 0 and (more := self._start(wave)):
-                    queue.append(more)
-                    if overlap and queue[0].ready:
-                        break
-            if seconds_left() <= 0:
-                queue = self._first_trials(queue)
-            if not queue:
-                return
-            ready = [building for building in queue if building.ready]
-            if ready and (overlap or len(ready) == len(queue)):
-                queue.remove(ready[0])
-                self._finish(ready[0])
-            else:
-                builds = [build for building in queue for build in building.builds if not build.done()]
-                futures.wait(builds, timeout=0.25, return_when=futures.FIRST_COMPLETED)
-            self._report(self._progress())
+            for job in [job for job in jobs if job.outcome and job.outcome.done()]:
+                if self._finish(job):
+                    jobs.remove(job)
 
-    def _start(self, wave: list[LayerSearch]) -> Building | None:
+            busy = False
+            if time.monotonic() + sum(map(_round_seconds, wave)) > deadline:
+                jobs = self._wind_down(jobs)
+            elif overlap or not jobs:
+                wanted = min(capacity - len(jobs), 1 if overlap else capacity)
+                started = list(itertools.islice(iter(lambda: self._start(wave), None), wanted))
+                jobs, busy = jobs + started, bool(started)
+            if not jobs:
+                return
+
+            if overlap or all(job.built for job in jobs):
+                free = (2 if overlap else 1) - sum(job.outcome is not None for job in jobs)
+                for job in [job for job in jobs if job.built and not job.outcome][:free]:
+                    candidate, hopeless_us = job.trial.candidate, job.search.hopeless_us(job.trial.candidate)
+                    job.outcome = self._workshop.measure(job.search.problem, candidate.plan, hopeless_us)
+            self._report(self._progress())
+            if not busy:
+                awaited: list[futures.Future[Any]] = [job.outcome for job in jobs if job.outcome]
+                awaited += [build for job in jobs for build in job.builds if not build.done()]
+                futures.wait(awaited, timeout=0.25, return_when=futures.FIRST_COMPLETED)
+
+    def _start(self, wave: list[LayerSearch]) -> Job | None:
         while searches := [search for search in wave if search.open]:
             search = min(searches, key=_turn(wave))
             if search.started % BORROW_EVERY == BORROW_EVERY - 1:
                 for other in self._lenders(search):
                     search.borrow(other)
             if trial := search.propose():
-                plans = [*support_plans(search.problem, self._device.facts)] if search.started == 1 else []
-                builds = [build for plan in (*plans, trial.candidate.plan) for build in self._builders.submit(plan)]
-                return Building(search, trial, builds)
+                plans = support_plans(search.problem, self._device.facts) if search.started == 1 else []
+                builders = self._workshop.builders
+                return Job(search, trial, [build for plan in (*plans, trial.candidate.plan) for build in builders.submit(plan)])
         return None
 
     def _lenders(self, search: LayerSearch) -> list[LayerSearch]:
@@ -162,30 +159,28 @@ class Tuner:
         near = [other for other, distance in others.items() if other is not search and distance <= TOO_FAR]
         return sorted(near, key=others.__getitem__)[:LENDERS]
 
-    @staticmethod
-    def _first_trials(queue: list[Building]) -> list[Building]:
-        """When time is up, only a layer with no result at all may finish a trial that is under way."""
-        kept: dict[LayerSearch, Building] = {}
-        for building in queue:
-            if building.search.best or building.search in kept:
-                building.search.close(building.trial)
+    def _wind_down(self, jobs: list[Job]) -> list[Job]:
+        """When time is up, only what is being measured goes on, and one trial for a layer with no result."""
+        kept = [job for job in jobs if job.outcome]
+        for job in (job for job in jobs if not job.outcome):
+            if job.search.best or any(other.search is job.search for other in kept):
+                job.search.close(job.trial)
             else:
-                kept[building.search] = building
-        return list(kept.values())
+                kept.append(job)
+        self._workshop.builders.cancel_waiting(keep=[job.trial.candidate.plan for job in kept])
+        return kept
 
-    def _finish(self, building: Building) -> None:
-        search, candidate = building.search, building.trial.candidate
-        while True:
-            failure = next(filter(None, (build.result() for build in self._builders.submit(candidate.plan))), None)
-            if failure:
-                outcome = failure.outcome
-            else:
-                outcome = self._bench.measure(search.problem, candidate.plan, search.hopeless_us(candidate))
-            search.record(candidate, outcome)
-            if not self._is_accident(outcome):
-                break
+    def _finish(self, job: Job) -> bool:
+        """Stores a trial. False if an accident cut it short, and it goes round again."""
+        assert job.outcome
+        outcome, job.outcome = job.outcome.result(), None
+        job.search.record(job.trial.candidate, outcome)
+        if self._is_accident(outcome):
+            job.builds = self._workshop.builders.submit(job.trial.candidate.plan)
+            return False
         self._statuses[outcome.status] += 1
-        search.close(building.trial)
+        job.search.close(job.trial)
+        return True
 
     def _is_accident(self, outcome: Outcome) -> bool:
         self._accidents = self._accidents + 1 if outcome.status == Status.INTERRUPTED else 0
@@ -199,7 +194,7 @@ class Tuner:
     def _confirm(self, search: LayerSearch) -> None:
         """Holds the layer's final round. A finalist that fails now is recorded so, and the round starts over."""
         while finalists := self._resident(search):
-            held = self._bench.hold_round(search.problem, [candidate.plan for _, candidate in finalists])
+            held = self._workshop.hold_round(search.problem, [candidate.plan for _, candidate in finalists])
             if isinstance(held, list):
                 search.record_round({found.id: us for (found, _), us in zip(finalists, held, strict=True)})
                 break

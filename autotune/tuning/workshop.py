@@ -1,0 +1,62 @@
+"""The worker processes of a tuning run: builders, and the one bench that measures."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from autotune.devices import Device
+from autotune.facts import Facts
+from autotune.outcome import Failure, Outcome
+from autotune.plan import Plan
+from autotune.problem import Problem
+from autotune.runners.builders import Builders
+from autotune.runners.isolated import Timeouts
+from autotune.tuning.bench import Bench
+
+#: Each builder opens the device, and a GPU's driver takes some of its memory for that.
+BYTES_PER_BUILDER = 2 * 2**30
+MAX_BUILDERS = 16
+
+
+def builder_count(facts: Facts) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if facts.profile != "cpu":
+        cores -= 2  # for the search and the bench, which run at the same time
+    return max(1, min(cores, facts.memory_bytes // BYTES_PER_BUILDER, MAX_BUILDERS))
+
+
+class Workshop:
+    """Leaving its `with` block ends every worker. Several runs in a row may share one."""
+
+    def __init__(self, device: Device, timeouts: Timeouts) -> None:
+        assert device.index is not None
+        self.builders = Builders(device.index, builder_count(device.facts), timeouts)
+        self._bench = Bench(device, timeouts)
+        # Every use of the bench goes through this one thread, so the device does one thing at a time.
+        self._thread = ThreadPoolExecutor(1)
+        self._thread.submit(self._bench.start)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._bench.close()
+        self.builders.close()
+        self._thread.shutdown()
+
+    def measure(self, problem: Problem, plan: Plan, hopeless_us: float) -> Future[Outcome]:
+        builds = self.builders.submit(plan)
+
+        def outcome() -> Outcome:
+            failure = next(filter(None, (build.result() for build in builds)), None)
+            return failure.outcome if failure else self._bench.measure(problem, plan, hopeless_us)
+
+        return self._thread.submit(outcome)
+
+    def hold_round(self, problem: Problem, plans: Sequence[Plan]) -> list[float] | tuple[int, Failure]:
+        return self._thread.submit(self._bench.hold_round, problem, plans).result()
+
+    def forget(self, problem: Problem) -> None:
+        self._thread.submit(self._bench.forget, problem).result()
