@@ -1,17 +1,20 @@
 """An autotuner for OpenCL convolution kernels, with a persistent tuning database."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from autotune.errors import AutotuneError
 
 if TYPE_CHECKING:
-    from autotune.api import Conv2d, best, conv2d, tune
+    from autotune.api import Conv2d, best, conv2d, record, tune
 
-__all__ = ["AutotuneError", "Conv2d", "best", "conv2d", "tune"]
+__all__ = ["AutotuneError", "Conv2d", "best", "conv2d", "record", "tune"]
 
 
 def __getattr__(name: str) -> Any:
     """Loads the library on first use, so that the workers and `--help` start quickly."""
+    if name == "search":
+        return importlib.import_module("autotune.search")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from autotune import api

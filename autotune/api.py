@@ -11,10 +11,10 @@ from autotune.devices import choose_device
 from autotune.errors import AutotuneError, InputError
 from autotune.layers import Layer, parse_shape, read_layers
 from autotune.problem import Limits
-from autotune.runtime import Conv2d, conv2d
+from autotune.runtime import Conv2d, conv2d, record
 from autotune.runtime.choosing import choose
 
-__all__ = ["Conv2d", "best", "conv2d", "tune"]
+__all__ = ["Conv2d", "best", "conv2d", "record", "tune"]
 
 PathLike = str | os.PathLike[str]
 
@@ -27,6 +27,7 @@ def tune(
     trials: int | None = None,
     algorithm: str | Sequence[str] = (),
     space: PathLike | None = None,
+    sampler: str | None = None,
     seed: int = 0,
     fresh: bool = False,
     batch: int | None = None,
@@ -48,6 +49,7 @@ def tune(
         trials=trials,
         algorithms=(algorithm,) if isinstance(algorithm, str) else tuple(algorithm or ()),
         space=None if space is None else Path(space),
+        sampler=sampler,
         seed=seed,
         fresh=fresh,
         limits=Limits(max_workspace, max_error),

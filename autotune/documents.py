@@ -9,7 +9,7 @@ import yaml
 
 from autotune.errors import InputError, unknown
 
-MAX_BYTES = 2**20
+MAX_BYTES = 4 * 2**20
 MAX_NESTING = 20
 #: Values in a document once its aliases are expanded.
 MAX_VALUES = 500_000

@@ -22,5 +22,7 @@ class Facts:
     max_buffer_bytes: int
     #: The longest image that can be laid over a buffer, or 0 without images.
     max_image_texels: int
+    #: Operations a second that it certainly cannot exceed, or 0 if that is not known.
+    flops_bound: float = 0.0
     #: The build option that caps a work-item's registers, with `{}` for the number; empty if there is none.
     register_option: str = ""

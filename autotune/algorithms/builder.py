@@ -27,6 +27,11 @@ def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
 
 
+def overhang(*sizes: tuple[int, int]) -> float:
+    """The factor by which (size, tile) pairs grow when each is rounded up to whole tiles."""
+    return math.prod(round_up(size, tile) / size for size, tile in sizes)
+
+
 def run_length(*lengths: int) -> int:
     """The most elements in one aligned load or store that divide every length."""
     return math.gcd(4, *lengths)

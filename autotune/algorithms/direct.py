@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up, run_length
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, round_up, run_length
 from autotune.algorithms.packing import pack_weights
 
 
@@ -55,6 +55,12 @@ class Direct(Algorithm):
         rows = (self.tile_height - 1) * problem.stride[0] + problem.span[0]
         columns = (self.tile_width - 1) * problem.stride[1] + problem.span[1]
         return 4 * self.stage * self.unroll * (rows * columns + problem.taps * self.tile_filters)
+
+    @property
+    def waste(self) -> float:
+        problem = self.problem
+        image = (problem.out_height, self.tile_height), (problem.out_width, self.tile_width)
+        return overhang(*image, (problem.group_filters, self.tile_filters), (problem.group_channels, self.unroll))
 
     def describe(self, plan: PlanBuilder) -> None:
         problem = self.problem

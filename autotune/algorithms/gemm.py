@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from autotune.algorithms.base import constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PLAIN_ITEMS, PlanBuilder, ceil_div, run_length
+from autotune.algorithms.builder import OUTPUT, PLAIN_ITEMS, PlanBuilder, ceil_div, overhang, run_length
 from autotune.algorithms.packing import pack_weights
 from autotune.algorithms.product import PIPELINE_FITS, Pipelined
 from autotune.plan import Role
@@ -38,6 +38,12 @@ class Gemm(Pipelined):
     def local_bytes(self) -> int:
         gap = max(self.vector, 4) if self.problem.layout == "nhwc" else 0
         return self.pipeline_bytes(steps=self.steps, pixels_pitch=self.tile_pixels + gap)
+
+    @property
+    def waste(self) -> float:
+        problem = self.problem
+        outputs = (problem.group_filters, self.tile_filters), (problem.pixels, self.tile_pixels)
+        return overhang(*outputs, (problem.depth, self.parts * self.step))
 
     def describe(self, plan: PlanBuilder) -> None:
         problem = self.problem

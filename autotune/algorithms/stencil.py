@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, run_length
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, run_length
 from autotune.plan import Image
 from autotune.problem import Problem
 
@@ -40,6 +40,10 @@ class Stencil(Algorithm):
     @property
     def local_bytes(self) -> int:
         return 0
+
+    @property
+    def waste(self) -> float:
+        return overhang((self.problem.out_height, self.work_height), (self.problem.out_width, self.work_width))
 
     @property
     def load_run(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from autotune.algorithms.base import constraint, parameter
-from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up, run_length
+from autotune.algorithms.builder import PlanBuilder, ceil_div, overhang, round_up, run_length
 from autotune.algorithms.product import Product
 from autotune.plan import Role
 from autotune.problem import Pair, Problem
@@ -58,6 +58,17 @@ class WinogradBase(Product):
         problem = self.problem
         across = round_up(ceil_div(problem.out_width, self.tile_width), reuse)
         return problem.batch * ceil_div(problem.out_height, self.tile_height) * across
+
+    @property
+    def waste(self) -> float:
+        problem = self.problem
+        image = (problem.out_height, self.tile_height), (problem.out_width, self.tile_width)
+        return overhang(*image, (problem.out_channels, self.tile_filters), (self.tiles(), self.tile_pixels))
+
+    @classmethod
+    def least_flops(cls, problem: Problem) -> int:
+        """One product for each output and channel, which ever larger tiles would approach."""
+        return problem.flops // problem.taps
 
     def rounding_error(self, terms: int) -> float:
         """The error on noise, where a work-item adds `terms` products in a row.

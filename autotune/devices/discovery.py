@@ -46,6 +46,7 @@ def device_of(device: cl.Device) -> Device:
         memory_bytes=device.global_mem_size,
         max_buffer_bytes=device.max_mem_alloc_size,
         max_image_texels=device.image_max_buffer_size if device.image_support else 0,
+        flops_bound=quirks.flops_bound(device),
         register_option=quirks.register_option(device),
     )
     listed = opencl_devices()

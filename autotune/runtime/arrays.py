@@ -1,5 +1,6 @@
 """Checks the caller's arrays, and gets them onto the device and back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from autotune.runtime.lane import Lane
 Tensor = NDArray[Any] | Array
 
 DTYPES = (np.dtype(np.float32), np.dtype(np.float16))
+PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
 
 
 def check_tensor(name: str, tensor: object, dimensions: int, dtype: np.dtype[Any] | None = None) -> None:
@@ -51,12 +53,33 @@ def check_apart(out: Array, **others: Tensor | None) -> None:
                 raise InputError(f"out overlaps {name}; give it memory of its own")
 
 
+def are_separate_buffers(first: Any, second: Any) -> bool:
+    """Whether two allocations differ, and neither is part of a larger one."""
+    return bool(
+        type(first) is type(second) is cl.Buffer
+        and first != second
+        and first.get_info(PARENT) is second.get_info(PARENT) is None
+    )
+
+
 def _extent(array: Array) -> tuple[int, int, int]:
     """The allocation that an array lies in, and its first and last byte there."""
     memory: Any = array.base_data
-    parent = memory.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    parent = memory.get_info(PARENT)
     start = array.offset + (0 if parent is None else memory.get_info(cl.mem_info.OFFSET))
     return (memory if parent is None else parent).int_ptr, start, start + array.nbytes
+
+
+def c_strides(shape: tuple[int, ...], element_bytes: int) -> tuple[int, ...]:
+    return tuple(element_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def empty_like(x: Array, shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> Array:
+    """A new array with x's type, queue and allocator. `_fast` is how PyOpenCL itself skips checking the shape."""
+    elements = size // x.dtype.itemsize
+    return Array(
+        None, shape, x.dtype, allocator=x.allocator, strides=strides, _fast=True, _context=x.context, _queue=x.queue, _size=elements
+    )
 
 
 def memory_of(name: str, array: Array, lane: Lane) -> Any:
@@ -72,8 +95,7 @@ def on_host(tensor: Tensor) -> NDArray[Any]:
 def on_device(name: str, tensor: Tensor, lane: Lane) -> Any:
     """A buffer that starts with the tensor. Nothing here waits for the queue."""
     if not isinstance(tensor, Array):
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-        return cl.Buffer(lane.context, flags, hostbuf=np.ascontiguousarray(tensor))
+        return lane.upload(np.ascontiguousarray(tensor))
     memory = memory_of(name, tensor, lane)
     if not tensor.offset:
         return memory

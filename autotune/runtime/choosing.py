@@ -12,6 +12,8 @@ from autotune.problem import Limits, Problem
 from autotune.selection import Choice, Selector
 
 MAX_CHOICES = 1024
+#: An untuned layer gets kernels built for its first few input sizes. Later sizes share a slightly slower build.
+OWN_BUILDS = 2
 
 
 def choose(
@@ -22,13 +24,18 @@ def choose(
     *,
     exact: bool,
     preparing: bool = False,
+    any_size: bool = False,
     context: cl.Context | None = None,
 ) -> Choice:
+    def select(db: Path | None) -> Choice:
+        selector = Selector.open(device, limits, db, preparing=preparing)
+        return selector.select(problem, exact=exact, any_size=any_size, context=context)
+
     try:
-        return Selector.open(device, limits, db, preparing=preparing).select(problem, exact=exact, context=context)
+        return select(db)
     except StoreError as error:
         _warn_once(str(error))
-        return Selector.open(device, limits, None, preparing=preparing).select(problem, exact=exact, context=context)
+        return select(None)
 
 
 def checked_choice(
@@ -54,7 +61,19 @@ def _remembered(
     exact: bool,
     preparing: bool,
 ) -> Choice:
-    return choose(problem, device, limits, db, exact=exact, preparing=preparing, context=context)
+    sizes, size = _first_sizes(_layer_of(problem)), (problem.batch, problem.height, problem.width)
+    if len(sizes) < OWN_BUILDS:
+        sizes.add(size)
+    return choose(problem, device, limits, db, exact=exact, preparing=preparing, any_size=size not in sizes, context=context)
+
+
+def _layer_of(problem: Problem) -> tuple[object, ...]:
+    return problem.weights_shape, problem.stride, problem.dilation, problem.groups, problem.precision, problem.layout
+
+
+@lru_cache(maxsize=MAX_CHOICES)
+def _first_sizes(layer: tuple[object, ...]) -> set[tuple[int, int, int]]:
+    return set()
 
 
 @cache

@@ -5,7 +5,6 @@ import os
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,14 +18,14 @@ from autotune.devices import choose_device
 from autotune.errors import DeviceError, InputError, unknown
 from autotune.layers import problem_from
 from autotune.outcome import Failure
-from autotune.plan import Launch, Role
+from autotune.plan import Launch, Plan, Role
 from autotune.problem import BUDGETS, LAYOUTS, Limits, Problem
 from autotune.runners.executable import Bindings
-from autotune.runtime import arrays
+from autotune.runtime import arrays, recording
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.choosing import checked_choice
 from autotune.runtime.lane import Kernels, Lane, host_lane, lane_of
-from autotune.selection import Choice
+from autotune.runtime.route import Route
 
 Sizes = int | Sequence[int]
 Kind = TypeVar("Kind", NDArray[Any], Array)
@@ -36,16 +35,6 @@ Value = TypeVar("Value")
 ACTIVATIONS = {None: (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 6)}
 #: How many input shapes, and how many layouts of its weights, a `Conv2d` keeps ready.
 MAX_SHAPES, MAX_PREPARED = 256, 8
-
-
-@dataclass(frozen=True)
-class Route:
-    """How inputs of one shape are served on one lane."""
-
-    choice: Choice
-    kernels: Kernels
-    output_shape: tuple[int, ...]
-    output_bytes: int
 
 
 class Convolution(ABC):
@@ -87,81 +76,55 @@ class Convolution(ABC):
         self._range = struct.pack("<2f", *ACTIVATIONS[activation])
         self._layout, self._limits, self._exact = layout, Limits(max_workspace, max_error), exact
         self._device, self._db = device, paths.database(db)
-        self._named_device = None if device is None else choose_device(device)
-        self._routes: dict[tuple[Lane, tuple[int, ...]], Route] = {}
+        self._chosen = None if device is None else choose_device(device)
+        #: By the input's queue, which is None for NumPy, and its shape.
+        self._routes: dict[tuple[cl.CommandQueue | None, tuple[int, ...]], Route] = {}
         self._prepared: dict[tuple[Lane, tuple[Launch, ...]], Bindings] = {}
-        self._last_lane: Lane | None = None
+        self._last_queue: cl.CommandQueue | None = None
 
     def __call__(self, x: Kind, out: Kind | None = None) -> Kind:
-        arrays.check_tensor("x", x, 4, self._weights.dtype)
         try:
             if isinstance(x, Array):
-                return self._on_device(x, out)
-            return self._on_host(x, out)
+                if x.queue is None:
+                    raise InputError("x has no queue; give it one with x.with_queue(queue)")
+                route = self._routes.get((x.queue, x.shape))
+                lane = route.lane if route else self._lane(x, x.queue)
+                with lane.lock:
+                    route = route or self._new_route(lane, x.shape)
+                    result = route.on_device(x, out)
+            else:
+                lane = self._lane(x, None)
+                with lane.lock:
+                    route = self._routes.get((None, x.shape)) or self._new_route(lane, x.shape)
+                    result = route.on_host(x, out)
         except (cl.Error, Failure) as error:
             raise DeviceError(f"the device failed ({error}); check its free memory and its driver") from error
+        if recording.open_records:
+            recording.note(route.choice)
+        return result
 
     @abstractmethod
     def _keep(self, tensor: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def _weights_for(self, lane: Lane, kernels: Kernels) -> Bindings:
-        """The bias and the weights in the forms that the kernels read. The lane's lock is held."""
+    def _load(self, lane: Lane, plan: Plan) -> tuple[Kernels, Bindings]:
+        """The kernels, and the bias and weights in the forms that they read."""
 
-    def _host_lane(self) -> Lane:
-        return host_lane(self._named_device or choose_device())
+    def _lane(self, x: Tensor | None, queue: cl.CommandQueue | None) -> Lane:
+        if x is not None:
+            arrays.check_tensor("x", x, 4, self._weights.dtype)
+        if queue is None:
+            self._chosen = self._chosen or choose_device()
+            return host_lane(self._chosen)
+        if self._device is not None and self._chosen and self._chosen.opencl != queue.device:
+            raise InputError(f"x is on {queue.device.name}, not on device {self._device!r}; leave device out")
+        return lane_of(queue)
 
-    def _on_host(self, x: NDArray[Any], out: NDArray[Any] | None) -> NDArray[Any]:
-        lane = self._host_lane()
-        with lane.lock:
-            route = self._route(lane, x.shape)
-            if out is not None:
-                arrays.check_out(out, x, route.output_shape)
-            result = out if out is not None and out.flags.c_contiguous else np.empty(route.output_shape, x.dtype)
-            source, target = lane.shared("x", x.nbytes), lane.shared("out", route.output_bytes)
-            cl.enqueue_copy(lane.queue, source, np.ascontiguousarray(x))
-            self._enqueue(lane, route, source, target, ())
-            cl.enqueue_copy(lane.queue, result, target)
-        if out is None or out is result:
-            return result
-        out[...] = result
-        return out
-
-    def _on_device(self, x: Array, out: Array | None) -> Array:
-        if x.queue is None:
-            raise InputError("x has no queue; give it one with x.with_queue(queue)")
-        lane = lane_of(x.queue)
-        if self._named_device and self._named_device.opencl != lane.device.opencl:
-            raise InputError(f"x is on {lane.device.facts.name}, not on device {self._device!r}; leave device out")
-        with lane.lock:
-            route = self._route(lane, x.shape)
-            if out is None:
-                out = Array(x.queue, route.output_shape, x.dtype, allocator=x.allocator)
-            else:
-                arrays.check_out(out, x, route.output_shape)
-                arrays.check_apart(out, x=x, w=self._weights, bias=self._bias)
-            memory = arrays.memory_of("out", out, lane)
-            target = lane.shared("out", route.output_bytes) if out.offset else memory
-            wait_for = arrays.events_of(x, out, self._weights, self._bias)
-            event = self._enqueue(lane, route, arrays.on_device("x", x, lane), target, wait_for)
-            if out.offset:
-                event = cl.enqueue_copy(lane.queue, memory, target, byte_count=out.nbytes, dst_offset=out.offset)
-        # The event follows all of the earlier ones. `add_event` would wait once a dozen had gathered.
-        out.events[:] = [event]
-        return out
-
-    def _enqueue(self, lane: Lane, route: Route, source: Any, target: Any, wait_for: Sequence[cl.Event]) -> cl.Event:
-        kernels = route.kernels
-        bindings = {"input": source, "output": target, RANGE.name: self._range, **self._weights_for(lane, kernels)}
-        return lane.enqueue(kernels, kernels.call, bindings, wait_for, watched=1)[0]
-
-    def _route(self, lane: Lane, shape: tuple[int, ...]) -> Route:
-        self._last_lane = lane
-        if route := self._routes.get((lane, shape)):
-            return route
-        problem = self._problem(shape)
+    def _new_route(self, lane: Lane, shape: tuple[int, ...]) -> Route:
+        """The lane's lock is held."""
+        queue = self._last_queue = None if lane.private else lane.queue
         choice = checked_choice(
-            problem,
+            self._problem(shape),
             lane.device,
             self._limits,
             self._db,
@@ -169,9 +132,9 @@ class Convolution(ABC):
             exact=self._exact,
             preparing=self._prepares_in_each_call,
         )
-        size = problem.elements["output"] * problem.element_bytes
-        route = Route(choice, lane.kernels(choice.plan), problem.output_shape, size)
-        return _remember(self._routes, (lane, shape), route, MAX_SHAPES)
+        kernels, weights = self._load(lane, choice.plan)
+        route = Route(lane, choice, kernels, {**weights, RANGE.name: self._range})
+        return _remember(self._routes, (queue, shape), route, MAX_SHAPES)
 
     def _problem(self, shape: tuple[int, ...]) -> Problem:
         filters, channels, *kernel = self._weights.shape
@@ -191,7 +154,9 @@ class Convolution(ABC):
         if lane.private:  # Arrays of the caller's own context cannot be used on it.
             weights, bias = arrays.on_host(weights), arrays.on_host(bias)
         given = {"weights": arrays.on_device("w", weights, lane), "bias": arrays.on_device("bias", bias, lane)}
-        lane.enqueue(kernels, kernels.prepare, {**given, **prepared}, arrays.events_of(weights), watched=0)
+        if foreign := lane.foreign(arrays.events_of(weights, bias)):
+            cl.enqueue_barrier(lane.queue, foreign)
+        kernels.prepare({**given, **prepared})
         return {**given, **prepared}
 
 
@@ -204,31 +169,41 @@ class Conv2d(Convolution):
         """What serves inputs of this shape, with the fields of `autotune best --json`."""
         if not isinstance(shape, list | tuple) or len(shape) != 4:
             raise InputError(f"shape must be the four sizes of x, not {shape!r:.60}")
-        lane = self._last_lane or self._host_lane()
+        queue, shape = self._last_queue, tuple(shape)
+        lane = self._lane(None, queue)
         with lane.lock:
-            return self._route(lane, tuple(shape)).choice.report(None)
+            return (self._routes.get((queue, shape)) or self._new_route(lane, shape)).choice.report(None)
 
     def _keep(self, tensor: Tensor) -> Tensor:
         return np.array(arrays.on_host(tensor))
 
-    def _weights_for(self, lane: Lane, kernels: Kernels) -> Bindings:
-        key = lane, kernels.plan.prepare
+    def _load(self, lane: Lane, plan: Plan) -> tuple[Kernels, Bindings]:
+        kernels, key = Kernels(lane, plan), (lane, plan.prepare)
         if bindings := self._prepared.get(key):
-            return bindings
-        sizes = {buffer.name: buffer.size for buffer in kernels.plan.buffers if buffer.role == Role.PREPARED}
-        bindings = self._prepare(lane, kernels, {name: lane.allocate(size) for name, size in sizes.items()})
-        return _remember(self._prepared, key, bindings, MAX_PREPARED)
+            return kernels, bindings
+        bindings = self._prepare(lane, kernels, {name: lane.allocate(size) for name, size in _prepared_sizes(plan)})
+        return kernels, _remember(self._prepared, key, bindings, MAX_PREPARED)
 
 
 class SingleCall(Convolution):
     _prepares_in_each_call = True
 
+    def __call__(self, x: Kind, out: Kind | None = None) -> Kind:
+        if isinstance(out, Array):
+            arrays.check_tensor("out", out, 4)
+            arrays.check_apart(out, w=self._weights, bias=self._bias)
+        return super().__call__(x, out)
+
     def _keep(self, tensor: Tensor) -> Tensor:
         return tensor
 
-    def _weights_for(self, lane: Lane, kernels: Kernels) -> Bindings:
-        sizes = {buffer.name: buffer.size for buffer in kernels.plan.buffers if buffer.role == Role.PREPARED}
-        return self._prepare(lane, kernels, {name: lane.shared(name, size) for name, size in sizes.items()})
+    def _load(self, lane: Lane, plan: Plan) -> tuple[Kernels, Bindings]:
+        kernels = lane.common_kernels(plan)
+        return kernels, self._prepare(lane, kernels, {name: lane.shared(name, size) for name, size in _prepared_sizes(plan)})
+
+
+def _prepared_sizes(plan: Plan) -> list[tuple[str, int]]:
+    return [(buffer.name, buffer.size) for buffer in plan.buffers if buffer.role == Role.PREPARED]
 
 
 def conv2d(

@@ -1,9 +1,9 @@
 """What the library keeps for each command queue: kernels, and scratch that all layers share."""
 
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 import pyopencl as cl
 
@@ -13,19 +13,6 @@ from autotune.plan import Plan, Role
 from autotune.runners.executable import Bindings, Executable
 
 MAX_LANES, MAX_PLANS = 16, 256
-
-
-@dataclass(frozen=True)
-class Kernels:
-    """A Plan, loaded on one lane."""
-
-    plan: Plan
-    prepare: Executable
-    call: Executable
-    #: Its constant and zeroed buffers.
-    own: Bindings
-    #: The name and size of each scratch buffer.
-    scratch: tuple[tuple[str, int], ...]
 
 
 class Lane:
@@ -38,39 +25,61 @@ class Lane:
         #: Whether the context is ours rather than the caller's.
         self.private = private
         self.lock = threading.RLock()
-        self.kernels = lru_cache(maxsize=MAX_PLANS)(self._load)
+        #: Kernels for callers that do not keep their own.
+        self.common_kernels = lru_cache(maxsize=MAX_PLANS)(lambda plan: Kernels(self, plan))
+        #: Counts the times that a shared buffer was replaced by a larger one.
+        self.generation = 0
         self._shared: dict[str, tuple[cl.Buffer, int]] = {}
 
     def allocate(self, size: int) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+
+    def upload(self, data: Any) -> cl.Buffer:
+        """A buffer that is filled as it is made, since a write would have to wait for the queue."""
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
 
     def shared(self, name: str, size: int) -> cl.Buffer:
         """A buffer that is the caller's while it holds the lock. Each grows to the largest size asked for."""
         held = self._shared.get(name)
         if held is None or held[1] < size:
             held = self._shared[name] = self.allocate(size), size
+            self.generation += 1
         return held[0]
 
-    def enqueue(
-        self, kernels: Kernels, stage: Executable, bindings: Bindings, after: Iterable[cl.Event], *, watched: int
-    ) -> list[cl.Event]:
-        """See `Executable.enqueue`. The caller holds the lock."""
-        # This queue's own events come first anyway, and a driver charges for each one that it is given.
-        wait_for = [event for event in after if event.get_info(cl.event_info.COMMAND_QUEUE) != self.queue] or None
-        scratch = {name: self.shared(name, size) for name, size in kernels.scratch}
-        stage.bind({**kernels.own, **scratch, **bindings}, wait_for)
-        return stage.enqueue(watched=watched, wait_for=wait_for)
+    def foreign(self, events: Iterable[cl.Event]) -> list[cl.Event]:
+        """The events that must be waited for. This queue's own come first anyway, and a wait has its price."""
+        return [event for event in events if event.get_info(cl.event_info.COMMAND_QUEUE) != self.queue]
 
-    def _load(self, plan: Plan) -> Kernels:
-        # Filled as they are made, since a write would have to wait for the queue.
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        own = {
-            buffer.name: cl.Buffer(self.context, flags, hostbuf=buffer.contents)
-            for buffer in plan.buffers
-            if buffer.contents
-        }
-        scratch = tuple((buffer.name, buffer.size) for buffer in plan.buffers if buffer.role == Role.SCRATCH)
-        return Kernels(plan, Executable(self.queue, plan.prepare), Executable(self.queue, plan.launches), own, scratch)
+
+class Kernels:
+    """A Plan, loaded on one lane. Its methods are called with the lane's lock held."""
+
+    def __init__(self, lane: Lane, plan: Plan) -> None:
+        self._lane, self.plan = lane, plan
+        self._prepare, self._call = Executable(lane.queue, plan.prepare), Executable(lane.queue, plan.launches)
+        self._own = {buffer.name: lane.upload(buffer.contents) for buffer in plan.buffers if buffer.contents}
+        self._generation = -1
+
+    def prepare(self, bindings: Bindings) -> None:
+        self._prepare.bind({**self._own, **self._scratch(), **bindings})
+        self._prepare.enqueue(watched=0)
+
+    def bind(self, bindings: Bindings) -> None:
+        """Sets all that is not the input or the output. The caller keeps it alive."""
+        self._call.bind({**self._own, **bindings})
+
+    def call(self, source: Any, target: Any, after: Sequence[cl.Event]) -> cl.Event:
+        lane, call = self._lane, self._call
+        if self._generation != lane.generation:
+            call.bind(self._scratch())
+            self._generation = lane.generation
+        wait_for = lane.foreign(after) if after else None
+        call.bind({"input": source, "output": target}, wait_for)
+        return call.enqueue(watched=1, wait_for=wait_for)[0]
+
+    def _scratch(self) -> Bindings:
+        buffers = (buffer for buffer in self.plan.buffers if buffer.role == Role.SCRATCH)
+        return {buffer.name: self._lane.shared(buffer.name, buffer.size) for buffer in buffers}
 
 
 @lru_cache(maxsize=MAX_LANES)

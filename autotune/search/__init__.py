@@ -1,5 +1,5 @@
 """Searches for the parameters that make something fastest. It knows nothing about convolution."""
 
-from autotune.search.study import Proposal, Search
+from autotune.search.minimizing import minimize
 
-__all__ = ["Proposal", "Search"]
+__all__ = ["minimize"]

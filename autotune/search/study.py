@@ -13,7 +13,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
-from autotune.search.family import Config, Family, Parameters, Point
+from autotune.errors import unknown
+from autotune.search.family import Config, Family, Parameters
+from autotune.search.strategies import DEFAULT_STRATEGY, STRATEGIES, Point, quiet_study
 
 FAMILY = "family"
 #: How strongly the choice of a family favours the one that looks fastest.
@@ -28,7 +30,7 @@ class Proposal:
 
 
 class Sampler(optuna.samplers.BaseSampler):
-    """Proposes only valid configurations, and none twice: hints first, then what a surrogate model favours.
+    """Proposes only valid configurations, and none twice: hints first, then what a strategy favours.
 
     Optuna's own samplers can do neither, and on discrete spaces many of their proposals are repeats.
     """
@@ -78,6 +80,7 @@ class Sampler(optuna.samplers.BaseSampler):
             if self.families[name].claim(hinted):
                 return name, hinted
         while names := [name for name, family in self.families.items() if not family.exhausted]:
+            names = [name for name in names if not self.families[name].dropped] or names
             name = names[self._rng.choice(len(names), p=self._odds([self.families[name] for name in names]))]
             # Its matrices are small, and BLAS's threads would compete with the builders and a CPU device.
             with _thread_pools().limit(limits=1, user_api="blas"):
@@ -91,22 +94,33 @@ class Sampler(optuna.samplers.BaseSampler):
         fastest = min(family.best for family in families)
         hopes = []
         for family in families:
-            speed = fastest / family.best if math.isfinite(family.best) else 0.5
+            speed = fastest / family.best if fastest > 0 and math.isfinite(family.best) else 0.5
             hopes.append((speed * (1 + 1 / math.sqrt(family.proposed + 0.5))) ** GREED)
         return [hope / sum(hopes) for hope in hopes]
 
 
 class Search:
-    """Minimises a positive value. A value of infinity is a failure."""
+    """Minimises a value, which must be positive to compare several families. A value of infinity is a failure."""
 
-    def __init__(self, families: Mapping[str, Parameters], valid: Callable[[str, Config], bool], seed: int) -> None:
+    def __init__(
+        self,
+        families: Mapping[str, Parameters],
+        valid: Callable[[str, Config], bool],
+        *,
+        seed: int,
+        strategy: str | None = None,
+        patience: int = 20_000,
+    ) -> None:
+        """A family is given up when `patience` configurations in a row are invalid or old."""
+        if strategy not in (None, *STRATEGIES):
+            raise unknown("sampler", strategy, STRATEGIES)
         rng = np.random.default_rng(seed)
-        self._families = {name: Family(values, partial(valid, name), rng) for name, values in families.items()}
+        self._families = {
+            name: Family(values, partial(valid, name), strategy or DEFAULT_STRATEGY, rng, patience)
+            for name, values in families.items()
+        }
         self._sampler = Sampler(self._families, rng)
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce the study.
-        self.study = optuna.create_study(sampler=self._sampler)
-        optuna.logging.set_verbosity(verbosity)
+        self.study = quiet_study(self._sampler)
 
     def remember(self, family: str, config: Config, value: float) -> None:
         """Adds an earlier measurement, if it lies in the space."""
@@ -121,10 +135,17 @@ class Search:
         self.study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=value))
         known.record(point, value)
 
-    def hint(self, family: str, config: Config) -> None:
-        """Has a configuration proposed soon, if it is in the space, valid and new."""
-        if (point := self._point(family, config)) is not None:
+    def hint(self, family: str, config: Config, *, urgent: bool = True) -> None:
+        """Has a configuration proposed next or, unless `urgent`, in its family's next turn. It may be invalid."""
+        if (point := self._point(family, config)) is None:
+            return
+        if urgent:
             self._sampler.hints.append((family, point))
+        else:
+            self._families[family].starts.append(point)
+
+    def drop(self, family: str) -> None:
+        self._families[family].dropped = True
 
     def ask(self) -> Proposal | None:
         """None when nothing is left."""

@@ -1,7 +1,7 @@
 """The four steps of the selection: tuned, shipped, nearest and default."""
 
 import dataclasses
-import itertools
+import heapq
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,8 +20,10 @@ from autotune.selection.similarity import TOO_FAR, device_distance, problem_dist
 from autotune.selection.verification import remembered_error, verify
 from autotune.store import Store, Winner
 
-#: How many similar problems are tried before the default.
-NEIGHBOURS = 3
+#: How many similar problems are looked at, and how many of their winners are tried before the default.
+CONSIDERED, NEIGHBOURS = 8, 3
+#: A winner whose tiles would double the work here counts as this much further away.
+WASTE_DISTANCE = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,11 +40,14 @@ class Selector:
         user = Store.existing(db) if db else None
         return cls(device, limits, user, Store.existing(paths.packaged("results.db")), preparing)
 
-    def select(self, problem: Problem, *, exact: bool = False, context: cl.Context | None = None) -> Choice:
-        """The first choice that has not failed its check. With a `context`, an unchecked one is checked now."""
+    def select(self, problem: Problem, *, exact: bool = False, any_size: bool = False, context: cl.Context | None = None) -> Choice:
+        """The first choice that has not failed its check. With a `context`, an unchecked one is checked now.
+
+        With `any_size`, an untuned choice gets programs that other image sizes and batches can share.
+        """
         check_size(problem, self.device.facts)
         budget = self.limits.error_budget(problem)
-        for choice in self._choices(problem):
+        for choice in self._choices(problem, any_size):
             if exact and choice.source not in ("tuned", "shipped"):
                 raise NotTunedError(
                     f"{problem} is not tuned on {self.device.facts.name} within these limits; run autotune run"
@@ -79,7 +84,7 @@ class Selector:
             trials=self.user.trials(candidate.algorithm.problem, self.device.facts),
         )
 
-    def neighbours(self, fitter: Fitter) -> Iterator[tuple[Candidate, str]]:
+    def neighbours(self, fitter: Fitter) -> list[tuple[Candidate, str]]:
         """The best fitting winner of each similar problem or device, nearest first, and where it is from."""
         problem, facts = fitter.problem, fitter.facts
         others = [
@@ -87,27 +92,29 @@ class Selector:
             for store in filter(None, (self.user, self.shipped))
             for other, device in store.tuned()
         ]
-        for distance, store, other, device in sorted(others, key=lambda entry: entry[0]):
-            if distance > TOO_FAR:
-                return
-            ranked = (winner.measurement for winner in self._by_pace(store.winners(other, device)))
+        found = []
+        for distance, store, other, device in heapq.nsmallest(CONSIDERED, others, key=lambda entry: entry[0]):
             # The limits apply to this problem, so a winner is tried whatever it needed for its own.
-            fitted = (fitter.closely(found.algorithm, found.config) for found in ranked)
+            winners = self._by_pace(store.winners(other, device)) if distance <= TOO_FAR else []
+            fitted = (fitter.closely(winner.measurement.algorithm, winner.measurement.config) for winner in winners)
             if candidate := next(filter(None, fitted), None):
-                yield candidate, _origin(problem, facts, other, device)
+                if other != problem:
+                    distance += WASTE_DISTANCE * math.log2(candidate.algorithm.waste)
+                found.append((distance, candidate, _origin(problem, facts, other, device)))
+        return [(candidate, origin) for _, candidate, origin in sorted(found, key=lambda entry: entry[0])]
 
-    def _choices(self, problem: Problem) -> Iterator[Choice]:
+    def _choices(self, problem: Problem, any_size: bool) -> Iterator[Choice]:
         facts, fitter = self.device.facts, self.fitter(problem)
         if self.user:
             for winner, candidate in self.current(fitter, self.user.winners(problem, facts)):
                 yield self.tuned(winner, candidate)
         yield from self._shipped(fitter)
 
-        for candidate, origin in itertools.islice(self.neighbours(fitter), NEIGHBOURS):
-            plan = candidate.algorithm.plan(any_size=True)
+        for candidate, origin in self.neighbours(fitter)[:NEIGHBOURS]:
+            plan = candidate.algorithm.plan(any_size=any_size)
             yield Choice(algorithm=candidate.algorithm, plan=plan, source="nearest", reason=origin)
         for candidate in fitter.defaults():
-            plan, reason = candidate.algorithm.plan(any_size=True), f"the default for {facts.profile} devices"
+            plan, reason = candidate.algorithm.plan(any_size=any_size), f"the default for {facts.profile} devices"
             yield Choice(algorithm=candidate.algorithm, plan=plan, source="default", reason=reason)
 
     def _shipped(self, fitter: Fitter) -> Iterator[Choice]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from autotune.errors import InputError
 from autotune.outcome import Outcome, Status
 from autotune.problem import Problem
-from autotune.search import Proposal, Search
+from autotune.search.study import Proposal, Search
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
 from autotune.store import Measurement, Round, Store, ranking
@@ -18,6 +18,9 @@ from autotune.tuning.settings import Settings
 #: Winners of similar problems that are tried early.
 HINTS = 4
 FINALISTS = 4
+#: A trial is a gain if it takes less than this share of the best time. A layer's hopes are halved after
+#: STALE trials without one, and it is finished after CONVERGED.
+PROGRESS, STALE, CONVERGED = 0.99, 40, 300
 #: A candidate runs only once if it is this much slower than its algorithm's best, or than the best of all.
 HOPELESS_IN_ALGORITHM, HOPELESS_OVERALL = 2, 4
 #: A short Plan's first run is cold, so it gets this much grace.
@@ -44,20 +47,24 @@ class LayerSearch:
 
         families = {name: space.values for name, space in self.fitter.spaces.items()}
         seed = settings.seed * 2**32 + zlib.crc32(repr(problem).encode())
-        self._search = Search(families, lambda name, config: bool(self.fitter.exactly(name, config)), seed)
+        self._search = Search(families, lambda name, config: bool(self.fitter.exactly(name, config)), seed=seed, strategy=settings.sampler)
         #: The verdict on each Plan that the chosen algorithms make today, by its digest.
         self._verdicts: dict[str, Measurement] = {}
         self._pending: set[str] = set()
         self._best: dict[str, Measurement] = {}
         self._exhausted = False
+        self._last_gain = 0
         #: Trials that this run started.
         self.started = 0
 
         if not settings.fresh:
             self._recall()
         self.default = next(self.fitter.defaults(), None)
-        neighbours = [candidate for candidate, _ in itertools.islice(selector.neighbours(self.fitter), HINTS)]
-        self._hint([self.default, *neighbours, *self._starts()])
+        self._hint([self.default, *(candidate for candidate, _ in selector.neighbours(self.fitter)[:HINTS])])
+        for name in self.fitter.spaces:
+            # Each algorithm gets one trial at once, and its other starts as it earns its turns.
+            for rank, candidate in enumerate(self.fitter.starts(name)):
+                self._search.hint(name, candidate.algorithm.config, urgent=rank == 0)
 
     @property
     def trials(self) -> int:
@@ -71,7 +78,15 @@ class LayerSearch:
     @property
     def open(self) -> bool:
         """Whether there is more to propose."""
-        return not self._exhausted and self.tried < (self._settings.trials or math.inf)
+        if self._settings.trials:
+            return not self._exhausted and self.tried < self._settings.trials
+        converged = self.best and self._settings.sampler != "grid" and self.trials - self._last_gain >= CONVERGED
+        return not (self._exhausted or converged)
+
+    @property
+    def savings_us(self) -> float:
+        """A guess at the network's time that it can still save: less and less while it finds nothing."""
+        return self.count * self._value(self.best) / (1 + (self.trials - self._last_gain) / STALE) if self.best else 0.0
 
     @property
     def best(self) -> Measurement | None:
@@ -163,11 +178,14 @@ class LayerSearch:
 
     def _learn(self, measurement: Measurement) -> None:
         self._verdicts[measurement.digest] = measurement
+        if self._value(measurement) < PROGRESS * self._value(self.best):
+            self._last_gain = self.trials
         rivals = (found for found in self._verdicts.values() if found.algorithm == measurement.algorithm)
         best = min(rivals, key=self._value)
         self._best.pop(best.algorithm, None)
         if math.isfinite(self._value(best)):
             self._best[best.algorithm] = best
+        self._drop_the_hopeless()
 
     def _value(self, found: Measurement | None) -> float:
         """What the search minimises."""
@@ -175,10 +193,12 @@ class LayerSearch:
             return math.inf
         return found.time_us
 
-    def _starts(self) -> list[Candidate | None]:
-        """Each algorithm's first start, then each one's second, and so on."""
-        ranks = itertools.zip_longest(*map(self.fitter.starts, self.fitter.spaces))
-        return list(itertools.chain.from_iterable(ranks))
+    def _drop_the_hopeless(self) -> None:
+        """An algorithm cannot win if even the device's peak would not let it beat a Plan with no workspace."""
+        frugal = min((self._value(found) for found in self._best.values() if not found.workspace_bytes), default=math.inf)
+        for name, space in self.fitter.spaces.items():
+            if self._facts.flops_bound and 1e6 * space.algorithm.least_flops(self.problem) / self._facts.flops_bound > frugal:
+                self._search.drop(name)
 
     def _hint(self, candidates: Iterable[Candidate | None]) -> None:
         for candidate in filter(None, candidates):

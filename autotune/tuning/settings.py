@@ -7,9 +7,10 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from autotune.algorithms import Space, algorithm_named, overridden, packaged_spaces
-from autotune.errors import InputError
+from autotune.errors import InputError, unknown
 from autotune.problem import Limits
 from autotune.runners.isolated import Timeouts
+from autotune.search.strategies import STRATEGIES
 
 #: The budget when neither it nor a number of trials is given.
 SECONDS_PER_LAYER, MOST_SECONDS = 20, 180
@@ -24,6 +25,7 @@ class Settings:
     trials: int | None = None
     algorithms: tuple[str, ...] = ()
     space: Path | None = None
+    sampler: str | None = None
     seed: int = 0
     #: Measure everything anew.
     fresh: bool = False
@@ -39,13 +41,15 @@ class Settings:
             raise InputError(f"trials must be a whole number above 0, not {self.trials!r}")
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}")
+        if self.sampler not in (None, *STRATEGIES):
+            raise unknown("sampler", self.sampler, STRATEGIES)
         for name in self.algorithms:
             algorithm_named(name)
 
     def seconds(self, layers: int) -> float:
         if self.budget is not None:
             return self.budget
-        return math.inf if self.trials else min(SECONDS_PER_LAYER * layers, MOST_SECONDS)
+        return math.inf if self.trials or self.sampler == "grid" else min(SECONDS_PER_LAYER * layers, MOST_SECONDS)
 
     def spaces(self, profile: str) -> dict[str, Space]:
         spaces = packaged_spaces(profile)

@@ -230,11 +230,10 @@ def _round_seconds(search: LayerSearch) -> float:
 
 
 def _turn(wave: list[LayerSearch]) -> Callable[[LayerSearch], float]:
-    """Whose turn it is. A layer's share grows with the root of its part in the network's time."""
-    mean = sum(search.count * _best_us(search) for search in wave) / len(wave)
+    """Whose turn it is. Returns diminish, so a layer's share of the trials is the root of what it can save."""
+    mean = sum(search.savings_us for search in wave) / len(wave)
 
     def order(search: LayerSearch) -> float:
-        weight = max(0.5, math.sqrt(search.count * _best_us(search) / mean)) if search.best else 1.0
-        return search.tried / weight
+        return search.tried / (max(0.5, math.sqrt(search.savings_us / mean)) if search.best else 1.0)
 
     return order

@@ -1,0 +1,49 @@
+"""Notes the untuned shapes that a program uses, as a layers file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from autotune.errors import InputError
+from autotune.layers.files import MAX_LAYERS
+from autotune.problem import Problem
+from autotune.selection import Choice
+
+#: The problems seen by each `record` block that is open, in any thread.
+open_records: dict[object, dict[Problem, None]] = {}
+
+
+def note(choice: Choice) -> None:
+    if choice.source not in ("tuned", "shipped"):
+        for seen in list(open_records.values()):
+            if len(seen) < MAX_LAYERS:
+                seen[choice.algorithm.problem] = None
+
+
+@contextmanager
+def record(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Writes the untuned shapes used inside the block to a layers file, even if the block raises."""
+    file, key = Path(path).absolute(), object()
+    try:
+        file.open("a").close()  # A bad path should not come to light only after the program's work.
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}; choose another file") from None
+    open_records[key] = {}
+    try:
+        yield
+    finally:
+        file.write_text(_layers_file(list(open_records.pop(key))), encoding="utf-8")
+
+
+def _layers_file(problems: list[Problem]) -> str:
+    """A layers file has no precision or layout, so the names and a comment say which were used."""
+    flags = sorted({f"--precision {problem.precision} --layout {problem.layout}" for problem in problems})
+    comments = "".join(f"# Tune with: autotune run --layers FILE {options}\n" for options in flags)
+    layers = [
+        {"name": f"seen{number}_{problem.precision}_{problem.layout}", **problem.shape()}
+        for number, problem in enumerate(problems, start=1)
+    ]
+    return comments + yaml.safe_dump({"layers": layers}, sort_keys=False, default_flow_style=None)
