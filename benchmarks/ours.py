@@ -15,7 +15,6 @@ from autotune.selection import Selector
 from autotune.tuning.timing import time_network
 from benchmarks.contender import IN_ORDER, WALL_CLOCK, Case, Figures, wall_clock_us
 
-
 PREPARING = "with preparing"
 
 

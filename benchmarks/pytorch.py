@@ -1,5 +1,6 @@
 """PyTorch as the peer: cuDNN on a GPU, and its own convolutions on a CPU. Each layer gets its faster layout."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,7 +29,9 @@ def graph_us(calls: Sequence[Call], repeats: int) -> float:
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    return float(statistics.median(1000 * a.elapsed_time(b) / repeats for a, b in zip(events, events[1:], strict=False)))
+    return float(
+        statistics.median(1000 * a.elapsed_time(b) / repeats for a, b in itertools.pairwise(events))
+    )
 
 
 def alone_us(call: Call) -> float:

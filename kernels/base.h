@@ -5,7 +5,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 #define ROLLED _Pragma("unroll 1")
-#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 #define PASTE(a, b) a##b
@@ -20,24 +20,24 @@ INLINE int peel(uint* index, const uint extent) {
 
 // A run is 1, 2 or 4 values at an address that is a multiple of their size. It moves in one instruction,
 // which vload4 cannot do because it promises no alignment.
-#define LOAD_RUN_FROM(space, to, from, count)              \
-  if ((count) == 4) {                                      \
-    const float4 v = *(space const float4*)(from);         \
+#define LOAD_RUN_FROM(space, to, from, count)                   \
+  if ((count) == 4) {                                           \
+    const float4 v = *(space const float4*)(from);              \
     (to)[0] = v.x, (to)[1] = v.y, (to)[2] = v.z, (to)[3] = v.w; \
-  } else if ((count) == 2) {                               \
-    const float2 v = *(space const float2*)(from);         \
-    (to)[0] = v.x, (to)[1] = v.y;                          \
-  } else {                                                 \
-    (to)[0] = *(from);                                     \
+  } else if ((count) == 2) {                                    \
+    const float2 v = *(space const float2*)(from);              \
+    (to)[0] = v.x, (to)[1] = v.y;                               \
+  } else {                                                      \
+    (to)[0] = *(from);                                          \
   }
 
-#define STORE_RUN_TO(space, to, from, count)                                   \
-  if ((count) == 4) {                                                          \
+#define STORE_RUN_TO(space, to, from, count)                                     \
+  if ((count) == 4) {                                                            \
     *(space float4*)(to) = (float4)((from)[0], (from)[1], (from)[2], (from)[3]); \
-  } else if ((count) == 2) {                                                   \
-    *(space float2*)(to) = (float2)((from)[0], (from)[1]);                     \
-  } else {                                                                     \
-    *(to) = (from)[0];                                                         \
+  } else if ((count) == 2) {                                                     \
+    *(space float2*)(to) = (float2)((from)[0], (from)[1]);                       \
+  } else {                                                                       \
+    *(to) = (from)[0];                                                           \
   }
 
 #if HALF
@@ -69,9 +69,8 @@ INLINE void store_run(global half* to, const float* from, const int count) {
 typedef float element;
 #define READ(tensor, index) (tensor)[index]
 
-INLINE void load_run(float* to, global const float* from, const int count) {
-  LOAD_RUN_FROM(global, to, from, count)
-}
+INLINE void load_run(float* to, global const float* from,
+                     const int count){LOAD_RUN_FROM(global, to, from, count)}
 
 INLINE void store_run(global float* to, const float* from, const int count) {
   STORE_RUN_TO(global, to, from, count)

@@ -25,8 +25,8 @@
 #define PATCH_WIDTH ((TILE_WIDTH - 1) * STRIDE_X + SPAN_WIDTH)
 
 // Where in the tile a work-item's i-th column, and its i-th vector of filters, lie.
-#define COLUMN(i) (STRIDED_PIXELS ? (i) * ITEMS_X + item_x : item_x * WORK_WIDTH + (i))
-#define FILTER_VECTOR(i) (STRIDED_FILTERS ? (i) * ITEMS_FILTERS + item_f : item_f * WORK_VECTORS + (i))
+#define COLUMN(i) (STRIDED_PIXELS ? (i)*ITEMS_X + item_x : item_x * WORK_WIDTH + (i))
+#define FILTER_VECTOR(i) (STRIDED_FILTERS ? (i)*ITEMS_FILTERS + item_f : item_f * WORK_VECTORS + (i))
 
 // Unrolled taps share their loads, but a long row of them would take minutes to build.
 #if KERNEL_WIDTH <= 11
@@ -62,7 +62,9 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct
   weights += (group * CEIL_DIV(GROUP_FILTERS, TILE_FILTERS) + filter_tile) * PASSES * PASS_VECTORS;
 
   floatv sums[WORK_HEIGHT][WORK_WIDTH][WORK_VECTORS];
-  EACH (y, WORK_HEIGHT) EACH (x, WORK_WIDTH) EACH (v, WORK_VECTORS) sums[y][x][v] = 0;
+  EACH (y, WORK_HEIGHT)
+    EACH (x, WORK_WIDTH)
+      EACH (v, WORK_VECTORS) sums[y][x][v] = 0;
 
 #if STAGE
   local floatv pass_weights[PASS_VECTORS];
@@ -73,7 +75,8 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct
 #if STAGE
     if (pass > 0) barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 4
-    for (int i = get_local_id(0); i < PASS_VECTORS; i += ITEMS) pass_weights[i] = weights[pass * PASS_VECTORS + i];
+    for (int i = get_local_id(0); i < PASS_VECTORS; i += ITEMS)
+      pass_weights[i] = weights[pass * PASS_VECTORS + i];
 #pragma unroll 4
     for (int i = get_local_id(0); i < UNROLL * PATCH_HEIGHT * PATCH_WIDTH; i += ITEMS) {
       uint at = i;
@@ -86,7 +89,7 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct
 #define PIXEL(c, y, x) patch[c][y][x]
 #else
     global const floatv* pass_weights = weights + pass * PASS_VECTORS;
-#define PIXEL(c, y, x) read_patch(input, corner, pass * UNROLL + (c), y, x, sizes)
+#define PIXEL(c, y, x) read_patch(input, corner, pass* UNROLL + (c), y, x, sizes)
 #endif
 
     EACH (c, UNROLL) {
@@ -95,27 +98,30 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct
           const int tap = (c * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s;
           floatv weight[WORK_VECTORS];
           EACH (v, WORK_VECTORS) weight[v] = pass_weights[tap * TILE_VECTORS + FILTER_VECTOR(v)];
-          EACH (y, WORK_HEIGHT) EACH (x, WORK_WIDTH) {
-            const int patch_y = (item_y * WORK_HEIGHT + y) * STRIDE_Y + r * DILATION_Y;
-            const floatv pixel = PIXEL(c, patch_y, COLUMN(x) * STRIDE_X + s * DILATION_X);
-            EACH (v, WORK_VECTORS) sums[y][x][v] = fma(weight[v], pixel, sums[y][x][v]);
-          }
+          EACH (y, WORK_HEIGHT)
+            EACH (x, WORK_WIDTH) {
+              const int patch_y = (item_y * WORK_HEIGHT + y) * STRIDE_Y + r * DILATION_Y;
+              const floatv pixel = PIXEL(c, patch_y, COLUMN(x) * STRIDE_X + s * DILATION_X);
+              EACH (v, WORK_VECTORS) sums[y][x][v] = fma(weight[v], pixel, sums[y][x][v]);
+            }
         }
       }
     }
   }
 
-  EACH (i, WORK_FILTERS / STORE_FILTERS) EACH (y, WORK_HEIGHT) EACH (j, WORK_WIDTH / STORE_PIXELS) {
-    const int f = i * STORE_FILTERS, x = j * STORE_PIXELS;
-    const int filter = filter_tile * TILE_FILTERS + FILTER_VECTOR(f / VECTOR) * VECTOR + f % VECTOR;
-    const int out_y = top + item_y * WORK_HEIGHT + y, out_x = left + COLUMN(x);
-    if (filter >= GROUP_FILTERS || out_y >= OUT_HEIGHT || out_x >= OUT_WIDTH) continue;
-    float run[STORE_RUN];
-    EACH (l, STORE_RUN) {
-      const floatv sum = sums[y][x + l % STORE_PIXELS][f / VECTOR];
-      run[l] = LANE(sum, f % VECTOR + l % STORE_FILTERS);
-    }
-    const int k = group * GROUP_FILTERS + filter;
-    finish_run(run, k, OUTPUT_INDEX(n, k, out_y, out_x), OUTPUT_ARGUMENTS);
-  }
+  EACH (i, WORK_FILTERS / STORE_FILTERS)
+    EACH (y, WORK_HEIGHT)
+      EACH (j, WORK_WIDTH / STORE_PIXELS) {
+        const int f = i * STORE_FILTERS, x = j * STORE_PIXELS;
+        const int filter = filter_tile * TILE_FILTERS + FILTER_VECTOR(f / VECTOR) * VECTOR + f % VECTOR;
+        const int out_y = top + item_y * WORK_HEIGHT + y, out_x = left + COLUMN(x);
+        if (filter >= GROUP_FILTERS || out_y >= OUT_HEIGHT || out_x >= OUT_WIDTH) continue;
+        float run[STORE_RUN];
+        EACH (l, STORE_RUN) {
+          const floatv sum = sums[y][x + l % STORE_PIXELS][f / VECTOR];
+          run[l] = LANE(sum, f % VECTOR + l % STORE_FILTERS);
+        }
+        const int k = group * GROUP_FILTERS + filter;
+        finish_run(run, k, OUTPUT_INDEX(n, k, out_y, out_x), OUTPUT_ARGUMENTS);
+      }
 }

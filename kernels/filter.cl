@@ -6,12 +6,15 @@
 
 #include "stencil.h"
 
-kernel __attribute__((reqd_work_group_size(ITEMS_X, ITEMS_Y, 1))) void filter(INPUT_PARAMETER, WEIGHTS_PARAMETER,
-                                                                              OUTPUT_PARAMETERS, const int4 sizes) {
+kernel __attribute__((reqd_work_group_size(ITEMS_X, ITEMS_Y, 1))) void filter(INPUT_PARAMETER,
+                                                                              WEIGHTS_PARAMETER,
+                                                                              OUTPUT_PARAMETERS,
+                                                                              const int4 sizes) {
   uint group = get_group_id(0);
   const int filter = peel(&group, FILTERS / WORK_FILTERS) * WORK_FILTERS;
   const int group_left = peel(&group, CEIL_DIV(OUT_WIDTH, ITEMS_X * WORK_WIDTH)) * ITEMS_X * WORK_WIDTH;
-  const int top = (peel(&group, CEIL_DIV(OUT_HEIGHT, ITEMS_Y * WORK_HEIGHT)) * ITEMS_Y + get_local_id(1)) * WORK_HEIGHT;
+  const int top =
+      (peel(&group, CEIL_DIV(OUT_HEIGHT, ITEMS_Y * WORK_HEIGHT)) * ITEMS_Y + get_local_id(1)) * WORK_HEIGHT;
   const int left = group_left + get_local_id(0) * WORK_WIDTH, n = group;
   if (top >= OUT_HEIGHT || left >= OUT_WIDTH) return;
 

@@ -36,7 +36,9 @@ INLINE int2 slot_of(const int i) {
   return NHWC ? (int2)(line, along) : (int2)(along, line);
 }
 
-INLINE bool has_load(const int i) { return (i + 1) * ITEMS <= STEP_RUNS || get_local_id(0) + i * ITEMS < STEP_RUNS; }
+INLINE bool has_load(const int i) {
+  return (i + 1) * ITEMS <= STEP_RUNS || get_local_id(0) + i * ITEMS < STEP_RUNS;
+}
 
 INLINE void aim(Source* source, const int first_pixel, const int first_channel, const int4 sizes) {
   EACH (i, LOADS) {
@@ -64,7 +66,8 @@ INLINE void fetch_pixels(Fetched* fetched, const Source* source, const int step,
     const int4 row = row_at(source, source->first_row + step * DEPTH, slot_of(i).y);
     const bool real_row = SPLITS * STEPS * DEPTH == TAPS * GROUP_CHANNELS || row.z < GROUP_CHANNELS;
     if (real_row & (UNPADDED || INSIDE(source->y[i] + row.y, source->x[i] + row.x))) {
-      load_run(fetched->at[i], source->input + (source->index[i] + INPUT_INDEX(0, row.z, row.y, row.x)), LOAD_RUN);
+      load_run(fetched->at[i], source->input + (source->index[i] + INPUT_INDEX(0, row.z, row.y, row.x)),
+               LOAD_RUN);
     }
   }
 }

@@ -12,13 +12,14 @@
 
 #define ITEMS (SLICES * TEAM)
 #define DEPTH (SLICES * UNROLL)
-#define STEPS CEIL_DIV(TAPS * GROUP_CHANNELS, SPLITS * DEPTH)
+#define STEPS CEIL_DIV(TAPS* GROUP_CHANNELS, SPLITS* DEPTH)
 
 #include "gather.h"
 #include "pipeline.h"
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
-    global const element* restrict input, global const float* restrict weights, global const int4* restrict rows,
+    global const element* restrict input, global const float* restrict weights,
+    global const int4* restrict rows,
 #if SPLITS > 1
     global float* restrict partials,
 #endif

@@ -8,9 +8,9 @@
 // A work-item's share of `floats` floats, in float4s.
 #define SHARE(floats) CEIL_DIV((floats) / 4, ITEMS)
 
-#define EACH_SHARE(floats, statement)                       \
-  EACH (i, SHARE(floats)) {                                 \
-    const uint at = ((uint)get_local_id(0) + i * ITEMS) * 4; \
+#define EACH_SHARE(floats, statement)                                \
+  EACH (i, SHARE(floats)) {                                          \
+    const uint at = ((uint)get_local_id(0) + i * ITEMS) * 4;         \
     if ((i + 1) * ITEMS * 4 <= (floats) || at < (floats)) statement; \
   }
 

@@ -1,7 +1,8 @@
 // Loads a row of a patch of input into registers, with zeros for the padding.
 //
 //     x - LEAD            x - PAD_LEFT                          x is a multiple of LOAD_RUN, and so is WIDTH.
-//     |    run    |    run |   |    run    |    run    |        So a run lies wholly inside or wholly outside.
+//     |    run    |    run |   |    run    |    run    |        So a run lies wholly inside or wholly
+//     outside.
 //                          |<------ PATCH_WIDTH ---->|
 //
 // LOAD_RUN      pixels in one load; 1 in NHWC, or where PATCH_STEP is above 1
@@ -20,8 +21,8 @@
 #endif
 
 // Reads nothing, and gives zeros, unless `wanted`. An `inner` row is known to stay clear of the padding.
-INLINE void load_row(float* row, INPUT_PARAMETER, const bool wanted, const bool inner, const int n, const int channel,
-                     const int y, const int x, const int4 sizes) {
+INLINE void load_row(float* row, INPUT_PARAMETER, const bool wanted, const bool inner, const int n,
+                     const int channel, const int y, const int x, const int4 sizes) {
   float runs[ROW_RUNS * LOAD_RUN];
   EACH (run, ROW_RUNS) {
     float* to = runs + run * LOAD_RUN;

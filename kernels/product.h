@@ -53,7 +53,10 @@ INLINE int pixel_of(const Seat seat, const int j) {
   return (j / VECTOR * COLUMNS + seat.column) * VECTOR + j % VECTOR;
 }
 
-INLINE void clear(Sums* sums) { EACH (i, WORK_FILTERS) EACH (v, WORK_VECTORS) sums->at[i][v] = 0; }
+INLINE void clear(Sums* sums) {
+  EACH (i, WORK_FILTERS)
+    EACH (v, WORK_VECTORS) sums->at[i][v] = 0;
+}
 
 INLINE float sum_at(const Sums* sums, const int i, const int j) {
   const floatv vector = sums->at[i][j / VECTOR];
@@ -71,21 +74,24 @@ INLINE void multiply(Sums* sums, const Seat seat, OPERANDS const float* weights,
 #endif
   for (int depth = 0; depth < UNROLL; ++depth) {
     floatv pixel[WORK_VECTORS];
-    EACH (v, WORK_VECTORS) pixel[v] = *(OPERANDS const floatv*)(pixels + depth * pixels_pitch + v * COLUMNS * VECTOR);
+    EACH (v, WORK_VECTORS)
+      pixel[v] = *(OPERANDS const floatv*)(pixels + depth * pixels_pitch + v * COLUMNS * VECTOR);
     EACH (run, WORK_FILTERS / FILTER_RUN) {
       float weight[4];
       LOAD_RUN_FROM(OPERANDS, weight, weights + depth * weights_pitch + run * ROWS * FILTER_RUN, FILTER_RUN)
-      EACH (i, FILTER_RUN) EACH (v, WORK_VECTORS) {
-        floatv* sum = &sums->at[run * FILTER_RUN + i][v];
-        *sum = fma((floatv)weight[i], pixel[v], *sum);
-      }
+      EACH (i, FILTER_RUN)
+        EACH (v, WORK_VECTORS) {
+          floatv* sum = &sums->at[run * FILTER_RUN + i][v];
+          *sum = fma((floatv)weight[i], pixel[v], *sum);
+        }
     }
   }
 }
 
 // Writes the sums into a row-major matrix, whose tile starts at `corner`.
 INLINE void write_sums(const Sums* sums, const Seat seat, global float* corner, const int pitch) {
-  EACH (i, WORK_FILTERS) EACH (v, WORK_VECTORS) {
-    *(global floatv*)(corner + filter_of(seat, i) * pitch + pixel_of(seat, v * VECTOR)) = sums->at[i][v];
-  }
+  EACH (i, WORK_FILTERS)
+    EACH (v, WORK_VECTORS) {
+      *(global floatv*)(corner + filter_of(seat, i) * pitch + pixel_of(seat, v * VECTOR)) = sums->at[i][v];
+    }
 }

@@ -7,8 +7,8 @@
 #include "base.h"
 
 kernel void reference(global const element* input, global const element* weights, global const element* bias,
-                      global float* expected, const float2 range,
-                      const int4 in_size, const int4 in_step,    // (batch, channels, height, width)
+                      global float* expected, const float2 range, const int4 in_size,
+                      const int4 in_step,                        // (batch, channels, height, width)
                       const int4 out_size, const int4 out_step,  // likewise
                       const int2 taps, const int2 stride, const int2 dilation, const int2 padding,  // (y, x)
                       const int groups) {
@@ -36,5 +36,6 @@ kernel void reference(global const element* input, global const element* weights
       sum = total;
     }
   }
-  expected[n * out_step.s0 + k * out_step.s1 + y * out_step.s2 + x * out_step.s3] = clamp(sum, range.x, range.y);
+  expected[n * out_step.s0 + k * out_step.s1 + y * out_step.s2 + x * out_step.s3] =
+      clamp(sum, range.x, range.y);
 }

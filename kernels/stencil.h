@@ -35,7 +35,8 @@ INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int f
                     const int left, const bool inner, OUTPUT_PARAMETERS, const int4 sizes) {
   float sums[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH], shifts[WORK_FILTERS];
   EACH (f, WORK_FILTERS) shifts[f] = READ(bias, filter + f);
-  EACH (f, WORK_FILTERS) EACH (i, WORK_HEIGHT * WORK_WIDTH) sums[f][i] = 0;
+  EACH (f, WORK_FILTERS)
+    EACH (i, WORK_HEIGHT * WORK_WIDTH) sums[f][i] = 0;
 
   const int first_channel = (uint)filter / GROUP_FILTERS * GROUP_CHANNELS;
   ROLLED for (int c = 0; c < GROUP_CHANNELS; ++c) {
@@ -47,14 +48,15 @@ INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int f
       EACH (y, WORK_HEIGHT) {
         const int reach = patch_y - y * STRIDE_Y;
         if (reach < 0 || reach >= SPAN_HEIGHT || reach % DILATION_Y) continue;
-        EACH (f, WORK_FILTERS) EACH (s, KERNEL_WIDTH) {
-          const int kernel_row = ((filter + f) * GROUP_CHANNELS + c) * KERNEL_HEIGHT + reach / DILATION_Y;
-          const float weight = READ(weights, kernel_row * KERNEL_WIDTH + s);
-          EACH (x, WORK_WIDTH) {
-            float* sum = &sums[f][y * WORK_WIDTH + x];
-            *sum = fma(weight, row[x * STRIDE_X + s * DILATION_X], *sum);
+        EACH (f, WORK_FILTERS)
+          EACH (s, KERNEL_WIDTH) {
+            const int kernel_row = ((filter + f) * GROUP_CHANNELS + c) * KERNEL_HEIGHT + reach / DILATION_Y;
+            const float weight = READ(weights, kernel_row * KERNEL_WIDTH + s);
+            EACH (x, WORK_WIDTH) {
+              float* sum = &sums[f][y * WORK_WIDTH + x];
+              *sum = fma(weight, row[x * STRIDE_X + s * DILATION_X], *sum);
+            }
           }
-        }
       }
     }
   }

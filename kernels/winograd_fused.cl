@@ -18,8 +18,8 @@
 #define TEAMS (POSITIONS / WORK_POSITIONS)
 #define ITEMS (TEAMS * TEAM)
 #define STEPS (PADDED_DEPTH / UNROLL)
-#define PATCHES CEIL_DIV(UNROLL * TILE_PIXELS, ITEMS)
-#define OUTPUT_TURNS CEIL_DIV(ROWS * TILE_PIXELS, ITEMS)
+#define PATCHES CEIL_DIV(UNROLL* TILE_PIXELS, ITEMS)
+#define OUTPUT_TURNS CEIL_DIV(ROWS* TILE_PIXELS, ITEMS)
 #define BLOCK_HEIGHT TILE_HEIGHT
 #define BLOCK_WIDTH TILE_WIDTH
 
@@ -31,16 +31,16 @@
 #define STAGGERED(floats, needed) ((floats) + ((needed) && (floats) % 32 == 0 ? 16 : 0))
 #define U_PITCH STAGGERED(TILE_FILTERS, TEAM % 16)
 #define V_PITCH STAGGERED(TILE_PIXELS, TEAM % 16)
-#define V_DEPTH STAGGERED(POSITIONS * V_PITCH, TILE_PIXELS % 32)
+#define V_DEPTH STAGGERED(POSITIONS* V_PITCH, TILE_PIXELS % 32)
 #define M_PITCH STAGGERED(TILE_PIXELS, true)
 
 #define STEP_WEIGHTS (UNROLL * POSITIONS * TILE_FILTERS)
 #define U_FLOATS (UNROLL * POSITIONS * U_PITCH)
 #define BUFFER_FLOATS (U_FLOATS + UNROLL * V_DEPTH)
-#define LOCAL_FLOATS GREATER(BUFFERS * BUFFER_FLOATS, POSITIONS * ROWS * M_PITCH)
+#define LOCAL_FLOATS GREATER(BUFFERS* BUFFER_FLOATS, POSITIONS* ROWS* M_PITCH)
 
 // Which of `count` jobs, laid out as [count / TILE_PIXELS][TILE_PIXELS], a work-item has in a turn.
-#define JOB(turn) ((uint)get_local_id(0) + (turn) * ITEMS)
+#define JOB(turn) ((uint)get_local_id(0) + (turn)*ITEMS)
 #define HAS_JOB(turn, count) (((turn) + 1) * ITEMS <= (count) || JOB(turn) < (count))
 #define JOB_TILE(turn) (JOB(ITEMS % TILE_PIXELS ? (turn) : 0) % TILE_PIXELS)
 #define JOB_ROW(turn) (JOB(turn) / TILE_PIXELS)
@@ -111,19 +111,21 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winogr
   }
 
   float shifts[WORK_FILTERS][OUTPUT_TURNS];
-  EACH (i, WORK_FILTERS) EACH (turn, OUTPUT_TURNS) {
-    const Seat owner = {JOB_ROW(turn), 0};
-    shifts[i][turn] = READ(bias, min(first_filter + filter_of(owner, i), FILTERS - 1));
-  }
+  EACH (i, WORK_FILTERS)
+    EACH (turn, OUTPUT_TURNS) {
+      const Seat owner = {JOB_ROW(turn), 0};
+      shifts[i][turn] = READ(bias, min(first_filter + filter_of(owner, i), FILTERS - 1));
+    }
 
   // A tile's positions lie with different teams. They meet in local memory as [positions][ROWS][M_PITCH],
   // one filter of each work-item at a time.
   EACH (i, WORK_FILTERS) {
     if (i > 0) barrier(CLK_LOCAL_MEM_FENCE);
-    EACH (p, WORK_POSITIONS) EACH (v, WORK_VECTORS) {
-      const int row = (p * TEAMS + team) * ROWS + seat.row;
-      *(local floatv*)(memory + row * M_PITCH + pixel_of(seat, v * VECTOR)) = sums[p].at[i][v];
-    }
+    EACH (p, WORK_POSITIONS)
+      EACH (v, WORK_VECTORS) {
+        const int row = (p * TEAMS + team) * ROWS + seat.row;
+        *(local floatv*)(memory + row * M_PITCH + pixel_of(seat, v * VECTOR)) = sums[p].at[i][v];
+      }
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH (turn, OUTPUT_TURNS) {
       const Seat owner = {JOB_ROW(turn), 0};
@@ -131,7 +133,8 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winogr
       const Strip tile = strip_at(first_tile + JOB_TILE(turn), sizes);
       if (!HAS_JOB(turn, ROWS * TILE_PIXELS) || filter >= FILTERS || tile.n >= BATCH) continue;
       float products[POSITIONS], outputs[TILE_HEIGHT * TILE_WIDTH];
-      EACH (position, POSITIONS) products[position] = memory[(position * ROWS + owner.row) * M_PITCH + JOB_TILE(turn)];
+      EACH (position, POSITIONS)
+        products[position] = memory[(position * ROWS + owner.row) * M_PITCH + JOB_TILE(turn)];
       transform_output(outputs, products);
       write_block(outputs, shifts[i][turn], tile.n, filter, tile.top, tile.left, output, range, sizes);
     }

@@ -9,7 +9,8 @@
 kernel __attribute__((reqd_work_group_size(INPUT_STRIPS, INPUT_DEPTH, 1))) void winograd_input(
     INPUT_PARAMETER, global float* restrict transformed, const int4 sizes) {
   uint block = get_group_id(0);
-  const uint strip = peel(&block, CEIL_DIV(PADDED_TILES / REUSE, INPUT_STRIPS)) * INPUT_STRIPS + get_local_id(0);
+  const uint strip =
+      peel(&block, CEIL_DIV(PADDED_TILES / REUSE, INPUT_STRIPS)) * INPUT_STRIPS + get_local_id(0);
   const int depth = block * INPUT_DEPTH + get_local_id(1);
   const uint tile = strip * REUSE;
   if (tile >= PADDED_TILES || depth >= PADDED_DEPTH) return;

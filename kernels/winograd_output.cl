@@ -25,8 +25,8 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
   local float rows[TILE_HEIGHT][ITEMS * STRIP_WIDTH];
   local int4 places[ITEMS];  // each strip's first output, and the columns and rows from there to the edge
   const int item = get_local_id(1) * OUTPUT_STRIPS + get_local_id(0);
-  places[item] = (int4)(OUTPUT_INDEX(strip.n, filter, strip.top, strip.left), real ? OUT_WIDTH - strip.left : 0,
-                        OUT_HEIGHT - strip.top, 0);
+  places[item] = (int4)(OUTPUT_INDEX(strip.n, filter, strip.top, strip.left),
+                        real ? OUT_WIDTH - strip.left : 0, OUT_HEIGHT - strip.top, 0);
 #endif
 
   if (real) {
@@ -40,9 +40,10 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
     }
     EACH (tile, REUSE) transform_output(outputs + tile * TILE_WIDTH, products[tile]);
 #if EXCHANGE
-    EACH (y, TILE_HEIGHT) EACH (x, STRIP_WIDTH) {
-      rows[y][item * STRIP_WIDTH + x] = activate(outputs[y * STRIP_WIDTH + x] + shift, range);
-    }
+    EACH (y, TILE_HEIGHT)
+      EACH (x, STRIP_WIDTH) {
+        rows[y][item * STRIP_WIDTH + x] = activate(outputs[y * STRIP_WIDTH + x] + shift, range);
+      }
 #else
     write_block(outputs, shift, strip.n, filter, strip.top, strip.left, output, range, sizes);
 #endif

@@ -23,18 +23,18 @@ typedef struct {
   float4 share[SHARE(PIXELS_FLOATS)];
 } Fetched;
 
-INLINE void fetch_pixels(Fetched* fetched, const Source* source, const int step, const int4 sizes) {
-  FETCH(fetched->share, source->panel + step * PIXELS_FLOATS, PIXELS_FLOATS)
-}
+INLINE void fetch_pixels(Fetched* fetched, const Source* source, const int step, const int4 sizes){
+    FETCH(fetched->share, source->panel + step * PIXELS_FLOATS, PIXELS_FLOATS)}
 
-INLINE void stash_pixels(local float* tile, const Fetched* fetched) {
-  STASH(tile, fetched->share, PIXELS_FLOATS, TILE_PIXELS, 0)
-}
-
+INLINE void stash_pixels(local float* tile,
+                         const Fetched* fetched){STASH(tile, fetched->share, PIXELS_FLOATS, TILE_PIXELS, 0)}
 #include "pipeline.h"
 
-kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_product(
-    global const float* restrict u, global const float* restrict v, global float* restrict m, const int4 sizes) {
+kernel VECTORISED
+    __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_product(global const float* restrict u,
+                                                                             global const float* restrict v,
+                                                                             global float* restrict m,
+                                                                             const int4 sizes) {
   LOCAL_MEMORY(memory);
 
   // Filter tiles change fastest, so that the work-groups which read the same panel of V run together.
@@ -45,7 +45,9 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winogr
   Sums sums;
   const Seat seat = seat_of((uint)get_local_id(0) % TEAM);
   const Source source = {v + (position * V_POSITION + first_tile * PADDED_DEPTH)};
-  if (product(&sums, seat, u + (position * U_POSITION + first_filter * PADDED_DEPTH), &source, memory, sizes)) {
-    write_sums(&sums, seat, m + (position * M_POSITION + first_filter * PADDED_TILES + first_tile), PADDED_TILES);
+  if (product(&sums, seat, u + (position * U_POSITION + first_filter * PADDED_DEPTH), &source, memory,
+              sizes)) {
+    write_sums(&sums, seat, m + (position * M_POSITION + first_filter * PADDED_TILES + first_tile),
+               PADDED_TILES);
   }
 }

@@ -11,10 +11,12 @@
 #include "product.h"
 #include "winograd_scratch.h"
 
-kernel VECTORISED __attribute__((reqd_work_group_size(BLOCK_COLUMNS, BLOCK_ROWS, 1))) void winograd_product_cached(
-    global const float* restrict u, global const float* restrict v, global float* restrict m, const int4 sizes) {
+kernel VECTORISED __attribute__((reqd_work_group_size(BLOCK_COLUMNS, BLOCK_ROWS, 1))) void
+winograd_product_cached(global const float* restrict u, global const float* restrict v,
+                        global float* restrict m, const int4 sizes) {
   uint block = get_group_id(0);
-  const int row = peel(&block, CEIL_DIV(PADDED_FILTERS / WORK_FILTERS, BLOCK_ROWS)) * BLOCK_ROWS + get_local_id(1);
+  const int row =
+      peel(&block, CEIL_DIV(PADDED_FILTERS / WORK_FILTERS, BLOCK_ROWS)) * BLOCK_ROWS + get_local_id(1);
   const int column = peel(&block, CEIL_DIV(TILE_PANELS, BLOCK_COLUMNS)) * BLOCK_COLUMNS + get_local_id(0);
   const int first_filter = row * WORK_FILTERS, first_tile = column * WORK_PIXELS, position = block;
   if (first_filter >= PADDED_FILTERS || first_tile >= PADDED_TILES) return;
@@ -27,5 +29,6 @@ kernel VECTORISED __attribute__((reqd_work_group_size(BLOCK_COLUMNS, BLOCK_ROWS,
   ROLLED for (int depth = 0; depth < PADDED_DEPTH; depth += UNROLL) {
     multiply(&sums, seat, u + depth * WORK_FILTERS, WORK_FILTERS, v + depth * WORK_PIXELS, WORK_PIXELS);
   }
-  write_sums(&sums, seat, m + (position * M_POSITION + first_filter * PADDED_TILES + first_tile), PADDED_TILES);
+  write_sums(&sums, seat, m + (position * M_POSITION + first_filter * PADDED_TILES + first_tile),
+             PADDED_TILES);
 }

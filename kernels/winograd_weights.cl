@@ -19,7 +19,9 @@ kernel void winograd_weights(global const element* restrict weights, global floa
     EACH (x, TAPS_X) {
       const int r = y * STRIDE_Y + phase.y, s = x * STRIDE_X + phase.x;
       const bool real = filter < FILTERS && phase.channel < CHANNELS && r < KERNEL_HEIGHT && s < KERNEL_WIDTH;
-      taps[x] = real ? READ(weights, ((filter * CHANNELS + phase.channel) * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s) : 0;
+      taps[x] =
+          real ? READ(weights, ((filter * CHANNELS + phase.channel) * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s)
+               : 0;
     }
     weights_x(taps, 1, rows[y], 1);
   }

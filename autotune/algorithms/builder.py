@@ -54,8 +54,7 @@ class PlanBuilder:
             self._defines.update(zip(keys, values, strict=True))
         self._sizes = struct.pack("<4i", *sizes, 0)
         self._buffers = [
-            Buffer(name, role, problem.elements[name] * problem.element_bytes)
-            for name, role in TENSORS.items()
+            Buffer(name, role, problem.elements[name] * problem.element_bytes) for name, role in TENSORS.items()
         ]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []

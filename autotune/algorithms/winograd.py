@@ -91,15 +91,11 @@ class Winograd(WinogradBase, Pipelined):
 
         groups = self.positions * ceil_div(filters, self.tile_filters) * ceil_div(tiles, self.tile_pixels)
         if self.stage:
-            plan.launch(
-                "winograd_product.cl", "u", "v", "m", groups=groups, items=(self.items,), options=self.options
-            )
+            plan.launch("winograd_product.cl", "u", "v", "m", groups=groups, items=(self.items,), options=self.options)
         else:
             items = self.tile_pixels // self.work_pixels, self.tile_filters // self.work_filters
             plan.define(BLOCK_COLUMNS=items[0], BLOCK_ROWS=items[1])
-            plan.launch(
-                "winograd_product_cached.cl", "u", "v", "m", groups=groups, items=items, options=self.options
-            )
+            plan.launch("winograd_product_cached.cl", "u", "v", "m", groups=groups, items=items, options=self.options)
 
         groups, items = self._grid(self.output_items, self.tiles(self.reuse), self.problem.out_channels)
         plan.define(OUTPUT_STRIPS=items[0], OUTPUT_FILTERS=items[1])

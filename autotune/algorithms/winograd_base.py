@@ -99,9 +99,7 @@ class WinogradBase(Product):
         plan.define(PANEL_FILTERS=panel, PADDED_FILTERS=filters, PADDED_DEPTH=depth)
         plan.define(U_POSITION=panel if positions_inside else filters * depth, U_PANEL=depth * row, U_DEPTH=row)
         plan.floats("u", Role.PREPARED, self.positions * filters * depth)
-        plan.prepare(
-            "winograd_weights.cl", "weights", "u", elements=filters * depth, generated=self.code("weights")
-        )
+        plan.prepare("winograd_weights.cl", "weights", "u", elements=filters * depth, generated=self.code("weights"))
 
 
 @cache

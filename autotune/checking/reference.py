@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from autotune.algorithms import sources
 from autotune.algorithms.builder import PLAIN_ITEMS, RANGE, TENSORS, ceil_div
 from autotune.checking.noise import Noise
-from autotune.plan import Buffer, Launch, Plan
+from autotune.plan import Argument, Buffer, Launch, Plan
 from autotune.problem import Problem
 
 
@@ -29,7 +29,11 @@ def reference_plan(problem: Problem) -> Plan:
         *((problem.batch, *outputs), _steps(problem, *outputs)),
         *(problem.kernel, problem.stride, problem.dilation, problem.padding[:2], (problem.groups,)),
     ]
-    arguments = (*TENSORS, RANGE, *(struct.pack(f"<{len(numbers)}i", *numbers) for numbers in sizes))
+    arguments: tuple[Argument, ...] = (
+        *TENSORS,
+        RANGE,
+        *(struct.pack(f"<{len(numbers)}i", *numbers) for numbers in sizes),
+    )
     program = sources.program("reference.cl", {"HALF": problem.element_bytes == 2})
     groups = ceil_div(problem.elements["output"], PLAIN_ITEMS)
     buffers = tuple(

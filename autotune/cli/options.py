@@ -18,9 +18,12 @@ Shapes = Annotated[
     list[str] | None, Option("--shape", metavar="S", help="A layer, such as 1,64,56,56,64,3,3,pad=1. Repeatable.")
 ]
 DeviceName = Annotated[
-    str | None, Option("--device", help="A number from `autotune devices`, or part of a name. Else AUTOTUNE_DEVICE, or 0.")
+    str | None,
+    Option("--device", help="A number from `autotune devices`, or part of a name. Else AUTOTUNE_DEVICE, or 0."),
 ]
-Db = Annotated[Path | None, Option("--db", help="The database. Else AUTOTUNE_DB, or one in your data folder.", readable=False)]
+Db = Annotated[
+    Path | None, Option("--db", help="The database. Else AUTOTUNE_DB, or one in your data folder.", readable=False)
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Batch = Annotated[int | None, Option("--batch", help="Use this batch for every layer.")]
 Precision = Annotated[str, Option("--precision", help="fp32, tf32 or fp16.")]

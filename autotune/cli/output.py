@@ -59,7 +59,7 @@ def relative_error(error: float | None) -> str | None:
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """Gives a function that takes the share done and a remark. In a log, the bar is a line for each tenth."""
     console = Console(stderr=True)
-    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), "{task.description}"
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), "{task.description}")
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task, tenths = bar.add_task("starting", total=1), 0
 

@@ -24,7 +24,15 @@ def _name(layer: Layer) -> str:
 def print_devices(devices: Sequence[Device]) -> None:
     headers = ">device", "name", "platform", "driver", "class", ">compute units", ">memory"
     rows = [
-        (device.index, facts.name, device.opencl.platform.name, facts.driver, facts.profile, facts.compute_units, size(facts.memory_bytes))
+        (
+            device.index,
+            facts.name,
+            device.opencl.platform.name,
+            facts.driver,
+            facts.profile,
+            facts.compute_units,
+            size(facts.memory_bytes),
+        )
         for device in devices
         for facts in [device.facts]
     ]
@@ -48,7 +56,9 @@ def print_results(results: Sequence["Result"]) -> None:
         gain = result.default_us and f"{result.default_us / time_us:.2f}x"
         speed = duration(time_us), _gflops(layer.problem.flops, time_us), gain
         rows.append((_name(layer), choice.algorithm.name, *speed, error, size(choice.plan.workspace_bytes)))
-        totals.append((layer.count * layer.problem.flops, layer.count * time_us, layer.count * (result.default_us or 0)))
+        totals.append(
+            (layer.count * layer.problem.flops, layer.count * time_us, layer.count * (result.default_us or 0))
+        )
     if len(totals) == len(results) > 1:
         flops, time_us, default_us = map(sum, zip(*totals, strict=True))
         gain = f"{default_us / time_us:.2f}x" if all(result.default_us for result in results) else None
@@ -77,7 +87,7 @@ def print_choices(layers: Sequence[Layer], choices: Sequence[Choice]) -> None:
     rows = []
     for layer, choice in zip(layers, choices, strict=True):
         report = choice.report(layer.name)
-        figures = duration(report["time_us"]), relative_error(report["error"]), size(report["workspace_bytes"])
+        figures = (duration(report["time_us"]), relative_error(report["error"]), size(report["workspace_bytes"]))
         rows.append((_name(layer), choice.algorithm.name, choice.source, *figures))
     print_table(("layer", "algorithm", "source", ">time", ">error", ">workspace"), rows)
 

@@ -90,9 +90,7 @@ def _pair(key: str, value: object) -> Pair:
     return numbers[0], numbers[-1]
 
 
-def _padding(
-    value: object, size: Pair, kernel: Pair, stride: Pair, dilation: Pair
-) -> tuple[int, int, int, int]:
+def _padding(value: object, size: Pair, kernel: Pair, stride: Pair, dilation: Pair) -> tuple[int, int, int, int]:
     word = value.strip().lower() if isinstance(value, str) else ""
     if word == "valid":
         return 0, 0, 0, 0
@@ -105,8 +103,7 @@ def _padding(
     numbers = () if word.isalpha() else _integers("padding", value)
     if len(numbers) not in (1, 2, 4):
         raise InputError(
-            "padding takes a number, [height, width], [top, left, bottom, right], same or valid, "
-            f"not {value!r:.60}"
+            f"padding takes a number, [height, width], [top, left, bottom, right], same or valid, not {value!r:.60}"
         )
     top, left, bottom, right = numbers * (4 // len(numbers))
     return top, left, bottom, right

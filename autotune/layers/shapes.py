@@ -19,9 +19,7 @@ SHORT_KEYS = {
 POSITIONAL = "nchwkrs"
 
 
-def parse_shape(
-    text: str, *, batch: int | None = None, precision: str = "fp32", layout: str = "nchw"
-) -> Layer:
+def parse_shape(text: str, *, batch: int | None = None, precision: str = "fp32", layout: str = "nchw") -> Layer:
     """The layer that `text` describes, named after the text unless it has a name. `batch` overrides its own."""
     with context(f"shape {text!r:.100}"):
         parts = [part.strip() for part in text.split(",") if part.strip()]

@@ -11,7 +11,7 @@ from autotune.runners.launching import eventless
 from autotune.runners.programs import build
 
 #: What a Plan's names stand for: a buffer, or the bytes of a variable.
-Bindings = Mapping[str, cl.MemoryObjectHolder | bytes]
+Bindings = Mapping[str, cl.Buffer | bytes]
 Sizes = tuple[int, ...]
 
 CHANNEL_ORDERS = {1: cl.channel_order.R, 2: cl.channel_order.RG, 4: cl.channel_order.RGBA}

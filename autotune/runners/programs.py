@@ -9,6 +9,7 @@ import pyopencl as cl
 from autotune.outcome import Failure, Status
 from autotune.plan import Program
 from autotune.runners import cache
+from autotune.runners.platforms import is_simulator
 
 MAX_PROGRAMS = 256
 
@@ -16,17 +17,21 @@ MAX_PROGRAMS = 256
 @lru_cache(maxsize=MAX_PROGRAMS)
 def build(context: cl.Context, device: cl.Device, program: Program) -> cl.Program:
     key = ("binary", device.platform.version, device.name, device.driver_version, program.options, program.text)
+    # Oclgrind cannot run what its compiler makes of `restrict` in an inlined function.
+    options = program.options + (" -Drestrict=" if is_simulator(device) else "")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
         if binary := cache.get(key):
             with contextlib.suppress(cl.Error):  # If the driver refuses it, the source is built again.
-                return cl.Program(context, [device], [binary]).build(program.options, [device])
+                loaded = cl.Program(context, [device], [binary])
+                loaded.build(options, [device])
+                return loaded
         # Wrapping the bare program keeps it out of PyOpenCL's own cache, which has no bound.
         built = cl.Program(cl._cl._Program(context, program.text))
         try:
-            built.build(program.options, [device])
+            built.build(options, [device])
         except cl.Error as error:
-            log = built.get_build_info(device, cl.program_build_info.LOG)
+            log = built.get_build_info(device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
             raise Failure(Status.BUILD_FAILED, _first_error(str(log).strip() or str(error))) from None
     cache.put(key, built.binaries[built.devices.index(device)])
     return built

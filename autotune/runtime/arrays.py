@@ -78,7 +78,15 @@ def empty_like(x: Array, shape: tuple[int, ...], strides: tuple[int, ...], size:
     """A new array with x's type, queue and allocator. `_fast` is how PyOpenCL itself skips checking the shape."""
     elements = size // x.dtype.itemsize
     return Array(
-        None, shape, x.dtype, allocator=x.allocator, strides=strides, _fast=True, _context=x.context, _queue=x.queue, _size=elements
+        None,
+        shape,
+        x.dtype,
+        allocator=x.allocator,
+        strides=strides,
+        _fast=True,
+        _context=x.context,
+        _queue=x.queue,
+        _size=elements,
     )
 
 
@@ -89,7 +97,10 @@ def memory_of(name: str, array: Array, lane: Lane) -> Any:
 
 
 def on_host(tensor: Tensor) -> NDArray[Any]:
-    return tensor.get(tensor.queue or cl.CommandQueue(tensor.context)) if isinstance(tensor, Array) else tensor
+    if not isinstance(tensor, Array):
+        return tensor
+    assert tensor.context
+    return tensor.get(tensor.queue or cl.CommandQueue(tensor.context))
 
 
 def on_device(name: str, tensor: Tensor, lane: Lane) -> Any:
@@ -101,7 +112,9 @@ def on_device(name: str, tensor: Tensor, lane: Lane) -> Any:
         return memory
     # Kernels count on the alignment of a buffer's start.
     copy = lane.shared(name, tensor.nbytes)
-    cl.enqueue_copy(lane.queue, copy, memory, byte_count=tensor.nbytes, src_offset=tensor.offset, wait_for=tensor.events)
+    cl.enqueue_copy(
+        lane.queue, copy, memory, byte_count=tensor.nbytes, src_offset=tensor.offset, wait_for=tensor.events
+    )
     return copy
 
 

@@ -64,11 +64,13 @@ def _remembered(
     sizes, size = _first_sizes(_layer_of(problem)), (problem.batch, problem.height, problem.width)
     if len(sizes) < OWN_BUILDS:
         sizes.add(size)
-    return choose(problem, device, limits, db, exact=exact, preparing=preparing, any_size=size not in sizes, context=context)
+    return choose(
+        problem, device, limits, db, exact=exact, preparing=preparing, any_size=size not in sizes, context=context
+    )
 
 
 def _layer_of(problem: Problem) -> tuple[object, ...]:
-    return problem.weights_shape, problem.stride, problem.dilation, problem.groups, problem.precision, problem.layout
+    return (problem.weights_shape, problem.stride, problem.dilation, problem.groups, problem.precision, problem.layout)
 
 
 @lru_cache(maxsize=MAX_CHOICES)

@@ -139,7 +139,7 @@ class Convolution(ABC):
     def _problem(self, shape: tuple[int, ...]) -> Problem:
         filters, channels, *kernel = self._weights.shape
         names = ("height", "width", "in_channels") if self._layout == "nhwc" else ("in_channels", "height", "width")
-        fields = dict(zip(("batch", *names), shape, strict=True))
+        fields: dict[str, object] = dict(zip(("batch", *names), shape, strict=True))
         fields = {**fields, **self._fields, "out_channels": filters, "kernel": kernel}
         problem = problem_from(fields, precision=self._precision, layout=self._layout)
         if problem.group_channels != channels:
@@ -199,7 +199,9 @@ class SingleCall(Convolution):
 
     def _load(self, lane: Lane, plan: Plan) -> tuple[Kernels, Bindings]:
         kernels = lane.common_kernels(plan)
-        return kernels, self._prepare(lane, kernels, {name: lane.shared(name, size) for name, size in _prepared_sizes(plan)})
+        return kernels, self._prepare(
+            lane, kernels, {name: lane.shared(name, size) for name, size in _prepared_sizes(plan)}
+        )
 
 
 def _prepared_sizes(plan: Plan) -> list[tuple[str, int]]:

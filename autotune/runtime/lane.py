@@ -56,7 +56,7 @@ class Kernels:
 
     def __init__(self, lane: Lane, plan: Plan) -> None:
         self._lane, self.plan = lane, plan
-        self._prepare, self._call = Executable(lane.queue, plan.prepare), Executable(lane.queue, plan.launches)
+        self._prepare, self._call = (Executable(lane.queue, plan.prepare), Executable(lane.queue, plan.launches))
         self._own = {buffer.name: lane.upload(buffer.contents) for buffer in plan.buffers if buffer.contents}
         self._generation = -1
 

@@ -54,7 +54,9 @@ class Route:
             if out.offset:  # Kernels count on the alignment of a buffer's start.
                 target = lane.shared("out", self._bytes)
                 self._kernels.call(source, target, x.events + out.events)
-                out.events[:] = [cl.enqueue_copy(lane.queue, memory, target, byte_count=out.nbytes, dst_offset=out.offset)]
+                out.events[:] = [
+                    cl.enqueue_copy(lane.queue, memory, target, byte_count=out.nbytes, dst_offset=out.offset)
+                ]
                 return out
         # The new event follows all of the earlier ones. `add_event` would wait once a dozen had gathered.
         out.events[:] = [self._kernels.call(source, out.base_data, x.events + out.events)]

@@ -14,7 +14,12 @@ Parameters = Mapping[str, Sequence[int]]
 
 class Family:
     def __init__(
-        self, parameters: Parameters, valid: Callable[[Config], bool], strategy: str, rng: np.random.Generator, patience: int
+        self,
+        parameters: Parameters,
+        valid: Callable[[Config], bool],
+        strategy: str,
+        rng: np.random.Generator,
+        patience: int,
     ) -> None:
         self.parameters, self._valid = parameters, valid
         self._strategy = STRATEGIES[strategy]([len(values) for values in parameters.values()], rng, patience)

@@ -38,7 +38,11 @@ def minimize(
 
     space = {"": {name: tuple(range(len(listed))) for name, listed in values.items()}}
     search = Search(
-        space, lambda _, indices: valid is None or valid(config_of(indices)), seed=seed, strategy=sampler, patience=PATIENCE
+        space,
+        lambda _, indices: valid is None or valid(config_of(indices)),
+        seed=seed,
+        strategy=sampler,
+        patience=PATIENCE,
     )
     tried: list[tuple[dict[str, Any], float]] = []
     while len(tried) < trials and (proposal := search.ask()):

@@ -72,7 +72,7 @@ class Modelled(Random):
     #: The model costs the cube of its points, so it sees only the best and the latest.
     BEST_POINTS, LATEST_POINTS = 100, 60
     PARENTS, NEIGHBOURS, STRANGERS = 10, 500, 300
-    OPTIMISM = (0.3, 2.0)
+    OPTIMISM = (0.5, 4.0)
 
     def __init__(self, sizes: Sequence[int], rng: np.random.Generator, patience: int) -> None:
         super().__init__(sizes, rng, patience)
@@ -90,7 +90,8 @@ class Modelled(Random):
         pool = np.concatenate([self._neighbours(np.array(by_value[: self.PARENTS])), self._draw(self.STRANGERS)])
         mean, deviation = self._surrogate.predict(pool)
         # The optimism varies, so that proposals made before the last one is measured do not all look alike.
-        return pool[np.argsort(-(mean + self._rng.uniform(*self.OPTIMISM) * deviation), kind="stable")]
+        hope = mean + self._rng.uniform(*self.OPTIMISM) * deviation
+        return np.asarray(pool[np.argsort(-hope, kind="stable")])
 
     def _neighbours(self, parents: Points) -> Points:
         """Parents with one to three parameters changed, and the better parents more often."""
@@ -102,7 +103,7 @@ class Modelled(Random):
             columns = self._rng.choice(free, len(changed))
             steps = self._rng.integers(1, self._sizes[columns])
             points[changed, columns] = (points[changed, columns] + steps) % self._sizes[columns]
-        return points
+        return np.asarray(points)
 
 
 def _speeds(values: Floats) -> Floats:

@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 Points = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
-NOISE = 0.02
+NOISE = 0.01
+#: The share of the variance that is a sum of each parameter's own effect. The rest is their interplay.
+ADDITIVE = 0.5
+REACH = 2.5
+QUANTILE = 0.5
 LEARNING_STEPS, LEARNING_RATE = 2, 0.15
 
 
@@ -23,17 +27,21 @@ class Surrogate:
         rank = np.concatenate([np.arange(size) / max(size - 1, 1) for size in sizes])
         gap = np.abs(rank[:, None] - rank)
         self._distance = np.where(self._owner[:, None] == self._owner, 0.3 * (gap > 0) + 0.7 * gap, 0.0)
-        self._prior = np.log(2.5 / max(1, sum(size > 1 for size in sizes)))
+        free = max(1, sum(size > 1 for size in sizes))
+        varies = np.repeat(np.array(sizes) > 1, sizes)
+        self._likeness = (self._owner[:, None] == self._owner) * varies * np.exp(-2 * self._distance) / free
+        self._prior = np.log(REACH / free)
         self._log_weights = np.full(len(sizes), self._prior)
 
     def fit(self, points: Points, scores: Floats) -> None:
         """The weights move a few steps up the likelihood in each call, and so follow the search."""
         self._known = self._one_hot(points)
-        self._mean, self._spread = scores.mean(), scores.std() + 1e-9
+        self._mean, self._spread = np.quantile(scores, QUANTILE), scores.std() + 1e-9
         targets = (scores - self._mean) / self._spread
+        fixed = self._additive(self._known) + NOISE * np.eye(len(points))
         for step in range(LEARNING_STEPS + 1):
-            correlation = self._correlation(self._known)
-            self._inverse = np.linalg.inv(correlation + NOISE * np.eye(len(points)))
+            correlation = self._interplay(self._known)
+            self._inverse = np.linalg.inv(correlation + fixed)
             self._coefficients = self._inverse @ targets
             self._variance = max(targets @ self._coefficients / len(points), 0.1)
             if step < LEARNING_STEPS:
@@ -44,7 +52,8 @@ class Surrogate:
 
     def predict(self, points: Points) -> tuple[Floats, Floats]:
         """The expected score of each point, and its standard deviation."""
-        correlation = self._correlation(self._one_hot(points))
+        encoded = self._one_hot(points)
+        correlation = self._interplay(encoded) + self._additive(encoded)
         unexplained = np.maximum(1 - (correlation @ self._inverse * correlation).sum(axis=1), 0)
         mean = self._mean + self._spread * (correlation @ self._coefficients)
         return mean, self._spread * np.sqrt(self._variance * unexplained)
@@ -54,6 +63,9 @@ class Surrogate:
         np.put_along_axis(encoded, points + self._starts, 1.0, axis=1)
         return encoded
 
-    def _correlation(self, encoded: Floats) -> Floats:
+    def _additive(self, encoded: Floats) -> Floats:
+        return np.asarray(ADDITIVE * (encoded @ self._likeness @ self._known.T))
+
+    def _interplay(self, encoded: Floats) -> Floats:
         weighted = self._distance * np.exp(self._log_weights)[self._owner]
-        return np.asarray(np.exp(-(encoded @ weighted @ self._known.T)))
+        return np.asarray((1 - ADDITIVE) * np.exp(-(encoded @ weighted @ self._known.T)))

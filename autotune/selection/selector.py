@@ -40,7 +40,9 @@ class Selector:
         user = Store.existing(db) if db else None
         return cls(device, limits, user, Store.existing(paths.packaged("results.db")), preparing)
 
-    def select(self, problem: Problem, *, exact: bool = False, any_size: bool = False, context: cl.Context | None = None) -> Choice:
+    def select(
+        self, problem: Problem, *, exact: bool = False, any_size: bool = False, context: cl.Context | None = None
+    ) -> Choice:
         """The first choice that has not failed its check. With a `context`, an unchecked one is checked now.
 
         With `any_size`, an untuned choice gets programs that other image sizes and batches can share.
@@ -114,7 +116,7 @@ class Selector:
             plan = candidate.algorithm.plan(any_size=any_size)
             yield Choice(algorithm=candidate.algorithm, plan=plan, source="nearest", reason=origin)
         for candidate in fitter.defaults():
-            plan, reason = candidate.algorithm.plan(any_size=any_size), f"the default for {facts.profile} devices"
+            plan, reason = (candidate.algorithm.plan(any_size=any_size), f"the default for {facts.profile} devices")
             yield Choice(algorithm=candidate.algorithm, plan=plan, source="default", reason=reason)
 
     def _shipped(self, fitter: Fitter) -> Iterator[Choice]:

@@ -88,7 +88,7 @@ class Bench:
 
     @contextmanager
     def _holding(self, problem: Problem, *names: str) -> Iterator[Testbed]:
-        """The problem's testbed. Afterwards the named Plans are freed, and so is whatever a failure may have spoiled."""
+        """The problem's testbed. Afterwards it frees the named Plans, and whatever a failure may have spoiled."""
         testbed = self._testbed(problem)
         patience = self._timeouts.run + PATIENCE * testbed.reference_us / 1e6
         self._runner.timeouts = dataclasses.replace(self._timeouts, run=patience)

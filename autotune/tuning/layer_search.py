@@ -47,7 +47,9 @@ class LayerSearch:
 
         families = {name: space.values for name, space in self.fitter.spaces.items()}
         seed = settings.seed * 2**32 + zlib.crc32(repr(problem).encode())
-        self._search = Search(families, lambda name, config: bool(self.fitter.exactly(name, config)), seed=seed, strategy=settings.sampler)
+        self._search = Search(
+            families, lambda name, config: bool(self.fitter.exactly(name, config)), seed=seed, strategy=settings.sampler
+        )
         #: The verdict on each Plan that the chosen algorithms make today, by its digest.
         self._verdicts: dict[str, Measurement] = {}
         self._pending: set[str] = set()
@@ -195,9 +197,14 @@ class LayerSearch:
 
     def _drop_the_hopeless(self) -> None:
         """An algorithm cannot win if even the device's peak would not let it beat a Plan with no workspace."""
-        frugal = min((self._value(found) for found in self._best.values() if not found.workspace_bytes), default=math.inf)
+        frugal = min(
+            (self._value(found) for found in self._best.values() if not found.workspace_bytes), default=math.inf
+        )
         for name, space in self.fitter.spaces.items():
-            if self._facts.flops_bound and 1e6 * space.algorithm.least_flops(self.problem) / self._facts.flops_bound > frugal:
+            if (
+                self._facts.flops_bound
+                and 1e6 * space.algorithm.least_flops(self.problem) / self._facts.flops_bound > frugal
+            ):
                 self._search.drop(name)
 
     def _hint(self, candidates: Iterable[Candidate | None]) -> None:

@@ -104,7 +104,10 @@ class Tuner:
         """Layers are searched side by side, as many as have their tensors in a quarter of the device's memory."""
         wave: list[LayerSearch] = []
         for search in self._searches.values():
-            if wave and sum(Testbed.size(held.problem) for held in [*wave, search]) > self._device.facts.memory_bytes / 4:
+            if (
+                wave
+                and sum(Testbed.size(held.problem) for held in [*wave, search]) > self._device.facts.memory_bytes / 4
+            ):
                 yield wave
                 wave = []
             wave.append(search)
@@ -151,7 +154,9 @@ class Tuner:
             if trial := search.propose():
                 plans = support_plans(search.problem, self._device.facts) if search.started == 1 else []
                 builders = self._workshop.builders
-                return Job(search, trial, [build for plan in (*plans, trial.candidate.plan) for build in builders.submit(plan)])
+                return Job(
+                    search, trial, [build for plan in (*plans, trial.candidate.plan) for build in builders.submit(plan)]
+                )
         return None
 
     def _lenders(self, search: LayerSearch) -> list[LayerSearch]:

@@ -42,9 +42,7 @@ class Transforms:
         """How much larger the products' rounding errors are in an output than in a plain sum, on noise."""
         total = sum(
             _squares(output) * _squares(weights) * _squares(inputs)
-            for output, weights, inputs in zip(
-                zip(*self.output, strict=True), self.weights, self.input, strict=True
-            )
+            for output, weights, inputs in zip(zip(*self.output, strict=True), self.weights, self.input, strict=True)
         )
         return math.sqrt(total / (len(self.output) * len(self.weights[0])))
 
@@ -71,8 +69,7 @@ def transforms(outputs: int, taps: int) -> Transforms:
     return Transforms(
         input=(*((*_polynomial(rest), Fraction(0)) for rest in others), _polynomial(points)),
         weights=tuple(
-            tuple(value / scale for value in row)
-            for row, scale in zip(_evaluation(points, taps), scales, strict=True)
+            tuple(value / scale for value in row) for row, scale in zip(_evaluation(points, taps), scales, strict=True)
         ),
         output=tuple(zip(*_evaluation(points, outputs), strict=True)),
     )

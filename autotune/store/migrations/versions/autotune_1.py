@@ -38,9 +38,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Double) for name in ("time_us", "prepare_us", "error")),
         *_required(workspace_bytes=sa.BigInteger, prepared_bytes=sa.BigInteger, portable=sa.Boolean),
     )
-    op.create_table(
-        "rounds", _id(), *_on_device(), *_required(created_ns=sa.BigInteger, unit=sa.String, times=sa.JSON)
-    )
+    op.create_table("rounds", _id(), *_on_device(), *_required(created_ns=sa.BigInteger, unit=sa.String, times=sa.JSON))
     op.create_table(
         "winners",
         sa.Column("measurement_id", sa.String(32), sa.ForeignKey("measurements.id"), primary_key=True),

@@ -1,0 +1,163 @@
+"""An independent float64 convolution, and ways to make and run cases."""
+
+import dataclasses
+import json
+import math
+import random
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+
+from autotune.algorithms import ALGORITHMS, Unfit, packaged_spaces
+from autotune.errors import InputError
+from autotune.facts import Facts
+from autotune.layers import parse_shape, read_layers
+from autotune.outcome import Status
+from autotune.plan import Role
+from autotune.problem import BUDGETS, Problem
+from autotune.runtime.lane import Kernels, lane_of
+from autotune.store import Measurement
+
+ROOT = Path(__file__).parent.parent
+HARD_SHAPES = read_layers(Path(__file__).with_name("hard_shapes.yaml"))
+GPU = Facts(
+    name="Some GPU",
+    vendor="Some vendor",
+    driver="1.0",
+    profile="desktop",
+    compute_units=64,
+    max_work_items=1024,
+    local_bytes=48 * 2**10,
+    constant_bytes=2**16,
+    memory_bytes=64 * 2**30,
+    max_buffer_bytes=32 * 2**30,
+    max_image_texels=2**27,
+    register_option="-cap={}",
+)
+
+
+def shape(text, **overrides):
+    return parse_shape(text, **overrides).problem
+
+
+def reference(x, w, bias=None, stride=(1, 1), padding=(0, 0, 0, 0), dilation=(1, 1), groups=1, layout="nchw"):
+    x, w = x.astype(np.float64), w.astype(np.float64)
+    if layout == "nhwc":
+        x = x.transpose(0, 3, 1, 2)
+    top, left, bottom, right = padding
+    x = np.pad(x, ((0, 0), (0, 0), (top, bottom), (left, right)))
+    span = [(taps - 1) * gap + 1 for taps, gap in zip(w.shape[2:], dilation, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(x, span, axis=(2, 3))
+    windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    parts = zip(np.split(windows, groups, axis=1), np.split(w, groups), strict=True)
+    y = np.concatenate([np.tensordot(part, filters, ([1, 4, 5], [1, 2, 3])) for part, filters in parts], axis=3)
+    y += 0 if bias is None else bias.astype(np.float64)
+    return y if layout == "nhwc" else y.transpose(0, 3, 1, 2)
+
+
+def reference_for(problem, x, w, bias):
+    return reference(x, w, bias, problem.stride, problem.padding, problem.dilation, problem.groups, problem.layout)
+
+
+def error_of(y, expected):
+    assert y.shape == expected.shape
+    return np.linalg.norm(y - expected) / np.linalg.norm(expected)
+
+
+def tensors(problem, seed=0):
+    rng = np.random.default_rng(seed)
+    x, w = rng.standard_normal(problem.input_shape), rng.standard_normal(problem.weights_shape)
+    bias = rng.standard_normal(problem.out_channels) / 4
+    return tuple(tensor.astype(problem.dtype) for tensor in (x, w / math.sqrt(problem.depth), bias))
+
+
+def run_plan(queue, problem, plan, x, w, bias, clamp=(-math.inf, math.inf)):
+    lane = lane_of(queue)
+    kernels, y = Kernels(lane, plan), np.full(problem.output_shape, np.nan, problem.dtype)
+    bindings = {"weights": lane.upload(w), "bias": lane.upload(bias), "range": struct.pack("<2f", *clamp)}
+    bindings |= {buffer.name: lane.allocate(buffer.size) for buffer in plan.buffers if buffer.role == Role.PREPARED}
+    source, target = lane.upload(x), lane.upload(y)
+    kernels.prepare(bindings)
+    kernels.bind(bindings)
+    kernels.call(source, target, ())
+    cl.enqueue_copy(queue, y, target)
+    return y
+
+
+def random_configuration(name, problem, facts, rng, **fixed):
+    """A valid one. A CPU can also run what is meant for GPUs, so there it comes from any class of device."""
+    profiles = ["desktop", "desktop", "mobile"] + ["cpu"] * (facts.profile == "cpu")
+    profile = rng.choice(profiles)
+    for attempt in range(200_000):
+        profile = profile if attempt % 5000 or not attempt else rng.choice(profiles)
+        config = {key: rng.choice(values) for key, values in packaged_spaces(profile)[name].values.items()}
+        try:
+            algorithm = ALGORITHMS[name].configure(problem, config | fixed, dataclasses.replace(facts, profile=profile))
+            if algorithm.expected_error < 0.5 * BUDGETS[problem.precision]:
+                algorithm.plan()
+                return algorithm
+        except Unfit:
+            continue
+    raise AssertionError(f"{name} applies to {problem}, but has no valid configuration")
+
+
+def random_problem(name, rng: random.Random, largest=24):
+    """A small one that the algorithm applies to."""
+    while True:
+        groups = rng.choice([1, 1, 1, 2, 3, 8])
+        kernel = rng.choice([(1, 1), (3, 3), (3, 3), (5, 5), (rng.randint(1, 7), rng.randint(1, 7))])
+        try:
+            problem = Problem(
+                batch=rng.randint(1, 3),
+                in_channels=groups * rng.choice([1, 2, 3, 4, rng.randint(1, largest * 3 // 2)]),
+                out_channels=groups * rng.choice([1, 2, 4, rng.randint(1, largest * 3 // 2)]),
+                height=rng.randint(1, largest),
+                width=rng.choice([rng.randint(1, largest), 4 * rng.randint(1, largest // 4)]),
+                kernel=kernel,
+                stride=rng.choice([(1, 1), (1, 1), (2, 2), (rng.randint(1, 3), rng.randint(1, 3))]),
+                dilation=rng.choice([(1, 1), (1, 1), (rng.randint(1, 3), rng.randint(1, 3))]),
+                padding=rng.choice([(0,) * 4, (kernel[0] // 2, kernel[1] // 2) * 2, tuple(rng.choices(range(5), k=4))]),
+                groups=groups,
+                precision=rng.choice(["fp32", "fp32", "fp32", "fp16"]),
+                layout=rng.choice(["nchw", "nchw", "nhwc"]),
+            )
+        except InputError:
+            continue
+        if not ALGORITHMS[name].refusal(problem) and problem.elements["output"] >= 16:
+            return problem
+
+
+def measured(algorithm, time_us, /, **changes):
+    """A measurement of a configuration that claims a time."""
+    plan = algorithm.plan()
+    fields = {
+        "algorithm": algorithm.name,
+        "config": algorithm.config,
+        "digest": plan.digest,
+        "revision": plan.revision,
+        "status": Status.OK,
+        "time_us": time_us,
+        "prepare_us": 1.0,
+        "error": 1e-7,
+        "workspace_bytes": plan.workspace_bytes,
+        "prepared_bytes": plan.prepared_bytes,
+    }
+    return Measurement(**fields | changes)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "autotune", *map(str, arguments)]
+
+
+def run_command(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=300, cwd=ROOT, **options)
+
+
+def json_of(*arguments):
+    done = run_command(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)

@@ -1,0 +1,33 @@
+"""A sample of small cases under Oclgrind, which finds bad accesses and races. It only logs them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from autotune.algorithms import ALGORITHMS
+from autotune.devices import list_devices
+from tests.helpers import ROOT
+from tests.simulate import CASES
+
+
+def simulate(name, log):
+    if not any("Oclgrind" in device.facts.name for device in list_devices()):
+        pytest.skip("Oclgrind is not installed")
+    settings = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_LOG": str(log), "OCLGRIND_LOCAL_MEM_SIZE": "49152"}
+    arguments = [sys.executable, "-m", "tests.simulate", name]
+    done = subprocess.run(arguments, env=os.environ | settings, cwd=ROOT, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr
+    return done.stdout, log.read_text()
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_no_bad_access_and_no_race(name, tmp_path):
+    output, log = simulate(name, tmp_path / "log")
+    assert log == ""
+    assert output.count("right") == CASES, output
+
+
+def test_a_missing_barrier_would_be_found(tmp_path):
+    assert "data race" in simulate("racy", tmp_path / "log")[1]

@@ -1,0 +1,118 @@
+"""The four steps of the selection, on databases with made-up times."""
+
+import dataclasses
+
+import pytest
+
+from autotune import paths
+from autotune.algorithms import ALGORITHMS, packaged_spaces
+from autotune.devices import Device
+from autotune.errors import NotTunedError
+from autotune.problem import Limits
+from autotune.selection import Selector
+from autotune.store import Store
+from tests.helpers import GPU, measured, shape
+
+PROBLEM = shape("8,64,28,28,64,3,3,pad=1")
+
+
+def start(name, problem=PROBLEM, facts=GPU, **changes):
+    return ALGORITHMS[name].configure(problem, packaged_spaces(facts.profile)[name].starts[0] | changes, facts)
+
+
+@pytest.fixture
+def user(db):
+    return Store.create(db)
+
+
+@pytest.fixture
+def shipped(tmp_path):
+    return Store.create(tmp_path / "shipped.db")
+
+
+@pytest.fixture
+def select(user, shipped):
+    def select(problem=PROBLEM, facts=GPU, limits=None, preparing=False, **options):
+        selector = Selector(Device(0, None, facts), limits or Limits(), user, shipped, preparing)
+        return selector.select(problem, **options).report("layer")
+
+    return select
+
+
+def test_each_step_comes_before_the_next(user, shipped, select):
+    assert (select()["source"], select()["time_us"], select()["verified"]) == ("default", None, False)
+    similar = dataclasses.replace(PROBLEM, batch=16)
+    user.add(similar, GPU, [measured(start("direct", similar), 5.0)])
+    assert (select()["source"], select()["algorithm"], select()["time_us"]) == ("nearest", "direct", None)
+    with pytest.raises(NotTunedError):
+        select(exact=True)
+    shipped.add(PROBLEM, GPU, [measured(start("gemm"), 7.0)])
+    assert (select(exact=True)["source"], select()["time_us"]) == ("shipped", 7.0)
+    user.add(PROBLEM, GPU, [measured(start("fused"), 9.0)])
+    assert (select()["source"], select()["algorithm"], select()["trials"]) == ("tuned", "fused", 1)
+
+
+def test_another_driver_keeps_shipped_results_but_checks_them_again(user, shipped, select):
+    newer = dataclasses.replace(GPU, driver="2.0")
+    user.add(PROBLEM, GPU, [measured(start("direct"), 5.0)])
+    assert select(facts=newer)["source"] == "nearest"
+    assert "driver 1.0" in select(facts=newer)["reason"]
+    shipped.add(PROBLEM, GPU, [measured(start("gemm"), 7.0)])
+    assert (select(facts=newer)["source"], select(facts=newer)["verified"]) == ("shipped", False)
+
+
+def test_an_edited_kernel_outdates_its_own_results_alone(user, select):
+    user.add(PROBLEM, GPU, [measured(start("direct"), 5.0, digest="older source")])
+    assert (select()["source"], select()["algorithm"]) == ("nearest", "direct")
+    user.add(PROBLEM, GPU, [measured(start("gemm"), 7.0)])
+    assert (select()["source"], select()["algorithm"]) == ("tuned", "gemm")
+
+
+def test_limits_and_preparing_change_the_winner(user, select):
+    winograd, fused = (
+        measured(start("winograd"), 5.0, error=3e-6, prepare_us=50.0),
+        measured(start("fused"), 7.0, error=1e-6),
+    )
+    user.add(PROBLEM, GPU, [winograd, fused, measured(start("gemm"), 9.0)])
+    assert select()["algorithm"] == "winograd"
+    assert select(limits=Limits(max_workspace=winograd.workspace_bytes))["algorithm"] == "winograd"
+    assert select(limits=Limits(max_workspace=winograd.workspace_bytes - 1))["algorithm"] == "fused"
+    assert select(limits=Limits(max_error=5e-7))["algorithm"] == "gemm"
+    assert select(preparing=True)["algorithm"] == "fused"
+
+
+def test_a_winner_from_another_vendor_is_fitted_to_this_device(shipped, select):
+    shipped.add(PROBLEM, GPU, [measured(start("gemm", registers=128), 7.0)])
+    found = select(facts=dataclasses.replace(GPU, name="Other GPU", vendor="Other", register_option=""))
+    assert (found["source"], found["algorithm"], found["config"]["registers"]) == ("nearest", "gemm", 0)
+    assert select(facts=dataclasses.replace(GPU, name="A CPU", profile="cpu"))["source"] == "default"
+
+
+@pytest.mark.parametrize("damage", [{"config": {"unroll": "1; evil()"}}, {"algorithm": "os.system"}, {"config": [1]}])
+def test_a_stored_configuration_is_validated(damage, user, select):
+    user.add(PROBLEM, GPU, [measured(start("direct"), 5.0, **damage)])
+    assert select()["source"] == "default"
+
+
+def test_a_choice_that_fails_its_check_is_passed_over_and_remembered(device, context, user, monkeypatch):
+    problem, selector = shape("1,32,9,9,32,3,3"), Selector(device, Limits(), user, None)
+    first = selector.select(problem).algorithm
+    # Transforms for the wrong stage: it builds and runs, and is wrong.
+    code = type(first).code
+    monkeypatch.setattr(
+        type(first), "code", lambda self, *stages: code(self, *stages).replace("v0;", "-v0;").replace("+", "-")
+    )
+    checked = selector.select(problem, context=context)
+    assert checked.algorithm.name != first.name
+    assert checked.checked_error < 1e-5
+    assert selector.select(problem).report("layer")["algorithm"] == checked.algorithm.name
+
+
+def test_every_shipped_winner_is_still_current():
+    shipped = Store.existing(paths.packaged("results.db"))
+    assert len(shipped.tuned()) >= 18
+    for problem, facts in shipped.tuned():
+        selector = Selector(Device(0, None, facts), Limits(), None, shipped)
+        winners = shipped.winners(problem, facts)
+        assert len(list(selector.current(selector.fitter(problem), winners))) == len(winners), f"retune {problem}"
+        assert selector.select(problem).source == "shipped"
