@@ -29,9 +29,7 @@ def graph_us(calls: Sequence[Call], repeats: int) -> float:
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    return float(
-        statistics.median(1000 * a.elapsed_time(b) / repeats for a, b in itertools.pairwise(events))
-    )
+    return float(statistics.median(1000 * a.elapsed_time(b) / repeats for a, b in itertools.pairwise(events)))
 
 
 def alone_us(call: Call) -> float:

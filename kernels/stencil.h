@@ -33,10 +33,9 @@
 // An `inner` patch is known to stay clear of the padding, which spares its loads their checks.
 INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int filter, const int top,
                     const int left, const bool inner, OUTPUT_PARAMETERS, const int4 sizes) {
-  float sums[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH], shifts[WORK_FILTERS];
-  EACH (f, WORK_FILTERS) shifts[f] = READ(bias, filter + f);
+  float sums[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH];
   EACH (f, WORK_FILTERS)
-    EACH (i, WORK_HEIGHT * WORK_WIDTH) sums[f][i] = 0;
+    EACH (i, WORK_HEIGHT * WORK_WIDTH) sums[f][i] = READ(bias, filter + f);
 
   const int first_channel = (uint)filter / GROUP_FILTERS * GROUP_CHANNELS;
   ROLLED for (int c = 0; c < GROUP_CHANNELS; ++c) {
@@ -60,5 +59,6 @@ INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int f
       }
     }
   }
-  EACH (f, WORK_FILTERS) write_block(sums[f], shifts[f], n, filter + f, top, left, output, range, sizes);
+  // The bias is in already. Adding -0 changes no float, so the compiler leaves it out.
+  EACH (f, WORK_FILTERS) write_block(sums[f], -0.0f, n, filter + f, top, left, output, range, sizes);
 }

@@ -11,6 +11,7 @@ depthwise:
     - {work_height: 2, work_width: 2, vector: 2, items: 128}
     - {work_height: 4, work_width: 4, items: 128}
     - {work_height: 7, work_width: 1, vector: 1, items: 128}
+    - {work_height: 7, work_width: 2, vector: 2, items: 128}
     - {work_filters: 4, work_height: 2, work_width: 2, vector: 2, items: 128}
   cpu:
     values:

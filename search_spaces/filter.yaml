@@ -11,8 +11,10 @@ filter:
     image_loads: [false, true]
     constant_weights: [false, true]
   starts:
+    - {work_height: 8, work_width: 4, items_y: 1, items_x: 128}
+    - {work_height: 8, work_width: 8, items_y: 4, items_x: 32}
+    - {work_height: 16, work_width: 4, items_y: 2, items_x: 64}
     - {work_height: 4, work_width: 4, items_y: 4}
-    - {work_height: 8, work_width: 4, items_y: 1, items_x: 128, constant_weights: true}
     - {work_filters: 16, work_width: 4, items_y: 16, items_x: 8, constant_weights: true}
     - {work_height: 2, work_width: 4, items_y: 4, unroll_rows: false}
   cpu:

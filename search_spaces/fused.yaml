@@ -14,11 +14,9 @@ fused:
       unroll: [2, 4, 8, 16]
       registers: [0, 128, 168]
     starts:
-      - {tile_filters: 32, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8}
+      - {tile_height: 4, tile_width: 2, tile_filters: 32, tile_pixels: 32, work_filters: 4, work_pixels: 16, unroll: 8}
       - {tile_filters: 64, tile_pixels: 32, work_filters: 16, work_pixels: 8, unroll: 8}
       - {tile_filters: 32, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8, registers: 128}
-      - {tile_filters: 64, tile_pixels: 32, work_filters: 16, work_pixels: 8, unroll: 4, buffers: 2}
-      - {tile_height: 4, tile_width: 2, tile_filters: 32, tile_pixels: 32, work_filters: 8, work_pixels: 8, unroll: 8}
       - {tile_height: 4, tile_width: 4, tile_filters: 32, tile_pixels: 16, work_filters: 8, work_pixels: 8, unroll: 4}
   mobile:
     values:

@@ -12,11 +12,11 @@ gemm:
       registers: [0, 96, 128, 168]
     starts:
       - {tile_filters: 64, tile_pixels: 64, work_filters: 8, work_pixels: 4, unroll: 16}
-      - {tile_filters: 128, tile_pixels: 128, work_filters: 8, work_pixels: 8, unroll: 8, registers: 128}
-      - {tile_filters: 64, tile_pixels: 128, work_filters: 8, work_pixels: 8, unroll: 16}
-      - {tile_filters: 128, tile_pixels: 64, work_filters: 8, work_pixels: 8, unroll: 16}
+      - {tile_filters: 64, tile_pixels: 128, work_filters: 8, work_pixels: 8, unroll: 16, fetch_early: false}
+      - {tile_filters: 128, tile_pixels: 64, work_filters: 8, work_pixels: 8, unroll: 16, fetch_early: false}
       - {tile_filters: 32, tile_pixels: 128, work_filters: 8, work_pixels: 4, unroll: 8}
       - {tile_filters: 32, tile_pixels: 32, work_filters: 4, work_pixels: 4, unroll: 16}
+      - {tile_filters: 128, tile_pixels: 128, work_filters: 8, work_pixels: 8, unroll: 8, registers: 128}
   mobile:
     values:
       tile_filters: [16, 32, 64]

@@ -12,7 +12,7 @@ from autotune.errors import InputError
 from autotune.plan import Plan, Role
 from autotune.runners.executable import Bindings, Executable
 
-MAX_LANES, MAX_PLANS = 16, 256
+MAX_LANES, MAX_PLANS, MAX_EVENTS = 16, 256, 512
 
 
 class Lane:
@@ -29,6 +29,7 @@ class Lane:
         self.common_kernels = lru_cache(maxsize=MAX_PLANS)(lambda plan: Kernels(self, plan))
         #: Counts the times that a shared buffer was replaced by a larger one.
         self.generation = 0
+        self._recent: dict[int, cl.Event] = {}
         self._shared: dict[str, tuple[cl.Buffer, int]] = {}
 
     def allocate(self, size: int) -> cl.Buffer:
@@ -48,7 +49,15 @@ class Lane:
 
     def foreign(self, events: Iterable[cl.Event]) -> list[cl.Event]:
         """The events that must be waited for. This queue's own come first anyway, and a wait has its price."""
-        return [event for event in events if event.get_info(cl.event_info.COMMAND_QUEUE) != self.queue]
+        unknown = [event for event in events if id(event) not in self._recent]
+        return unknown and [event for event in unknown if event.get_info(cl.event_info.COMMAND_QUEUE) != self.queue]
+
+    def own(self, event: cl.Event) -> cl.Event:
+        """Notes an event as this queue's, which spares `foreign` a slow question to the driver."""
+        if len(self._recent) >= MAX_EVENTS:
+            self._recent.clear()
+        self._recent[id(event)] = event
+        return event
 
 
 class Kernels:
@@ -75,7 +84,7 @@ class Kernels:
             self._generation = lane.generation
         wait_for = lane.foreign(after) if after else None
         call.bind({"input": source, "output": target}, wait_for)
-        return call.enqueue(watched=1, wait_for=wait_for)[0]
+        return lane.own(call.enqueue(watched=1, wait_for=wait_for)[0])
 
     def _scratch(self) -> Bindings:
         buffers = (buffer for buffer in self.plan.buffers if buffer.role == Role.SCRATCH)

@@ -11,13 +11,13 @@ Floats = NDArray[np.float64]
 NOISE = 0.01
 #: The share of the variance that is a sum of each parameter's own effect. The rest is their interplay.
 ADDITIVE = 0.5
-REACH = 2.5
-QUANTILE = 0.5
+#: Before anything is learned, the weights add up to this.
+TOTAL_WEIGHT = 2.5
 LEARNING_STEPS, LEARNING_RATE = 2, 0.15
 
 
 class Surrogate:
-    """A point holds each parameter's index into its values. Points correlate as exp(−Σ weight × distance)."""
+    """A point holds each parameter's index into its values. Their interplay falls off as exp(−Σ weight × distance)."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self._starts = np.cumsum([0, *sizes[:-1]])
@@ -30,13 +30,13 @@ class Surrogate:
         free = max(1, sum(size > 1 for size in sizes))
         varies = np.repeat(np.array(sizes) > 1, sizes)
         self._likeness = (self._owner[:, None] == self._owner) * varies * np.exp(-2 * self._distance) / free
-        self._prior = np.log(REACH / free)
+        self._prior = np.log(TOTAL_WEIGHT / free)
         self._log_weights = np.full(len(sizes), self._prior)
 
     def fit(self, points: Points, scores: Floats) -> None:
         """The weights move a few steps up the likelihood in each call, and so follow the search."""
         self._known = self._one_hot(points)
-        self._mean, self._spread = np.quantile(scores, QUANTILE), scores.std() + 1e-9
+        self._mean, self._spread = np.median(scores), scores.std() + 1e-9
         targets = (scores - self._mean) / self._spread
         fixed = self._additive(self._known) + NOISE * np.eye(len(points))
         for step in range(LEARNING_STEPS + 1):

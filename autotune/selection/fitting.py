@@ -10,6 +10,7 @@ from autotune.errors import InputError
 from autotune.facts import Facts
 from autotune.plan import Plan
 from autotune.problem import Limits, Problem
+from autotune.store import Measurement
 
 #: Error estimates are for noise, and a caller's data are not noise, so they must stay this far inside a budget.
 HEADROOM = 0.8
@@ -40,6 +41,11 @@ class Fitter:
         except Unfit:
             return None
         return Candidate(algorithm, plan) if self.limits.allow(plan.workspace_bytes) else None
+
+    def current(self, found: Measurement) -> Candidate | None:
+        """What was measured, if it is within the limits and today's kernels still give that very Plan."""
+        candidate = self.exactly(found.algorithm, found.config, measured=True)
+        return candidate if candidate and candidate.plan.digest == found.digest else None
 
     def closely(self, name: str, config: Config) -> Candidate | None:
         """The configuration with the space's nearest values, and with one more change if that is not valid."""

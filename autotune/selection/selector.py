@@ -70,9 +70,7 @@ class Selector:
     def current(self, fitter: Fitter, winners: list[Winner]) -> Iterator[tuple[Winner, Candidate]]:
         """The winners that are within the limits and were measured with today's kernels, best first."""
         for winner in self._within_limits(winners):
-            found = winner.measurement
-            candidate = fitter.exactly(found.algorithm, found.config, measured=True)
-            if candidate and candidate.plan.digest == found.digest:
+            if candidate := fitter.current(winner.measurement):
                 yield winner, candidate
 
     def tuned(self, winner: Winner, candidate: Candidate) -> Choice:

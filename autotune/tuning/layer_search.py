@@ -18,6 +18,7 @@ from autotune.tuning.settings import Settings
 #: Winners of similar problems that are tried early.
 HINTS = 4
 FINALISTS = 4
+MIN_UNDER_WAY = 6
 #: A trial is a gain if it takes less than this share of the best time. A layer's hopes are halved after
 #: STALE trials without one, and it is finished after CONVERGED.
 PROGRESS, STALE, CONVERGED = 0.99, 40, 300
@@ -86,6 +87,11 @@ class LayerSearch:
         return not (self._exhausted or converged)
 
     @property
+    def saturated(self) -> bool:
+        """Whether it should hear some results first. A short search must not be spent before it has learned."""
+        return len(self._pending) >= max(MIN_UNDER_WAY, (self._settings.trials or math.inf) / 4)
+
+    @property
     def savings_us(self) -> float:
         """A guess at the network's time that it can still save: less and less while it finds nothing."""
         return self.count * self._value(self.best) / (1 + (self.trials - self._last_gain) / STALE) if self.best else 0.0
@@ -143,40 +149,33 @@ class LayerSearch:
         self._search.tell(trial.proposal, self._value(self._verdicts[digest]) if digest in self._verdicts else None)
 
     def finalists(self) -> list[tuple[Measurement, Candidate]]:
-        """The stored winner, the default and the fastest few. None if a round has seen them all already."""
+        """The stored winner, the default and the fastest few. Nobody, if nothing was measured since the last round."""
         stored = self._store.measurements(self.problem, self._facts)
         rounds = self._store.rounds(self.problem, self._facts)
-        current = self._selector.current(self.fitter, ranking.in_order(ranking.paces(stored, rounds)))
-        entrants = [winner.measurement for winner, _ in itertools.islice(current, 1)]
-        if self.default and self.default.plan.digest in self._verdicts:
-            entrants.append(self._verdicts[self.default.plan.digest])
-        entrants += sorted(self._verdicts.values(), key=self._value)[:FINALISTS]
-        # The last round's winner defends its title, even where a lucky single timing has overtaken it.
         last = max(rounds, key=lambda held: held.created_ns, default=None)
-        if last:
-            champion = min(last.times, key=last.times.__getitem__)
-            digests = {found.digest for found in stored if found.id == champion}
-            entrants[1:1] = [found for digest, found in ranking.verdicts(stored).items() if digest in digests]
-        if last and not any(found.created_ns > last.created_ns for found in stored):
+        if last and all(found.created_ns < last.created_ns for found in stored):
             return []
 
-        finalists = []
-        for found in {found.digest: found for found in entrants if math.isfinite(self._value(found))}.values():
-            candidate = self.fitter.exactly(found.algorithm, found.config, measured=True)
-            if candidate and candidate.plan.digest == found.digest:
-                finalists.append((found, candidate))
-        return finalists
+        current = self._selector.current(self.fitter, ranking.in_order(ranking.paces(stored, rounds)))
+        digests = [winner.measurement.digest for winner, _ in itertools.islice(current, 1)]
+        if last:  # Its winner defends the title, even where a lucky single timing has overtaken it.
+            champion = min(last.times, key=last.times.__getitem__)
+            digests += [found.digest for found in stored if found.id == champion]
+        digests += [self.default.plan.digest] if self.default else []
+        digests += [found.digest for found in sorted(self._verdicts.values(), key=self._value)[:FINALISTS]]
+
+        verdicts = ranking.verdicts(stored)
+        passed = [verdicts[digest] for digest in dict.fromkeys(digests) if self._value(verdicts.get(digest)) < math.inf]
+        return [(found, candidate) for found in passed if (candidate := self.fitter.current(found))]
 
     def record_round(self, times: dict[str, float]) -> None:
         self._store.add(self.problem, self._facts, rounds=[Round(unit=self._selector.device.unit, times=times)])
 
     def _recall(self) -> None:
         for found in ranking.verdicts(self._store.measurements(self.problem, self._facts)).values():
-            if found.algorithm in self.fitter.spaces:
-                candidate = self.fitter.exactly(found.algorithm, found.config, measured=True)
-                if candidate and candidate.plan.digest == found.digest:
-                    self._learn(found)
-                    self._search.remember(found.algorithm, candidate.algorithm.config, self._value(found))
+            if found.algorithm in self.fitter.spaces and (candidate := self.fitter.current(found)):
+                self._learn(found)
+                self._search.remember(found.algorithm, candidate.algorithm.config, self._value(found))
 
     def _learn(self, measurement: Measurement) -> None:
         self._verdicts[measurement.digest] = measurement

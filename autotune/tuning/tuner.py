@@ -146,7 +146,7 @@ class Tuner:
                 futures.wait(awaited, timeout=0.25, return_when=futures.FIRST_COMPLETED)
 
     def _start(self, wave: list[LayerSearch]) -> Job | None:
-        while searches := [search for search in wave if search.open]:
+        while searches := [search for search in wave if search.open and not search.saturated]:
             search = min(searches, key=_turn(wave))
             if search.started % BORROW_EVERY == BORROW_EVERY - 1:
                 for other in self._lenders(search):

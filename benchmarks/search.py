@@ -1,0 +1,130 @@
+"""How well the search and the selection do on a real device. Rivals are always timed in turns, in one run.
+
+budgets    tunes from nothing once for each budget, with cold caches, and compares the totals
+left-out   gives each layer only the other layers' results: untuned, and after a few trials
+unseen     compares the untuned selection at another batch and image size with a search there
+"""
+
+import argparse
+import dataclasses
+import os
+import statistics
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from autotune.cli.output import duration, print_table
+from autotune.devices import Device, choose_device
+from autotune.layers import Layer, read_layers
+from autotune.plan import Plan
+from autotune.problem import Limits, Problem
+from autotune.runners.isolated import Timeouts
+from autotune.selection import Selector
+from autotune.store import Store
+from autotune.tuning import Settings, Tuner, Workshop
+from benchmarks.databases import copy_winners, opened
+
+
+def selected(problem: Problem, device: Device, db: Path, *, any_size: bool = False) -> Plan:
+    return Selector(device, Limits(), opened(db), None).select(problem, any_size=any_size).plan
+
+
+def time_in_turns(rivals: dict[Problem, list[Plan]], workshop: Workshop) -> dict[Problem, list[float]]:
+    for build in [build for plans in rivals.values() for plan in plans for build in workshop.builders.submit(plan)]:
+        build.result()
+    times = {}
+    for problem, plans in rivals.items():
+        held = workshop.hold_round(problem, plans)
+        if not isinstance(held, list):
+            raise SystemExit(f"{problem}: {held[1]}")
+        times[problem] = held
+        workshop.forget(problem)
+    return times
+
+
+def print_shares(layers: Sequence[Layer], names: Sequence[str], times: dict[Problem, list[float]]) -> None:
+    """Each rival's speed as a share of the last one's."""
+    shares = {problem: [row[-1] / time_us for time_us in row[:-1]] for problem, row in times.items()}
+    rows = [
+        [layer.name, *(f"{share:.1%}" for share in shares[layer.problem]), duration(times[layer.problem][-1])]
+        for layer in layers
+    ]
+    means = (statistics.geometric_mean(column) for column in zip(*shares.values(), strict=True))
+    print_table(
+        ["layer", *(f">{name}" for name in names)], [*rows, ["geometric mean", *(f"{m:.1%}" for m in means), ""]]
+    )
+
+
+def budgets(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:
+    databases = [Path(options.keep or folder, f"run{number}.db") for number in range(len(options.budget))]
+    for seed, (budget, db) in enumerate(zip(options.budget, databases, strict=True)):
+        for cache in ("AUTOTUNE_CACHE", "CUDA_CACHE_PATH"):
+            os.environ[cache] = str(folder / f"{cache}{seed}")
+        # A number of trials keeps a long search from stopping when it seems to have converged.
+        Tuner(layers, device, db, Settings(budget=budget, trials=10**6, seed=seed, use_shipped=False)).run()
+    rivals = {layer.problem: [selected(layer.problem, device, db) for db in databases] for layer in layers}
+    with Workshop(device, Timeouts()) as workshop:
+        times = time_in_turns(rivals, workshop)
+    totals = [sum(layer.count * times[layer.problem][run] for layer in layers) for run in range(len(databases))]
+    trials = [sum(opened(db).trials(problem, device.facts) for problem in rivals) for db in databases]
+    rows = [
+        (f"{budget:g} s", count, duration(total), f"{total / totals[-1] - 1:+.1%}")
+        for budget, count, total in zip(options.budget, trials, totals, strict=True)
+    ]
+    print_table((">budget", ">trials", ">total", ">over the last"), rows)
+
+
+def left_out(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:
+    full, rivals = folder / "full.db", {}
+    problems = {layer.problem for layer in layers}
+    strangers = {problem for problem, _ in opened(options.db).tuned()} - problems
+    copy_winners([opened(options.db)], Store.create(full), without=strangers)
+    with Workshop(device, Timeouts()) as workshop:
+        for number, layer in enumerate(layers):
+            problem, db = layer.problem, folder / f"{number}.db"
+            copy_winners([opened(full)], Store.create(db), without={problem})
+            untuned = [selected(problem, device, db, any_size=any_size) for any_size in (False, True)]
+            Tuner([layer], device, db, Settings(trials=options.trials, use_shipped=False)).run(workshop=workshop)
+            rivals[problem] = [*untuned, selected(problem, device, db), selected(problem, device, full)]
+        times = time_in_turns(rivals, workshop)
+    print_shares(layers, ["untuned", "untuned, shared build", f"{options.trials} trials", "full search"], times)
+
+
+def unseen(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:
+    def scaled(problem: Problem) -> Problem:
+        height, width = (round(options.scale * size) for size in (problem.height, problem.width))
+        return dataclasses.replace(problem, height=height, width=width)
+
+    layers, db = [dataclasses.replace(layer, problem=scaled(layer.problem)) for layer in layers], folder / "copy.db"
+    problems = {layer.problem for layer in layers}
+    copy_winners([opened(options.db)], Store.create(db), without=problems)
+    rivals = {
+        problem: [selected(problem, device, db, any_size=shared) for shared in (False, True)] for problem in problems
+    }
+    with Workshop(device, Timeouts()) as workshop:
+        Tuner(layers, device, db, Settings(budget=options.budget[0], use_shipped=False)).run(workshop=workshop)
+        times = time_in_turns({key: [*plans, selected(key, device, db)] for key, plans in rivals.items()}, workshop)
+    print_shares(layers, ["untuned", "untuned, shared build", "tuned"], times)
+
+
+EXPERIMENTS = {"budgets": budgets, "left-out": left_out, "unseen": unseen}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("experiment", choices=EXPERIMENTS)
+    parser.add_argument("--layers", required=True)
+    parser.add_argument("--batch", type=int)
+    parser.add_argument("--budget", type=float, nargs="+", default=[30], help="seconds")
+    parser.add_argument("--keep", type=Path, help="budgets: an empty folder to leave the databases in")
+    parser.add_argument("--db", type=Path, help="left-out and unseen: the results to start from")
+    parser.add_argument("--trials", type=int, default=20, help="left-out: trials for each layer")
+    parser.add_argument("--scale", type=float, default=1, help="unseen: multiplies the height and the width")
+    options, device = parser.parse_args(arguments), choose_device()
+    print(f"{device.facts.name}, driver {device.facts.driver}")
+    with tempfile.TemporaryDirectory() as folder:
+        EXPERIMENTS[options.experiment](read_layers(options.layers, batch=options.batch), device, Path(folder), options)
+
+
+if __name__ == "__main__":
+    main()
