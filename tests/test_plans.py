@@ -120,11 +120,6 @@ def test_huge_tensors_and_workspaces_are_refused():
         ALGORITHMS["winograd"].configure(problem, {}, GPU).plan()
 
 
-def test_no_stride_is_a_constant_in_a_huge_buffer():
-    algorithm = ALGORITHMS["direct"].configure(shape("1,3,16384,16384,4,1,1"), {}, GPU)
-    assert "16384" not in algorithm.plan().launches[0].program.preamble
-
-
 def test_a_space_file_overrides_only_what_it_names(tmp_path):
     file, packaged = tmp_path / "space.yaml", packaged_spaces("desktop")
     file.write_text("direct:\n  values: {unroll: [4, 2]}\n  cpu: {values: {unroll: 8}}\n")

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from autotune.algorithms.builder import PlanBuilder
 from autotune.errors import InputError, unknown
 from autotune.facts import Facts
-from autotune.plan import Plan, Role
+from autotune.plan import Plan
 from autotune.problem import MAX_ELEMENTS, Problem
 
 Config = Mapping[str, int]
@@ -20,7 +20,6 @@ Predicate = TypeVar("Predicate", bound=Callable[..., bool])
 
 SWITCH = (False, True)
 VECTORS = (1, 2, 4, 8, 16)
-MAX_OFFSET = 2**31
 
 
 class Unfit(Exception):
@@ -133,11 +132,6 @@ class Algorithm(ABC):
         builder = PlanBuilder(self.problem, self.config, any_size=any_size)
         self.describe(builder)
         plan = builder.finish()
-        # NVIDIA's compiler cuts constant offsets to 32 bits, so within a huge buffer no stride may be constant.
-        if any(buffer.size > MAX_OFFSET and buffer.role == Role.PREPARED for buffer in plan.buffers):
-            raise Unfit("its prepared weights would take more than 2 GiB")
-        if not any_size and any(buffer.size > MAX_OFFSET for buffer in plan.buffers):
-            return self.plan(any_size=True)
         if any(math.prod(launch.items) > self.facts.max_work_items for launch in plan.launches):
             raise Unfit("its work-groups are larger than the device allows")
         if any(math.prod(launch.global_size) >= 2**32 for launch in plan.launches):

@@ -15,6 +15,8 @@ from autotune.runners.executable import Executable
 from autotune.runners.stopwatch import Stopwatch
 
 GUARD_BYTES = 4096
+#: NVIDIA's driver faults on a fill of several GiB, so the rest of a buffer is copied from its first part.
+MAX_FILL = 2**30
 #: Two different patterns that are NaN both as halves and as floats.
 POISON, GUARD = b"\xff", b"\xfe\x7f"
 
@@ -30,12 +32,16 @@ class Guarded:
         self._bands = (0, guard + size) if guard else ()
         self.memory = self._whole.get_sub_region(guard, size) if guard else self._whole
         for offset in self._bands:
-            cl.enqueue_fill_buffer(queue, self._whole, GUARD, offset, guard)
+            cl.enqueue_copy(queue, self._whole, GUARD * (guard // len(GUARD)), dst_offset=offset)
         self.poison()
 
     def poison(self) -> None:
         pattern = POISON * (1 if self._size % 4 else 4)
-        cl.enqueue_fill_buffer(self._queue, self._whole, pattern, self._guard, self._size)
+        start, whole = self._guard, self._whole
+        cl.enqueue_fill_buffer(self._queue, whole, pattern, start, min(self._size, MAX_FILL))
+        for done in range(MAX_FILL, self._size, MAX_FILL):
+            count = min(self._size - done, MAX_FILL)
+            cl.enqueue_copy(self._queue, whole, whole, byte_count=count, src_offset=start, dst_offset=start + done)
 
     def intact(self) -> bool:
         bands = _read(self._queue, self._whole, self._bands, self._guard)

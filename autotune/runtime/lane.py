@@ -49,14 +49,22 @@ class Lane:
 
     def foreign(self, events: Iterable[cl.Event]) -> list[cl.Event]:
         """The events that must be waited for. This queue's own come first anyway, and a wait has its price."""
-        unknown = [event for event in events if id(event) not in self._recent]
-        return unknown and [event for event in unknown if event.get_info(cl.event_info.COMMAND_QUEUE) != self.queue]
+        found = []
+        for event in events:
+            if event.int_ptr in self._recent:
+                continue
+            if event.get_info(cl.event_info.COMMAND_QUEUE) == self.queue:
+                # A new handle, because the event of a copy from the host would keep the host's array alive.
+                self.own(cl.Event.from_int_ptr(event.int_ptr))
+            else:
+                found.append(event)
+        return found
 
     def own(self, event: cl.Event) -> cl.Event:
         """Notes an event as this queue's, which spares `foreign` a slow question to the driver."""
         if len(self._recent) >= MAX_EVENTS:
             self._recent.clear()
-        self._recent[id(event)] = event
+        self._recent[event.int_ptr] = event
         return event
 
 

@@ -34,4 +34,4 @@ depthwise:
     work_width: [1, 2, 4, 7, 8]
     vector: [1, 2, 4]
     unroll_rows: [false, true]
-    items: [64, 128, 256]
+    items: [64, 256]
