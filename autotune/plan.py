@@ -112,7 +112,7 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what runs on the device. Comments and white space do not count."""
+        """Identifies what runs on the device. Comments and the amount of white space do not count."""
         return _digest(
             [(buffer.name, int(buffer.role), buffer.size, buffer.data) for buffer in self.buffers],
             [_essence(launch) for launch in self.prepare],

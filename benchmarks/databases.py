@@ -29,8 +29,11 @@ def copy_winners(sources: Sequence[Store], target: Store, *, without: Container[
         for problem, facts in source.tuned():
             if problem not in without:
                 fitter = Fitter(problem, facts, Limits(), packaged_spaces(facts.profile))
-                current = (winner for winner in source.winners(problem, facts) if fitter.current(winner.measurement))
-                found.setdefault((problem, facts), []).extend(current)
+                winners = source.winners(problem, facts)
+                # If the fastest is outdated, the rest would hide the better guess that the selection makes.
+                if fitter.current(winners[0].measurement):
+                    current = (winner for winner in winners if fitter.current(winner.measurement))
+                    found.setdefault((problem, facts), []).extend(current)
 
     for (problem, facts), winners in found.items():
         # One Plan may have been measured in several sources. The faster entry comes last, and stays.

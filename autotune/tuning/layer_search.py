@@ -1,5 +1,6 @@
 """The search for one problem: what to try next, what was found, and who goes into the final round."""
 
+import dataclasses
 import itertools
 import math
 import zlib
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 from autotune.errors import InputError
 from autotune.outcome import Outcome, Status
-from autotune.problem import Problem
+from autotune.problem import Limits, Problem
 from autotune.search.study import Proposal, Search
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
@@ -66,8 +67,12 @@ class LayerSearch:
         self._hint([self.default, *(candidate for candidate, _ in selector.neighbours(self.fitter)[:HINTS])])
         for name in self.fitter.spaces:
             # Each algorithm gets one trial at once, and its other starts as it earns its turns.
-            for rank, candidate in enumerate(self.fitter.starts(name)):
+            starts = list(self.fitter.starts(name))
+            for rank, candidate in enumerate(starts):
                 self._search.hint(name, candidate.algorithm.config, urgent=rank == 0)
+            # Where only the limits rule out all of its starts, looking for a valid one would take seconds.
+            if not starts and any(dataclasses.replace(self.fitter, limits=Limits()).starts(name)):
+                self._search.drop(name)
 
     @property
     def trials(self) -> int:
