@@ -48,8 +48,10 @@ def read(path: Path) -> Any:
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"line {line}: not valid YAML: {error.problem}") from None
+        line = error.problem_mark.line if error.problem_mark else 0
+        # Quoted with the line before it, where an unseen tab or no-break space then shows.
+        near = b"\n".join(data.splitlines()[max(line - 1, 0) : line + 1]).decode(errors="replace")
+        raise InputError(f"line {line + 1}: not valid YAML ({error.problem}) near {near!r:.160}") from None
     except yaml.YAMLError:
         raise InputError("it is not YAML text; save it as UTF-8") from None
 

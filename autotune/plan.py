@@ -112,7 +112,7 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what runs on the device. Comments and the amount of white space do not count."""
+        """Identifies what runs on the device. Comments and formatting do not count."""
         return _digest(
             [(buffer.name, int(buffer.role), buffer.size, buffer.data) for buffer in self.buffers],
             [_essence(launch) for launch in self.prepare],
@@ -133,7 +133,8 @@ def _essence(launch: Launch) -> tuple[object, ...]:
 
 @lru_cache(maxsize=256)
 def _code_digest(code: str) -> str:
-    return _digest(re.sub(r"//.*|^#line .*|\\$", "", code, flags=re.MULTILINE).split())
+    bare = re.sub(r"//.*|^#line .*|\\$", "", code, flags=re.MULTILINE)
+    return _digest(re.findall(r"\w+|\S", bare))
 
 
 def _digest(*parts: object) -> str:

@@ -45,9 +45,13 @@ def call(device: Device, folder: Path) -> None:
     convolution = autotune.Conv2d(rng.standard_normal(problem.weights_shape, np.float32), padding=1, db=folder / "db")
     out = convolution(x)
     events = list(out.events)
+
+    def enqueue_nothing(self: Executable, watched: int, wait_for: object) -> list[cl.Event]:
+        return events
+
     for name, work in (("into out", lambda: convolution(x, out)), ("into a new array", lambda: convolution(x))):
         whole = median_us(work, calls=100, after=queue.finish)
-        with mock.patch.object(Executable, "enqueue", lambda self, watched, wait_for: events):
+        with mock.patch.object(Executable, "enqueue", enqueue_nothing):
             beyond = median_us(work, calls=1000)
         print(f"a warm call {name}: {whole:.1f} us, of which {beyond:.1f} us beyond the enqueues")
 

@@ -25,8 +25,8 @@
 #define PATCH_WIDTH ((TILE_WIDTH - 1) * STRIDE_X + SPAN_WIDTH)
 
 // Where in the tile a work-item's i-th column, and its i-th vector of filters, lie.
-#define COLUMN(i) (STRIDED_PIXELS ? (i)*ITEMS_X + item_x : item_x * WORK_WIDTH + (i))
-#define FILTER_VECTOR(i) (STRIDED_FILTERS ? (i)*ITEMS_FILTERS + item_f : item_f * WORK_VECTORS + (i))
+#define COLUMN(i) (STRIDED_PIXELS ? (i) * ITEMS_X + item_x : item_x * WORK_WIDTH + (i))
+#define FILTER_VECTOR(i) (STRIDED_FILTERS ? (i) * ITEMS_FILTERS + item_f : item_f * WORK_VECTORS + (i))
 
 // Unrolled taps share their loads, but a long row of them would take minutes to build.
 #if KERNEL_WIDTH <= 11

@@ -9,7 +9,7 @@
 
 // An activation is a clamp to `range`. Unlike fmax and clamp, these comparisons keep a NaN.
 #define OUTPUT_PARAMETERS \
-  global const element *restrict bias, global element *restrict output, const float2 range
+  global const element* restrict bias, global element* restrict output, const float2 range
 #define OUTPUT_ARGUMENTS bias, output, range
 
 INLINE float activate(const float value, const float2 range) {
@@ -18,7 +18,7 @@ INLINE float activate(const float value, const float2 range) {
 }
 
 // Writes a run of sums, the first of which belongs to `filter` and lies at `index`.
-INLINE void finish_run(const float *sums, const int filter, const int index, OUTPUT_PARAMETERS) {
+INLINE void finish_run(const float* sums, const int filter, const int index, OUTPUT_PARAMETERS) {
   float values[STORE_RUN];
   EACH (i, STORE_RUN) values[i] = activate(sums[i] + READ(bias, filter + i % STORE_FILTERS), range);
   store_run(output + index, values, STORE_RUN);

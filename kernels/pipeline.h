@@ -24,7 +24,7 @@ INLINE bool add_slices(Sums* sums, local float* memory) {
 #if SLICES > 1
   const int slice = (uint)get_local_id(0) / TEAM;
   local floatv* partial = (local floatv*)memory + (uint)get_local_id(0) % TEAM;
-#define PARTIAL(slice, i, v) partial[((((slice)-1) * WORK_FILTERS + (i)) * WORK_VECTORS + (v)) * TEAM]
+#define PARTIAL(slice, i, v) partial[((((slice) - 1) * WORK_FILTERS + (i)) * WORK_VECTORS + (v)) * TEAM]
   if (slice > 0)
     EACH (i, WORK_FILTERS)
       EACH (v, WORK_VECTORS) PARTIAL(slice, i, v) = sums->at[i][v];
@@ -46,14 +46,14 @@ INLINE bool product(Sums* sums, const Seat seat, global const float* weights, co
   Fetched next_pixels;
   clear(sums);
 
-#define FETCH_STEP(step)                                                 \
-  if ((step) < STEPS) {                                                  \
-    FETCH(next_weights, weights + (step)*WEIGHTS_FLOATS, WEIGHTS_FLOATS) \
-    fetch_pixels(&next_pixels, source, step, sizes);                     \
+#define FETCH_STEP(step)                                                   \
+  if ((step) < STEPS) {                                                    \
+    FETCH(next_weights, weights + (step) * WEIGHTS_FLOATS, WEIGHTS_FLOATS) \
+    fetch_pixels(&next_pixels, source, step, sizes);                       \
   }
 #define STASH_STEP(step)                                        \
   if ((step) < STEPS) {                                         \
-    local float* empty = memory + ((step)&1) * BUFFER_FLOATS;   \
+    local float* empty = memory + ((step) & 1) * BUFFER_FLOATS; \
     STASH(empty, next_weights, WEIGHTS_FLOATS, TILE_FILTERS, 0) \
     stash_pixels(empty + WEIGHTS_FLOATS, &next_pixels);         \
   }

@@ -15,11 +15,11 @@
 #define GROUP_FILTERS (FILTERS / GROUPS)
 
 #if NHWC
-#define INPUT_INDEX(n, c, y, x) ((((n)*HEIGHT + (y)) * WIDTH + (x)) * CHANNELS + (c))
-#define OUTPUT_INDEX(n, k, y, x) ((((n)*OUT_HEIGHT + (y)) * OUT_WIDTH + (x)) * FILTERS + (k))
+#define INPUT_INDEX(n, c, y, x) ((((n) * HEIGHT + (y)) * WIDTH + (x)) * CHANNELS + (c))
+#define OUTPUT_INDEX(n, k, y, x) ((((n) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x)) * FILTERS + (k))
 #else
-#define INPUT_INDEX(n, c, y, x) ((((n)*CHANNELS + (c)) * HEIGHT + (y)) * WIDTH + (x))
-#define OUTPUT_INDEX(n, k, y, x) ((((n)*FILTERS + (k)) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x))
+#define INPUT_INDEX(n, c, y, x) ((((n) * CHANNELS + (c)) * HEIGHT + (y)) * WIDTH + (x))
+#define OUTPUT_INDEX(n, k, y, x) ((((n) * FILTERS + (k)) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x))
 #endif
 
 // False in the padding. Negative coordinates wrap around to large ones.

@@ -37,10 +37,10 @@
 #define STEP_WEIGHTS (UNROLL * POSITIONS * TILE_FILTERS)
 #define U_FLOATS (UNROLL * POSITIONS * U_PITCH)
 #define BUFFER_FLOATS (U_FLOATS + UNROLL * V_DEPTH)
-#define LOCAL_FLOATS GREATER(BUFFERS* BUFFER_FLOATS, POSITIONS* ROWS* M_PITCH)
+#define LOCAL_FLOATS GREATER(BUFFERS* BUFFER_FLOATS, POSITIONS * ROWS * M_PITCH)
 
 // Which of `count` jobs, laid out as [count / TILE_PIXELS][TILE_PIXELS], a work-item has in a turn.
-#define JOB(turn) ((uint)get_local_id(0) + (turn)*ITEMS)
+#define JOB(turn) ((uint)get_local_id(0) + (turn) * ITEMS)
 #define HAS_JOB(turn, count) (((turn) + 1) * ITEMS <= (count) || JOB(turn) < (count))
 #define JOB_TILE(turn) (JOB(ITEMS % TILE_PIXELS ? (turn) : 0) % TILE_PIXELS)
 #define JOB_ROW(turn) (JOB(turn) / TILE_PIXELS)

@@ -24,7 +24,7 @@ typedef struct {
 } Fetched;
 
 INLINE void fetch_pixels(Fetched* fetched, const Source* source, const int step, const int4 sizes){
-    FETCH(fetched->share, source->panel + step * PIXELS_FLOATS, PIXELS_FLOATS)}
+    FETCH(fetched -> share, source->panel + step * PIXELS_FLOATS, PIXELS_FLOATS)}
 
 INLINE void stash_pixels(local float* tile,
                          const Fetched* fetched){STASH(tile, fetched->share, PIXELS_FLOATS, TILE_PIXELS, 0)}

@@ -78,6 +78,7 @@ def test_a_bare_list_and_names_that_yaml_would_convert(read):
         ("- 5", "expected keys"),
         ("", "no layers"),
         ("layers: [", "not valid YAML"),
+        ("layers:\n\t- a", r"line 2: not valid YAML.*\\t- a"),
         (b"\x80\x81", "not YAML text"),
         ("[" * 50 + "]" * 50, "nested"),
         ("#" * 5_000_000, "larger than"),

@@ -90,11 +90,12 @@ def test_an_algorithm_that_does_not_apply_is_explained():
         autotune.tune("1,8,8,8,8,1,1", algorithm="winograd", trials=1)
 
 
-def test_a_search_starts_from_a_similar_layer(stored):
+def test_a_search_starts_from_a_similar_layer():
     (winner,) = autotune.tune(SHAPE, trials=1, algorithm="winograd")
     similar = "2,16,12,12,16,3,3,pad=1"
-    autotune.tune(similar, trials=2)
-    assert winner["config"] in [found.config for found in stored(similar)]
+    untuned = autotune.best(similar)
+    assert (untuned["source"], untuned["config"]) == ("nearest", winner["config"])
+    assert autotune.tune(similar, trials=1)[0]["config"] == winner["config"]
 
 
 def test_a_budget_ends_the_run(stored):

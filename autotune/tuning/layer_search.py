@@ -64,7 +64,9 @@ class LayerSearch:
         if not settings.fresh:
             self._recall()
         self.default = next(self.fitter.defaults(), None)
-        self._hint([self.default, *(candidate for candidate, _ in selector.neighbours(self.fitter)[:HINTS])])
+        # What the library uses so far comes first, so that not even a single trial can make it slower.
+        neighbours = [candidate for candidate, _ in selector.neighbours(self.fitter)[:HINTS]]
+        self._hint([*neighbours[:1], self.default, *neighbours[1:]])
         for name in self.fitter.spaces:
             # Each algorithm gets one trial at once, and its other starts as it earns its turns.
             starts = list(self.fitter.starts(name))
