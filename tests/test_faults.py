@@ -3,6 +3,9 @@
 import dataclasses
 import os
 import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -11,12 +14,15 @@ import autotune
 from autotune.algorithms import ALGORITHMS, Space
 from autotune.algorithms.base import parameter
 from autotune.algorithms.direct import Direct
+from autotune.checking import Testbed
+from autotune.devices import choose_device
 from autotune.layers import parse_shape
 from autotune.outcome import Status
 from autotune.runners.isolated import IsolatedRunner, Timeouts
 from autotune.store import Store
 from autotune.tuning import Settings, Tuner
-from tests.helpers import error_of, reference, tensors
+from tests.helpers import ROOT, error_of, reference, tensors
+from tests.processes import children_of, is_running, needs_proc, wait_until
 
 LAYER = parse_shape("1,4,64,64,16,3,3")
 STORE = "store_run(output + index, values, STORE_RUN);"
@@ -102,3 +108,25 @@ def test_a_wrong_reference_kernel_stops_the_run(tune, monkeypatch):
     monkeypatch.setattr("autotune.checking.testbed.exact_output", lambda *arguments: np.float64(0.5))
     with pytest.raises(autotune.AutotuneError, match="computes the reference convolution wrongly"):
         tune(0)
+
+
+def hang(device_index):
+    """Runs an endless kernel in a worker, and says when it is about to."""
+    facts = choose_device(device_index).facts
+    testbed = Testbed(IsolatedRunner(device_index, Timeouts(run=600)), LAYER.problem, facts)
+    testbed.load("plan", Faulty(LAYER.problem, facts, fault=1 + list(FAULTS).index("hangs")).plan())
+    print("loaded", flush=True)
+    testbed.run_poisoned("plan")
+
+
+@needs_proc
+def test_a_worker_in_an_endless_kernel_ends_with_its_parent(cpu_device):
+    script = f"from tests.test_faults import hang; hang({cpu_device.index})"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, text=True) as parent:
+        try:
+            assert parent.stdout.readline() == "loaded\n"
+            time.sleep(1)
+            (worker,) = children_of(parent.pid)
+        finally:
+            parent.kill()
+    wait_until(lambda: not is_running(worker))

@@ -1,8 +1,6 @@
 import signal
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +8,7 @@ import autotune
 from autotune.outcome import Status
 from autotune.store import Store
 from tests.helpers import ROOT, command, json_of, shape
+from tests.processes import children_of, is_running, needs_proc, wait_until
 
 SHAPE = "1,16,12,12,16,3,3,pad=1"
 FIELDS = {
@@ -104,26 +103,7 @@ def test_a_budget_ends_the_run(stored):
     assert len(stored()) == result["trials"]
 
 
-def children_of(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="it finds the workers through /proc")
+@needs_proc
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_stopped_run_leaves_no_worker_and_resumes(stop, status, stored):
     arguments = ("run", "--shape", SHAPE, "--algorithm", "direct", "--trials")
