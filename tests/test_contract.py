@@ -82,6 +82,7 @@ def test_random_shape_and_configuration(name, seed, device, queue):
         ("gemm", "2,64,9,9,20,3,3,pad=1", {"unroll": 16}),
         ("split", "1,64,5,5,20,3,3,pad=1", {"splits": 4, "slices": 2, "unroll": 8}),
         ("filter", "1,1,70,520,1,7,7,pad=same", {"items_x": 16, "work_width": 4, "vector": 4}),
+        ("filter", "2,2,21,40,2,5,5,pad=same", {"image_loads": True}),
         ("filter", "1,1,40,64,1,15,15,pad=same", {"unroll_rows": False}),
         ("direct", "1,2,40,40,3,17,17,pad=3,dilation=2", {}),
     ],

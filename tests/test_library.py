@@ -11,7 +11,7 @@ import autotune
 from autotune.layers import read_layers
 from autotune.runners import programs
 from autotune.store import Store
-from tests.helpers import ROOT, error_of, reference, shape, tensors
+from tests.helpers import ROOT, error_of, reference, reference_for, shape, tensors
 
 PROBLEM = shape("2,32,10,12,32,3,3,pad=1")
 X, W, BIAS = tensors(PROBLEM)
@@ -38,6 +38,25 @@ def test_every_argument_at_once(layout, precision, budget):
     y = autotune.conv2d(x, w, None, (2, 1), (0, 1, 2, 3), (1, 2), 3, layout=layout, precision=precision)
     assert y.dtype == x.dtype
     assert error_of(y, reference(x, w, None, (2, 1), (0, 1, 2, 3), (1, 2), 3, layout)) < budget
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,1,1,20000,1,1,4097",
+        "1,2,70,70,2,61,61",
+        "1,4,300,300,4,3,3,dilation=140,groups=4",
+        "1,40,200,200,40,3,3,stride=90",
+        "1,32,1,1,32,3,3,pad=40",
+        "1,5000,1,1,1,1,1",
+        "300,1,2,2,1,2,2",
+    ],
+)
+def test_extreme_shapes_have_a_working_default(text):
+    problem = shape(text)
+    x, w, bias = tensors(problem)
+    y = autotune.conv2d(x, w, bias, problem.stride, problem.padding, problem.dilation, problem.groups)
+    assert error_of(y, reference_for(problem, x, w, bias)) < 1e-5
 
 
 def test_numpy_views_in_and_out():

@@ -99,6 +99,10 @@ class Filter(Stencil):
     def texels(self) -> int:
         return self.problem.elements["input"] // self.load_run
 
+    @constraint("OpenCL 1.2 promises only texels of four lanes, so an image needs loads of four pixels")
+    def texels_are_whole(self) -> bool:
+        return not self.image_loads or self.load_run == 4
+
     @constraint("the device has no image that long")
     def image_fits(self) -> bool:
         return not self.image_loads or self.texels <= self.facts.max_image_texels

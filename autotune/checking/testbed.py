@@ -97,7 +97,8 @@ class Testbed:
         points = [0, count - 1, *map(int, np.random.default_rng(0).integers(count, size=SAMPLES - 2))]
         found = np.frombuffer(runner.read(names["expected"], [4 * point for point in points], 4), np.float32)
         exact = np.clip([exact_output(problem, tensors, point) for point in points], *CLAMP)
-        if not np.abs(found - exact).max() <= SAMPLE_TOLERANCE:
+        # The reference compensates between the kernel's rows, but not within one.
+        if not np.abs(found - exact).max() <= SAMPLE_TOLERANCE * max(1, math.sqrt(problem.kernel[1] / 32)):
             raise DeviceError(
                 f"{self._facts.name} computes the reference convolution wrongly for {problem}, so nothing "
                 "can be checked on it; update its driver or use another device"

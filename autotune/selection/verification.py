@@ -32,18 +32,14 @@ def verify(problem: Problem, plan: Plan, device: Device, context: cl.Context) ->
     try:
         testbed = Testbed(runner, problem, device.facts)
     except Failure as failure:
-        raise _cannot_check(problem, failure) from None
+        raise DeviceError(f"cannot check a kernel for {problem} ({failure}); free some device memory") from None
     try:
         testbed.load("candidate", plan)
         testbed.run_poisoned("candidate")
         error = testbed.check("candidate")
     except Failure as failure:
-        if failure.status == Status.INTERRUPTED:
-            raise _cannot_check(problem, failure) from None
+        if failure.status == Status.INTERRUPTED:  # Its workspace does not fit just now, so this is not remembered.
+            return math.inf
         error = math.inf
     cache.put(_key(problem, plan, device.facts), struct.pack("<d", error))
     return error
-
-
-def _cannot_check(problem: Problem, failure: Failure) -> DeviceError:
-    return DeviceError(f"cannot check a kernel for {problem} ({failure.reason}); free some device memory")

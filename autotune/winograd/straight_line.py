@@ -1,8 +1,7 @@
 """Turns a constant matrix into the fewest operations that we can find for its product with a vector.
 
-After Mazaheri et al., "Accelerating Winograd Convolutions using Symbolic Computation and Meta-programming",
-EuroSys 2020: zeros and ones are dropped, sums that rows share are computed once, equal coefficients are
-factored out, and each remaining multiplication is fused with an addition.
+After Mazaheri et al., EuroSys 2020: zeros and ones are dropped, sums that rows share are computed once, equal
+coefficients are factored out, and each remaining multiplication is fused with an addition.
 """
 
 from collections import defaultdict
