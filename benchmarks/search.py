@@ -3,11 +3,13 @@
 budgets    tunes from nothing once for each budget, with cold caches, and compares the totals
 left-out   gives each layer only the other layers' results: untuned, and after a few trials
 unseen     compares the untuned selection at another batch and image size with a search there
+builds     counts each layer's programs over 200 image sizes, up to --scale; it runs nothing, so it needs no GPU
 """
 
 import argparse
 import dataclasses
 import os
+import random
 import statistics
 import tempfile
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ from autotune.cli.output import print_table
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
 from autotune.plan import Plan
-from autotune.problem import Limits, Problem
+from autotune.problem import BUDGETS, LAYOUTS, Limits, Problem
 from autotune.runners.isolated import Timeouts
 from autotune.selection import Selector
 from autotune.store import Store
@@ -92,13 +94,13 @@ def left_out(layers: Sequence[Layer], device: Device, folder: Path, options: arg
     print_shares(layers, ["untuned", "untuned, shared build", f"{options.trials} trials", "full search"], times)
 
 
-def unseen(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:
-    def scaled(problem: Problem) -> Problem:
-        height, width = (round(options.scale * size) for size in (problem.height, problem.width))
-        return dataclasses.replace(problem, height=height, width=width)
+def scaled(problem: Problem, down: float, across: float) -> Problem:
+    return dataclasses.replace(problem, height=round(down * problem.height), width=round(across * problem.width))
 
-    layers, db = [dataclasses.replace(layer, problem=scaled(layer.problem)) for layer in layers], folder / "copy.db"
-    problems = {layer.problem for layer in layers}
+
+def unseen(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:
+    layers = [dataclasses.replace(one, problem=scaled(one.problem, options.scale, options.scale)) for one in layers]
+    problems, db = {layer.problem for layer in layers}, folder / "copy.db"
     copy_winners([opened(options.db)], Store.create(db), without=problems)
     rivals = {
         problem: [selected(problem, device, db, any_size=shared) for shared in (False, True)] for problem in problems
@@ -109,7 +111,21 @@ def unseen(layers: Sequence[Layer], device: Device, folder: Path, options: argpa
     print_shares(layers, ["untuned", "untuned, shared build", "tuned"], times)
 
 
-EXPERIMENTS = {"budgets": budgets, "left-out": left_out, "unseen": unseen}
+def builds(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:
+    store, rng = opened(options.db), random.Random(0)
+    (_, facts), *_ = store.tuned()
+    print(f"Selecting for {facts.name}")
+    selector = Selector(dataclasses.replace(device, facts=facts), Limits(), store, None)
+    scales = [(rng.uniform(1, options.scale), rng.uniform(1, options.scale)) for _ in range(200)]
+    rows = []
+    for layer in layers:
+        problems = {scaled(layer.problem, *scale) for scale in scales}
+        plans = [selector.select(problem, any_size=True).plan for problem in problems]
+        rows.append((layer.name, len(problems), len({program for plan in plans for program in plan.programs})))
+    print_table(("layer", ">sizes", ">programs"), rows)
+
+
+EXPERIMENTS = {"budgets": budgets, "left-out": left_out, "unseen": unseen, "builds": builds}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -117,15 +133,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("experiment", choices=EXPERIMENTS)
     parser.add_argument("--layers", required=True)
     parser.add_argument("--batch", type=int)
+    parser.add_argument("--precision", choices=BUDGETS)
+    parser.add_argument("--layout", choices=LAYOUTS)
     parser.add_argument("--budget", type=float, nargs="+", default=[30], help="seconds")
     parser.add_argument("--keep", type=Path, help="budgets: an empty folder to leave the databases in")
-    parser.add_argument("--db", type=Path, help="left-out and unseen: the results to start from")
+    parser.add_argument("--db", type=Path, help="all but budgets: the results to start from")
     parser.add_argument("--trials", type=int, default=20, help="left-out: trials for each layer")
-    parser.add_argument("--scale", type=float, default=1, help="unseen: multiplies the height and the width")
+    parser.add_argument("--scale", type=float, default=1, help="unseen and builds: multiplies the height and the width")
     options, device = parser.parse_args(arguments), choose_device()
     print(f"{device.facts.name}, driver {device.facts.driver}")
+    layers = read_layers(options.layers, batch=options.batch, precision=options.precision, layout=options.layout)
     with tempfile.TemporaryDirectory() as folder:
-        EXPERIMENTS[options.experiment](read_layers(options.layers, batch=options.batch), device, Path(folder), options)
+        EXPERIMENTS[options.experiment](layers, device, Path(folder), options)
 
 
 if __name__ == "__main__":
