@@ -9,7 +9,9 @@ from pyopencl.array import Array, to_device
 
 import autotune
 from autotune.layers import read_layers
+from autotune.problem import Limits
 from autotune.runners import programs
+from autotune.runtime.choosing import checked_choice
 from autotune.store import Store
 from tests.helpers import ROOT, error_of, reference, reference_for, shape, tensors
 
@@ -189,6 +191,16 @@ def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, monkeypatch):
     autotune.conv2d(x, w, padding=1)
     monkeypatch.setattr("sqlite3.connect", None)
     assert np.array_equal(convolution(x), autotune.conv2d(x, w, padding=1))
+
+
+def test_only_untuned_sizes_use_up_a_layers_own_builds(db, device, context):
+    texts = [f"1,5,{size},{size},11,3,3" for size in range(6, 11)]
+    autotune.tune(texts[:2], trials=1, algorithm="direct")
+    choices = [
+        checked_choice(shape(text), device, Limits(), db, context, exact=False, preparing=False) for text in texts
+    ]
+    assert [choice.source for choice in choices] == ["tuned"] * 2 + ["nearest"] * 3
+    assert [choice.plan == choice.algorithm.plan() for choice in choices] == [True] * 4 + [False]
 
 
 def test_threads_and_queues_share_layers_safely(context):

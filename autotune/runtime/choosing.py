@@ -14,7 +14,7 @@ from autotune.selection.warning import warn_once
 from autotune.store import stamp
 
 MAX_CHOICES = 1024
-#: An untuned layer gets kernels built for its first few input sizes. Later sizes share a slower build.
+#: A layer gets kernels built for its first few untuned sizes. Later ones share a build.
 OWN_BUILDS = 2
 
 
@@ -59,11 +59,11 @@ def _remembered(
     preparing: bool,
 ) -> Choice:
     sizes, size = _first_sizes(_layer_of(problem)), (problem.batch, problem.height, problem.width)
-    if len(sizes) < OWN_BUILDS:
+    shared = size not in sizes and len(sizes) >= OWN_BUILDS
+    choice = choose(problem, device, limits, db, exact=exact, preparing=preparing, any_size=shared, context=context)
+    if not shared and choice.winner is None:
         sizes.add(size)
-    return choose(
-        problem, device, limits, db, exact=exact, preparing=preparing, any_size=size not in sizes, context=context
-    )
+    return choice
 
 
 def _layer_of(problem: Problem) -> tuple[object, ...]:
