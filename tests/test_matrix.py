@@ -46,7 +46,7 @@ def answers(queue, source, count):
 
 def unit_header(unroll):
     defines = {"UNIT": 0, "FORMAT": 0, "PARTS": 1, "BLOCKS": 1, "TEAMS_DOWN": 1, "CHANNELS_LAST": 0}
-    return sources.program("matrix/unit.h", defines | {"TEAM_PIXELS": 32, "PLANE": TEAM, "UNROLL": unroll}).text
+    return sources.program("matrix/unit.h", defines | {"MOST_PIXELS": 32, "PLANE": TEAM, "UNROLL": unroll}).text
 
 
 def test_sums_lie_where_the_instructions_put_them(queue):
@@ -90,7 +90,7 @@ def test_plans_keep_within_the_local_memory_and_the_registers(name, facts, queue
             (program,) = (launch.program for launch in algorithm.plan().launches if "matrix" in launch.kernel)
             source = program.text.replace(f"#define UNIT {algorithm.unit}", "#define UNIT 0")
             source = (
-                source[: source.rindex("kernel __")] + "kernel void ask(global int* out) { *out = sizeof(Memory); }"
+                source[: source.rindex("kernel SIZED")] + "kernel void ask(global int* out) { *out = sizeof(Memory); }"
             )
             size = answers(queue, source, 1)[0, 0]
             assert size == algorithm.schedule.bytes_with(algorithm.schedule.stages) <= algorithm.local_limit
@@ -129,9 +129,10 @@ def test_tiles_shrink_until_the_last_round_is_full():
 @every_family
 @every_precision
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("any_size", [False, True], ids=["own", "shared"])
 @pytest.mark.parametrize("turn", range(ROUNDS))
-def test_work_groups_that_take_many_jobs(name, precision, layout, turn, unit, device, queue):
-    rng = random.Random(f"{name} {precision} {layout} {unit} {turn}")
+def test_work_groups_that_take_many_jobs(name, precision, layout, any_size, turn, unit, device, queue):
+    rng = random.Random(f"{name} {precision} {layout} {unit} {any_size} {turn}")
     texts = [LAYER, "3,64,9,12,136,3,3,pad=1", "2,3,31,30,64,7,7,stride=2,pad=3"]
     texts += ["5,96,6,10,144,1,1", "2,128,7,7,256,1,1,groups=2"] * (name == "matrix_gemm")
     facts = dataclasses.replace(device.facts, compute_units=rng.choice([1, 2, 3]))
@@ -139,7 +140,28 @@ def test_work_groups_that_take_many_jobs(name, precision, layout, turn, unit, de
     if name == "matrix_direct" and unit == Unit.MMA:  # which has only 48 KB for the weights of all taps
         problems = [shape("3,64,9,12,136,1,3,pad=0x1", precision=precision, layout=layout)]
     problem = rng.choice(problems)
-    check(random_configuration(name, problem, facts, rng, unit=unit), device, queue)
+    check(random_configuration(name, problem, facts, rng, unit=unit), device, queue, any_size=any_size)
+
+
+@every_family
+def test_shared_programs_fit_their_tiles_to_each_image(name, unit, device, queue):
+    facts = dataclasses.replace(device.facts, compute_units=12)
+    own_parameters = {"matrix_direct": {"block_width": 16}, "matrix_winograd": {"tile_height": 2, "tile_width": 1}}
+    config = {"unit": unit, "team_pixels": 72, "teams_across": 2, "stages": 1, **own_parameters.get(name, {})}
+    programs, widths = set(), set()
+    for height, width in ((3, 5), (9, 21), (15, 27), (27, 31), (33, 35), (37, 43), (41, 71)):
+        problem = shape(f"1,16,{height},{width},40,3,1,pad=1x0")
+        algorithm = ALGORITHMS[name].configure(problem, config, facts)
+        own, shared = algorithm.plan(), algorithm.plan(any_size=True)
+        assert [launch.groups for launch in shared.launches] == [launch.groups for launch in own.launches]
+        data = tensors(problem)
+        y = run_plan(queue, problem, shared, *data)
+        assert error_of(y, reference_for(problem, *data)) < BUDGETS["fp32"]
+        assert np.array_equal(y, run_plan(queue, problem, own, *data))
+        programs.add(shared.programs)
+        widths.add(algorithm.schedule.products.pixels)
+    assert len(programs) == 2  # for the narrow tiles, and for the wide ones
+    assert len(widths) >= 4
 
 
 @every_family

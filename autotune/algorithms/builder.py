@@ -16,6 +16,8 @@ RANGE = Variable("range")
 OUTPUT = ("bias", "output", RANGE)
 #: The work-group of a kernel that gives each element a work-item and is not tuned.
 PLAIN_ITEMS = 64
+#: For each value of `PlanBuilder.define_sized`.
+SIZED_BITS = 10
 
 TENSORS = {"input": Role.INPUT, "weights": Role.WEIGHTS, "bias": Role.BIAS, "output": Role.OUTPUT}
 
@@ -61,16 +63,28 @@ class PlanBuilder:
             if taken := self._defines.keys() & keys:
                 raise InputError(f"{min(taken)} is a macro of the layer; give that parameter another name")
             self._defines.update(zip(keys, values, strict=True))
-        self._sizes = struct.pack("<4i", *sizes, 0)
+        self._sizes = sizes
+        self._sized: list[int] = []
         self._buffers = [
             Buffer(name, role, problem.elements[name] * problem.element_bytes) for name, role in TENSORS.items()
         ]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []
 
-    def define(self, **defines: int) -> None:
+    def define(self, **defines: int | str) -> None:
         """Adds to the defines, which start as the problem's sizes and the parameters in capitals."""
         self._defines.update(defines)
+
+    def define_sized(self, **defines: int) -> None:
+        """Adds defines that follow the image's size. With `any_size`, up to three share the last lane of `sizes`."""
+        for name, value in defines.items():
+            if self.any_size:
+                assert len(self._sized) < 3
+                assert 0 <= value < 2**SIZED_BITS
+                self._defines[name] = f"(sizes.s3 >> {SIZED_BITS * len(self._sized)} & {2**SIZED_BITS - 1})"
+                self._sized.append(value)
+            else:
+                self._defines[name] = value
 
     def floats(self, name: str, role: Role, count: int) -> None:
         self.buffer(name, role, 4 * count)
@@ -105,7 +119,9 @@ class PlanBuilder:
         program = sources.program(path, self._defines, generated=generated, options=options)
         # Work-groups lie along the first dimension alone, because some devices limit the others to 65535.
         grid = (groups, *(1 for _ in items[1:]))
-        self._launches.append(Launch(program, Path(file).stem, grid, items, (*arguments, self._sizes)))
+        sized = sum(value << SIZED_BITS * place for place, value in enumerate(self._sized))
+        sizes = struct.pack("<4i", *self._sizes, sized)
+        self._launches.append(Launch(program, Path(file).stem, grid, items, (*arguments, sizes)))
 
     def finish(self) -> Plan:
         names = [buffer.name for buffer in self._buffers]

@@ -36,11 +36,15 @@ class WinogradTransforms(WinogradBase):
         """The output transform's local memory."""
         return self.exchange * 4 * self.output_items * (self.tile_height * self.tile_width * self.reuse + 4)
 
-    def transform_input(self, plan: PlanBuilder, *, panel: int, depth: int, filters: int) -> None:
-        """Adds the scratch `v` and `m`, and fills the first in panels of tiles. `reuse` must divide `panel`."""
+    def transform_input(self, plan: PlanBuilder, *, panel: int, depth: int, filters: int, sized: bool = False) -> None:
+        """Adds the scratch `v` and `m`, and fills the first in panels of tiles. `reuse` must divide `panel`.
+
+        With `sized`, the panel follows the image's size.
+        """
         tiles = round_up(self.tiles(self.reuse), panel)
         self.define_runs(plan, self.reuse * self.tile_width)
-        plan.define(PANEL_PIXELS=panel, PADDED_DEPTH=depth, PADDED_FILTERS=filters, SKEW=SKEW)
+        (plan.define_sized if sized else plan.define)(PANEL_PIXELS=panel)
+        plan.define(PADDED_DEPTH=depth, PADDED_FILTERS=filters, SKEW=SKEW)
         plan.floats("v", Role.SCRATCH, self.positions * (depth * tiles + SKEW))
         plan.floats("m", Role.SCRATCH, self.positions * (filters * tiles + SKEW))
 

@@ -67,6 +67,11 @@ class Fitter:
         found = self.exactly(name, near)
         return found or next(filter(None, (self.exactly(name, attempt) for attempt in attempts)), None)
 
+    def shared(self, candidate: Candidate) -> Plan:
+        """Its Plan for any size, unless that pads its workspace past the limit."""
+        plan = candidate.algorithm.plan(any_size=True)
+        return plan if self.limits.allow(plan.workspace_bytes) else candidate.plan
+
     def starts(self, name: str) -> Iterator[Candidate]:
         return filter(None, (self.closely(name, start) for start in self.spaces[name].starts))
 

@@ -112,10 +112,11 @@ class Selector:
         # Skipping zeros pays only sometimes, so it is never a guess.
         fitter = self.fitter(problem, {name: s for name, s in fitter.spaces.items() if not s.algorithm.skips_zeros})
         for candidate, origin in self.neighbours(fitter)[:NEIGHBOURS]:
-            plan = candidate.algorithm.plan(any_size=any_size)
+            plan = fitter.shared(candidate) if any_size else candidate.plan
             yield Choice(algorithm=candidate.algorithm, plan=plan, source="nearest", reason=origin)
         for candidate in fitter.defaults():
-            plan, reason = (candidate.algorithm.plan(any_size=any_size), f"the default for {facts.profile} devices")
+            plan = fitter.shared(candidate) if any_size else candidate.plan
+            reason = f"the default for {facts.profile} devices"
             yield Choice(algorithm=candidate.algorithm, plan=plan, source="default", reason=reason)
 
     def _measured(self, fitter: Fitter) -> Iterator[Choice]:

@@ -16,6 +16,7 @@ INLINE float8 decode(local const Cell* cell) {
 INLINE void multiply(MULTIPLY_PARAMETERS) {
   ROLLED for (int n = 0; n < BLOCKS * BLOCK_SUMS; ++n) {
     const int block = n / BLOCK_SUMS, i = n % BLOCK_SUMS;
+    if (column_of(i) >= columns) continue;
     float8 products = 0;
     EACH (c, 2) {
       products += decode(weights + first_cell + c * TILE_FILTERS + block * 64 + row_of(i)) *

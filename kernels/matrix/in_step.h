@@ -2,6 +2,8 @@
 
 INLINE void products(local Memory* memory, const Tensors* tensors, const int4 sizes) {
   const int team = my_team();
+  int columns = 0;
+  WITH_WIDTH (width) columns = width;
   Loader loader;
   loader.source = tensors->source;
   uint turn = 0;
@@ -17,8 +19,8 @@ INLINE void products(local Memory* memory, const Tensors* tensors, const int4 si
         fill(memory, tensors, job, &loader, &fetched, step, turn, sizes);
       }
       barrier(CLK_LOCAL_MEM_FENCE);
-      multiply_stage(CARRY ? &sums : &totals, memory, team, step, turn);
-      carry(&totals, &sums);
+      multiply_stage(CARRY ? &sums : &totals, memory, team, step, turn, columns, sizes);
+      carry(&totals, &sums, columns);
       barrier(CLK_LOCAL_MEM_FENCE);
     }
     end(&totals, memory, tensors, job, team, sizes);

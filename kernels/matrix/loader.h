@@ -3,7 +3,7 @@
 // Where a cell's values lie together in the source and need no splitting, it is copied asynchronously.
 // Otherwise `fetch` loads them into registers, before the stage is free, and `stash` encodes them.
 //
-// TEAM_SLOTS    pixels of the source that one team reads
+// TEAM_SLOTS    pixels of the source that one team reads; all teams together read at most MOST_SLOTS
 // WHOLE_CELLS   a cell's values lie together in the source
 // SLOT_RUN      or else: slots that lie together there, and come in one load
 // CHUNK_LANES   work-items that share a run of slots, and take turns with its chunks
@@ -12,7 +12,7 @@
 #define SLOTS (TEAMS_ACROSS * TEAM_SLOTS)
 #define SLOT_LANES (TEAM / CHUNK_LANES)
 #define TURN_SLOTS (SLOT_LANES * SLOT_RUN)
-#define SLOT_TURNS CEIL_DIV(SLOTS, TURN_SLOTS)
+#define SLOT_TURNS CEIL_DIV(MOST_SLOTS, TURN_SLOTS)
 #define CHUNK_TURNS (CHUNKS / CHUNK_LANES)
 #define PIXEL_CELLS (PARTS * CHUNKS * PLANE)
 
@@ -20,6 +20,7 @@
 #define SCALAR (!WHOLE_CELLS && SLOT_RUN == 1)
 #define MY_SLOT(i) ((SCALAR ? MEMBER % SLOT_LANES : MEMBER / CHUNK_LANES) * SLOT_RUN + (i) * TURN_SLOTS)
 #define MY_CHUNK(j) ((SCALAR ? MEMBER / SLOT_LANES : MEMBER % CHUNK_LANES) + (j) * CHUNK_LANES)
+#define EACH_TURN(i) UNROLLED for (int i = 0; i < SLOT_TURNS && (i == 0 || i * TURN_SLOTS < SLOTS); ++i)
 #define HAS_SLOT(i) (((i) + 1) * TURN_SLOTS <= SLOTS || MY_SLOT(i) < SLOTS)
 
 #if SLOT_RUN == 1
@@ -40,15 +41,15 @@ typedef struct {
 } Fetched;
 
 INLINE void aim(Loader* loader, const int product, const int first_tile, const int4 sizes) {
-  EACH (i, SLOT_TURNS) {
-    const uint slot = MY_SLOT(i), team = TEAMS_ACROSS > 1 ? slot / TEAM_SLOTS : 0;
+  EACH_TURN (i) {
+    const uint slot = MY_SLOT(i), team = TEAMS_ACROSS > 1 ? small_quotient(slot, TEAM_SLOTS) : 0;
     loader->origins[i] = origin_of(product, first_tile + team, slot - team * TEAM_SLOTS, sizes);
   }
 }
 
 INLINE void fetch(Fetched* fetched, const Loader* loader, const int step, const int4 sizes) {
 #if !COPIED
-  EACH (i, SLOT_TURNS)
+  EACH_TURN (i)
     EACH (j, CHUNK_TURNS) {
       Values* values = fetched->at[i][j];
       EACH (lane, CELL) values[lane] = 0;

@@ -28,13 +28,15 @@ typedef struct {
 
 #if PATCH
 #define PITCH (BLOCK_WIDTH + (SHIFTS_X - 1) * DILATION_X)
-#define PIXEL_TILES (BATCH * CEIL_DIV(OUT_HEIGHT, BLOCK_HEIGHT) * CEIL_DIV(OUT_WIDTH, BLOCK_WIDTH))
+#define TILES_DOWN CEIL_DIV((uint)OUT_HEIGHT, BLOCK_HEIGHT)
+#define TILES_ACROSS CEIL_DIV((uint)OUT_WIDTH, BLOCK_WIDTH)
+#define PIXEL_TILES (BATCH * TILES_DOWN * TILES_ACROSS)
 #define TAP_SHIFT(tap) ((tap) / SHIFTS_X * DILATION_Y * PITCH + (tap) % SHIFTS_X * DILATION_X)
 
-INLINE Place place_of(uint tile, uint slot, const int4 sizes) {
-  const int x = peel(&slot, PITCH), y = slot;
-  const int left = peel(&tile, CEIL_DIV(OUT_WIDTH, BLOCK_WIDTH)) * BLOCK_WIDTH;
-  const int top = peel(&tile, CEIL_DIV(OUT_HEIGHT, BLOCK_HEIGHT)) * BLOCK_HEIGHT;
+INLINE Place place_of(uint tile, const uint slot, const int4 sizes) {
+  const int y = small_quotient(slot, PITCH), x = slot - y * PITCH;
+  const int left = peel(&tile, TILES_ACROSS) * BLOCK_WIDTH;
+  const int top = peel(&tile, TILES_DOWN) * BLOCK_HEIGHT;
   const bool kept = (x < min(BLOCK_WIDTH, OUT_WIDTH - left)) & (y < min(BLOCK_HEIGHT, OUT_HEIGHT - top));
   const Place place = {tile, top + y, left + x, kept};
   return place;
@@ -100,10 +102,9 @@ INLINE Spot target_of(const int product, const int filter, const int tile, const
 
 #include "products.h"
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void matrix_convolution(
-    global const Value* restrict input, global const Cell* restrict weights,
-    global const element* restrict bias, global Target* restrict target, const float2 range,
-    const int4 sizes) {
+kernel SIZED void matrix_convolution(global const Value* restrict input, global const Cell* restrict weights,
+                                     global const element* restrict bias, global Target* restrict target,
+                                     const float2 range, const int4 sizes) {
   OPEN_KERNEL;
   local Memory memory ALIGNED;
   const Tensors tensors = {input, weights, bias, target, range};

@@ -1,7 +1,7 @@
 // Multiplies one block on a unit, out of the far end of MEMORY_CELLS of local memory. Like a tap, it starts
 // at a slot that is no multiple of eight.
 //
-//   operands  { [2 chunks][64 rows], [2 chunks][TEAM_PIXELS] } cells        output  [64][TEAM_PIXELS]
+//   operands  { [2 chunks][64 rows], [2 chunks][MOST_PIXELS] } cells        output  [64][MOST_PIXELS]
 
 #include "unit.h"
 
@@ -14,8 +14,8 @@ kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void matrix_probe(globa
   local Cell* weights = memory + (MEMORY_CELLS - TEAM);
   local Cell* pixels = weights - CHUNKS * PLANE;
   weights[MEMBER] = operands[MEMBER];
-  if (MEMBER < 2 * TEAM_PIXELS) {
-    pixels[pixel_cell(FIRST_SLOT + MEMBER % TEAM_PIXELS, MEMBER / TEAM_PIXELS)] = operands[TEAM + MEMBER];
+  if (MEMBER < 2 * MOST_PIXELS) {
+    pixels[pixel_cell(FIRST_SLOT + MEMBER % MOST_PIXELS, MEMBER / MOST_PIXELS)] = operands[TEAM + MEMBER];
   }
   after_stores();
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -23,7 +23,7 @@ kernel __attribute__((reqd_work_group_size(TEAM, 1, 1))) void matrix_probe(globa
   Sums sums;
   EACH (i, BLOCK_SUMS) sums.at[0][i] = 1;
   before_products(&sums);
-  multiply(&sums, weights, 0, pixels, FIRST_SLOT, 0, true);
+  multiply(&sums, weights, 0, pixels, FIRST_SLOT, 0, MOST_PIXELS, true);
   after_products(&sums);
-  EACH (i, BLOCK_SUMS) output[row_of(i) * TEAM_PIXELS + column_of(i)] = sums.at[0][i];
+  EACH (i, BLOCK_SUMS) output[row_of(i) * MOST_PIXELS + column_of(i)] = sums.at[0][i];
 }

@@ -35,10 +35,8 @@ INLINE Spot target_of(const int position, const int filter, const int panel, con
 
 #include "products.h"
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void matrix_winograd(global const float* restrict v,
-                                                                               global const Cell* restrict u,
-                                                                               global float* restrict m,
-                                                                               const int4 sizes) {
+kernel SIZED void matrix_winograd(global const float* restrict v, global const Cell* restrict u,
+                                  global float* restrict m, const int4 sizes) {
   OPEN_KERNEL;
   local Memory memory ALIGNED;
   const Tensors tensors = {v, u, 0, m, (float2)0};

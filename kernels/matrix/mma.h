@@ -20,7 +20,8 @@ INLINE void multiply(MULTIPLY_PARAMETERS) {
                  : "=r"(a[block][0]), "=r"(a[block][1]), "=r"(a[block][2]), "=r"(a[block][3])
                  : "r"((uint)(size_t)weights + block * 64 * 16));
   }
-  EACH (piece, TEAM_PIXELS / 8) {
+  EACH (piece, MOST_PIXELS / 8) {
+    if (8 * piece >= columns) continue;
     uint b[2];
     asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                  : "=r"(b[0]), "=r"(b[1])

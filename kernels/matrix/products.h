@@ -11,6 +11,9 @@
 // WEIGHTS_STAY    all of a work-group's jobs have the same weights, and those fit in local memory at once
 // CARRY           a unit cuts off its sums where it should round them, and that error grows with each
 //                 instruction. So it sums one step alone, and plain additions carry the total.
+// TEAM_PIXELS     columns in a team's tile. Like the image's size, it may be an argument, up to MOST_PIXELS.
+// WIDTHS          an instruction's width is a constant, so the kernel has these, falling from MOST_PIXELS. A
+//                 tile takes the narrowest that covers it.
 
 #include "unit.h"
 
@@ -19,6 +22,8 @@
 #else
 #include "nvidia_signals.h"
 #endif
+
+#define TEAM_SLOTS (TEAM_PIXELS + TAP_SHIFT(STEP_TAPS - 1))
 
 #include "loader.h"
 #include "writer.h"
@@ -29,6 +34,25 @@
 #define EACH_JOB(number)                                                                             \
   ROLLED for (uint number = get_group_id(0); number < FILTER_TILES * PIXEL_JOBS * SPLITS * PRODUCTS; \
               number += get_num_groups(0))
+
+// NVIDIA's compiler trades registers only with a required size, and keeps to a cap on them only without.
+#if RESIDENTS == 1 || UNIT == FMA
+#define SIZED __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
+#else
+#define SIZED
+#endif
+
+INLINE int width_at(const int i) {
+  const int widths[] = {WIDTHS, 0};
+  return widths[i];
+}
+
+// Runs its statement once, with the tile's width as the constant `columns`.
+// clang-format off
+#define WITH_WIDTH(columns)                                                             \
+  UNROLLED for (int i = 1, columns = MOST_PIXELS; columns > 0; columns = width_at(i++)) \
+    if (width_at(i) < TEAM_PIXELS && TEAM_PIXELS <= columns)
+// clang-format on
 
 typedef struct {
   Cell pixels[STAGES][PIXEL_CELLS];
@@ -90,8 +114,8 @@ INLINE void begin(Sums* totals, const Tensors* tensors, const Job job, const int
 
 // Of split operands it takes low · high, high · low and high · high. The small terms come first, while the
 // sums are small too.
-INLINE void multiply_stage(Sums* sums, local Memory* memory, const int team, const int step,
-                           const uint turn) {
+INLINE void multiply_stage(Sums* sums, local Memory* memory, const int team, const int step, const uint turn,
+                           const int columns, const int4 sizes) {
   before_products(sums);
   EACH (term, 2 * PARTS - 1)
     EACH (tap, STEP_TAPS)
@@ -99,15 +123,15 @@ INLINE void multiply_stage(Sums* sums, local Memory* memory, const int team, con
         const int low_weights = PARTS == 2 && term == 0, low_pixels = term == 1;
         const int cell = (uint)team % TEAMS_DOWN * BLOCKS * 64 + (tap * CHUNKS + 2 * i) * TILE_FILTERS;
         multiply(sums, STAGE_WEIGHTS(turn, step), cell + low_weights * WEIGHT_PART, STAGE_PIXELS(turn),
-                 ACROSS(team) * TEAM_SLOTS + TAP_SHIFT(tap), low_pixels * CHUNKS + 2 * i,
+                 ACROSS(team) * TEAM_SLOTS + TAP_SHIFT(tap), low_pixels * CHUNKS + 2 * i, columns,
                  !CARRY || term + tap + i > 0);
       }
   after_products(sums);
 }
 
-INLINE void carry(Sums* totals, const Sums* sums) {
-  if (CARRY)
-    EACH_SUM (block, i) totals->at[block][i] += sums->at[block][i];
+INLINE void carry(Sums* totals, const Sums* sums, const int columns) {
+  EACH_SUM (block, i)
+    if (CARRY && 2 * i < columns) totals->at[block][i] += sums->at[block][i];
 }
 
 INLINE void end(const Sums* totals, local Memory* memory, const Tensors* tensors, const Job job,

@@ -36,22 +36,29 @@ INLINE void load_all(local Memory* memory, const Tensors* tensors, const uint me
   finish_copies();
 }
 
-INLINE void multiply_all(local Memory* memory, const Tensors* tensors, const int team, const int4 sizes) {
-  Sums totals, sums;
+INLINE void multiply_job(Sums* totals, local Memory* memory, const int team, uint turn, const int columns,
+                         const int4 sizes) {
+  Sums sums;
   EACH_SUM (block, i) sums.at[block][i] = 0;
+  ROLLED for (int step = 0; step < STEPS; ++step, ++turn) {
+    wait_for(&memory->full[turn % STAGES], turn / STAGES);
+    multiply_stage(CARRY ? &sums : totals, memory, team, step, turn, columns, sizes);
+    arrive_together(&memory->empty[turn % STAGES]);
+    if (turn + 1 == HEAD_START && team < TEAMS - 1) let_start(team + 1);
+    carry(totals, &sums, columns);
+  }
+}
+
+INLINE void multiply_all(local Memory* memory, const Tensors* tensors, const int team, const int4 sizes) {
   uint turn = 0;
   if (HEAD_START > 0 && team > 0) wait_to_start(team);
   EACH_JOB (number) {
     const Job job = job_of(number, sizes);
+    Sums totals;
     begin(&totals, tensors, job, team);
-    ROLLED for (int step = 0; step < STEPS; ++step, ++turn) {
-      wait_for(&memory->full[turn % STAGES], turn / STAGES);
-      multiply_stage(CARRY ? &sums : &totals, memory, team, step, turn);
-      arrive_together(&memory->empty[turn % STAGES]);
-      if (turn + 1 == HEAD_START && team < TEAMS - 1) let_start(team + 1);
-      carry(&totals, &sums);
-    }
+    WITH_WIDTH (columns) multiply_job(&totals, memory, team, turn, columns, sizes);
     end(&totals, memory, tensors, job, team, sizes);
+    turn += STEPS;
   }
 }
 

@@ -1,22 +1,24 @@
 // A matrix unit, as a team of 128 work-items sees it. One `multiply` takes two chunks of local memory:
 //
-//   sums[block][row][column] += Σ weights[first_cell + chunk][block][row] · pixels[first_slot +
-//   column][chunk]
+//   sums[block][row][i] += Σ weights[first_cell + chunk][block][row] · pixels[first_slot + i][chunk]
 //
-// Without `add` it replaces the sums. It may only start the work, so a unit's header also gives
+// for each i below `columns`. Without `add` it replaces the sums. It may only start the work, so a unit's
+// header also gives
 //
 //   before_products, after_products   enclose a run of them; sums and cells are free only afterwards
 //   after_stores                      follows a work-item's stores of cells
 //   OPEN_KERNEL                       the first statement of a kernel
 //
-// TEAM_PIXELS   columns for each team, a multiple of 8
+// MOST_PIXELS   columns that a team has sums for, a multiple of 8
 // PLANE         slots in local memory, a multiple of 8
 
 #include "weights.h"
 
+#define UNROLLED _Pragma("unroll")
+
 #define TEAM 128
 #define MEMBER ((uint)get_local_id(0) % TEAM)
-#define BLOCK_SUMS (TEAM_PIXELS / 2)
+#define BLOCK_SUMS (MOST_PIXELS / 2)
 
 typedef struct {
   float at[BLOCKS][BLOCK_SUMS];
@@ -52,7 +54,7 @@ INLINE int pixel_cell(const int slot, const int chunk) {
 
 #define MULTIPLY_PARAMETERS                                                              \
   Sums *sums, local const Cell *weights, const int first_cell, local const Cell *pixels, \
-      const int first_slot, const int chunk, const bool add
+      const int first_slot, const int chunk, const int columns, const bool add
 
 #if UNIT == WGMMA
 #include "wgmma.h"

@@ -8,6 +8,12 @@
 //   spot_of                     where that slot's value for a step, a chunk and a lane of a cell lies
 //   target_of                   where the sum for a filter and a column of a tile goes
 
+// Exact while slot × divisor is under 2³¹. Where the divisor is an argument, a kernel then divides once, and
+// not for each slot.
+INLINE uint small_quotient(const uint slot, const uint divisor) {
+  return mul_hi(2 * slot, CEIL_DIV(0x80000000u, divisor));
+}
+
 typedef struct {
   int index;
   bool real;  // or else a value is zero, and a sum is dropped

@@ -43,7 +43,7 @@ INLINE void post_pair(local Cell* outbox, const int line, const int along, const
 INLINE void post_piece(local Cell* outbox, const float* sums, const int piece, const float2 range) {
   EACH (square, PIECE / 8) {
     const int i = 4 * square;
-    if (piece * PIECE + 8 * square >= TEAM_PIXELS) continue;
+    if (piece * PIECE + 8 * square >= MOST_PIXELS) continue;
     const float* four = sums + piece * PIECE / 2 + i;
     EACH (h, 2) {
       if (CHANNELS_LAST) {
@@ -55,24 +55,33 @@ INLINE void post_piece(local Cell* outbox, const float* sums, const int piece, c
   }
 }
 
+INLINE void send_piece(global Target* target, local const Cell* outbox, const int product,
+                       const int first_filter, const int tile, const int first_column, const int4 sizes) {
+  EACH (turn, LINES * LINE_RUNS / TEAM) {
+    const int line = turn * (TEAM / LINE_RUNS) + MEMBER / LINE_RUNS, along = MEMBER % LINE_RUNS * RUN;
+    const int filter = first_filter + (CHANNELS_LAST ? along : line);
+    const int column = first_column + (CHANNELS_LAST ? line : along);
+    if (CHANNELS_LAST && first_column + turn * (TEAM / LINE_RUNS) >= MOST_PIXELS) return;
+    const Spot spot = target_of(product, filter, tile, column, sizes);
+    const bool real_pixel = spot.real & (column < TEAM_PIXELS);
+    if (!CHANNELS_LAST && !real_pixel) return;  // All turns have the same column.
+    const Run run =
+        *(local const Run*)((local const char*)outbox + (line * LINE_BYTES + along * TARGET_BYTES));
+    const bool real_filter = PRODUCT_FILTERS % TILE_FILTERS == 0 || filter < PRODUCT_FILTERS;
+    if (real_pixel & real_filter) *(global Run*)(target + spot.index) = run;
+  }
+}
+
 INLINE void write_sums(global Target* target, const Sums* sums, local Cell* outbox, const int team,
                        const int product, const int first_filter, const int tile, const float2 range,
                        const int4 sizes) {
   EACH (block, BLOCKS)
-    EACH (piece, CEIL_DIV(TEAM_PIXELS, PIECE)) {
+    EACH (piece, CEIL_DIV(MOST_PIXELS, PIECE)) {
+      // PoCL 3.1 miscompiles a loop of barriers that can end early.
+      if (UNIT != FMA && piece > 0 && piece * PIECE >= TEAM_PIXELS) break;
       team_barrier(team);
       post_piece(outbox, sums->at[block], piece, range);
       team_barrier(team);
-      EACH (turn, LINES * LINE_RUNS / TEAM) {
-        const int line = turn * (TEAM / LINE_RUNS) + MEMBER / LINE_RUNS, along = MEMBER % LINE_RUNS * RUN;
-        const int filter = first_filter + block * 64 + (CHANNELS_LAST ? along : line);
-        const int column = piece * PIECE + (CHANNELS_LAST ? line : along);
-        if (CHANNELS_LAST && piece * PIECE + turn * (TEAM / LINE_RUNS) >= TEAM_PIXELS) continue;
-        const Run run =
-            *(local const Run*)((local const char*)outbox + (line * LINE_BYTES + along * TARGET_BYTES));
-        const Spot spot = target_of(product, filter, tile, column, sizes);
-        const bool real_filter = PRODUCT_FILTERS % TILE_FILTERS == 0 || filter < PRODUCT_FILTERS;
-        if (spot.real & real_filter & (column < TEAM_PIXELS)) *(global Run*)(target + spot.index) = run;
-      }
+      send_piece(target, outbox, product, first_filter + block * 64, tile, piece * PIECE, sizes);
     }
 }

@@ -1,16 +1,17 @@
 """The parameters and constraints of kernels/matrix/products.h, for the algorithms built on it."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
-from autotune.algorithms.builder import PlanBuilder
-from autotune.algorithms.matrix.schedule import Products, Schedule
+from autotune.algorithms.builder import PlanBuilder, round_up
+from autotune.algorithms.matrix.schedule import Products, Schedule, shared_run
 from autotune.algorithms.matrix.units import BLOCK, CELL_BYTES, TEAM, Operands, Unit, units_of
 from autotune.facts import Facts
-from autotune.plan import Argument, Role
+from autotune.plan import Argument, Plan, Role
 from autotune.problem import Problem
 
 
@@ -40,7 +41,7 @@ class Matrix(Algorithm):
     def operands(self) -> Operands: ...
 
     @abstractmethod
-    def tilings(self, *, any_size: bool) -> Iterable[Products]:
+    def tilings(self) -> Iterable[Products]:
         """The products with the largest tiles that the parameters allow, and then with ever smaller ones."""
 
     @property
@@ -68,7 +69,7 @@ class Matrix(Algorithm):
     @cached_property
     def schedule(self) -> Schedule:
         """With the smallest tiles that need no more rounds of jobs than the largest, so the last round is full."""
-        schedules = (Schedule(self, products) for products in self.tilings(any_size=False))
+        schedules = (Schedule(self, products) for products in self.tilings())
         chosen = next(schedules)
         rounds = chosen.rounds
         for smaller in schedules:
@@ -77,10 +78,30 @@ class Matrix(Algorithm):
             chosen = smaller
         return chosen
 
+    @property
+    def roomy_halo(self) -> int:
+        """At least the slots that a tile has beyond its columns, and the same for most images."""
+        return 0
+
     @cached_property
-    def shared_schedule(self) -> Schedule:
-        """For programs that serve any size of image."""
-        return Schedule(self, next(iter(self.tilings(any_size=True))))
+    def room(self) -> Schedule:
+        """The same jobs, in a program that also holds the tiles of other images."""
+        own, pixels = self.schedule.products, self.team_pixels
+        roomy = replace(own, pixels=pixels, slots=pixels + self.roomy_halo, slot_run=shared_run(own.slot_run))
+        return Schedule(self, roomy, shared=True)
+
+    def narrowings(self) -> Iterator[Self]:
+        """Configurations that need ever less room. A tile that would leave half of it empty starts from that half."""
+        half = round_up(self.team_pixels // 2, 8)
+        most = half if self.schedule.products.pixels <= half else self.team_pixels
+        return (replace(self, team_pixels=pixels) for pixels in range(most, 0, -8))
+
+    def plan(self, *, any_size: bool = False) -> Plan:
+        """A program for any size takes its tiles as arguments, and has room for the largest that it can afford."""
+        for config in self.narrowings() if any_size else ():
+            if config.room.is_as_good_as(self.schedule):
+                return Algorithm.plan(config, any_size=True)
+        return super().plan()
 
     @constraint("the device lacks that unit; plain fma is for devices that have none, where it checks the rest")
     def unit_exists(self) -> bool:
@@ -92,11 +113,11 @@ class Matrix(Algorithm):
 
     @constraint("a work-item's sums, and the values that a loader fetches, fit their registers")
     def fits_registers(self) -> bool:
-        return bool(self.shared_schedule.registers and self.schedule.registers)
+        return self.schedule.registers is not None
 
     @constraint("each loader needs a stage of its own")
     def loaders_have_stages(self) -> bool:
-        return self.loaders <= min(self.schedule.stages, self.shared_schedule.stages)
+        return self.loaders <= self.schedule.stages
 
     @constraint("the second half of the only step would be all padding")
     def unroll_is_used(self) -> bool:
@@ -108,11 +129,12 @@ class Matrix(Algorithm):
 
     @property
     def local_bytes(self) -> int:
-        return max(schedule.bytes_with(schedule.stages) for schedule in (self.schedule, self.shared_schedule))
+        return self.schedule.local_bytes
 
     def define_schedule(self, plan: PlanBuilder) -> Schedule:
-        schedule = self.shared_schedule if plan.any_size else self.schedule
+        schedule = self.room if plan.any_size else self.schedule
         plan.define(**schedule.defines())
+        plan.define_sized(TEAM_PIXELS=self.schedule.products.pixels)
         return schedule
 
     def pack(self, plan: PlanBuilder, schedule: Schedule, file: str, *sources: Argument, each: int = 1) -> None:
@@ -128,6 +150,6 @@ class Matrix(Algorithm):
             *arguments,
             groups=min(schedule.jobs, schedule.places),
             items=(TEAM * (self.teams + (0 if self.portable else self.loaders)),),
-            generated=Unit(self.unit).generated(schedule.products.pixels),
+            generated=Unit(self.unit).generated(schedule.widths),
             options="" if self.portable else self.facts.register_option.format(schedule.registers[0]),
         )

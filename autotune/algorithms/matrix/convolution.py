@@ -3,12 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from autotune.algorithms.base import constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PLAIN_ITEMS, RANGE, PlanBuilder, ceil_div, round_up, run_length
 from autotune.algorithms.matrix.base import Matrix
-from autotune.algorithms.matrix.schedule import Products
+from autotune.algorithms.matrix.schedule import Products, shared_run
 from autotune.algorithms.matrix.units import (
     BF16_PAIRS,
     BLOCK,
@@ -27,6 +28,8 @@ from autotune.problem import Pair, Problem
 
 #: A step holds the weights of every tap that shares a patch, and the patch reaches as far as they do.
 MAX_SHIFTS, MAX_SPAN = 25, 17
+#: Rows of this many pixels fill a cache line. A program for any size has room for them, and may give up wider ones.
+WIDE_ENOUGH = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,9 +110,12 @@ class MatrixConvolution(Matrix):
         # Runs lie along whatever is adjacent in the output, and never cross the end of a row of a tile.
         line = problem.group_filters if tiled.channels_last else problem.out_height * problem.out_width
         rows = (problem.out_width, tiled.block[1], tiled.pitch) if tiled.pitch and not tiled.channels_last else ()
-        plan.define(RUN_BYTES=math.gcd(CELL_BYTES, tiled.target_bytes * math.gcd(line, *rows)))
-        plan.define(PATCH=bool(tiled.pitch), BLOCK_HEIGHT=tiled.block[0], BLOCK_WIDTH=tiled.block[1])
-        plan.define(FINISHED=self.splits == 1, STORE_RUN=run_length(line))
+        run = math.gcd(line, *rows)
+        if plan.any_size and not tiled.channels_last:
+            run, line = math.gcd(run, 2) if rows else shared_run(run), shared_run(line)
+        plan.define(RUN_BYTES=math.gcd(CELL_BYTES, tiled.target_bytes * run))
+        plan.define_sized(BLOCK_HEIGHT=tiled.block[0], BLOCK_WIDTH=tiled.block[1])
+        plan.define(PATCH=bool(tiled.pitch), FINISHED=self.splits == 1, STORE_RUN=run_length(line))
 
         self.pack(plan, schedule, "matrix_pack.cl", "weights")
         target = "output" if self.splits == 1 else "partials"
@@ -141,7 +147,7 @@ class MatrixGemm(MatrixConvolution):
     def offsets(self) -> int:
         return self.problem.taps
 
-    def tilings(self, *, any_size: bool) -> Iterator[Tiled]:
+    def tilings(self) -> Iterator[Tiled]:
         for pixels in range(self.team_pixels, 0, -8):
             yield self.tiled(tiles=ceil_div(self.problem.pixels, pixels), pixels=pixels, slots=pixels)
 
@@ -178,29 +184,40 @@ class MatrixDirect(MatrixConvolution):
     def offsets(self) -> int:
         return math.prod(map(min, self.problem.stride, self.problem.kernel))
 
-    def tilings(self, *, any_size: bool) -> Iterator[Tiled]:
-        problem, taps = self.problem, phase_taps(self.problem)
-        halo_y, halo_x = ((count - 1) * gap for count, gap in zip(taps, problem.dilation, strict=True))
-        widest = min(self.block_width, self.team_pixels)
-        if any_size:  # A few widths serve all images.
-            width = min(widest, _coarsely(problem.out_width))
-        else:  # An even width lets two pixels leave in one store.
-            width = min(widest, round_up(ceil_div(problem.out_width, ceil_div(problem.out_width, widest)), 2))
-            width = min(width, problem.out_width)
+    @property
+    def halo(self) -> Pair:
+        (taps_y, taps_x), (gap_y, gap_x) = phase_taps(self.problem), self.problem.dilation
+        return (taps_y - 1) * gap_y, (taps_x - 1) * gap_x
+
+    @property
+    def widest(self) -> int:
+        return min(self.block_width, self.team_pixels)
+
+    @property
+    def roomy_halo(self) -> int:
+        halo_y, halo_x = self.halo
+        coarse = max(WIDE_ENOUGH, 1 << (self.problem.out_width - 1).bit_length())
+        return halo_y * (min(self.widest, coarse) + halo_x) + halo_x
+
+    def narrowings(self) -> Iterator[Self]:
+        for config in super().narrowings():
+            yield config
+            yield replace(config, block_width=min(self.block_width, WIDE_ENOUGH))
+
+    def tilings(self) -> Iterator[Tiled]:
+        problem, (halo_y, halo_x) = self.problem, self.halo
+        # An even width lets two pixels leave in one store.
+        even = round_up(ceil_div(problem.out_width, ceil_div(problem.out_width, self.widest)), 2)
+        width = min(even, self.widest, problem.out_width)
         pitch = width + halo_x
-        tallest = min((self.team_pixels + halo_x) // pitch, _coarsely(problem.out_height))
+        tallest = min((self.team_pixels + halo_x) // pitch, problem.out_height)
         for height in range(tallest, 0, -1):
             pixels = round_up(height * pitch - halo_x, 8)
             yield self.tiled(
                 tiles=problem.batch * ceil_div(problem.out_height, height) * ceil_div(problem.out_width, width),
                 pixels=pixels,
                 slots=pixels + halo_y * pitch + halo_x,
-                taps=math.prod(taps),
+                taps=math.prod(phase_taps(problem)),
                 block=(height, width),
                 pitch=pitch,
             )
-
-
-def _coarsely(size: int) -> int:
-    """Rounded up to a power of two, from 8."""
-    return max(8, 1 << (size - 1).bit_length())

@@ -32,9 +32,9 @@ def unit_probe(unit: Unit) -> Probe:
 
     memory = HOPPER_LOCAL_BYTES - RESERVED_BYTES - ALIGNMENT if unit is Unit.WGMMA else 8 * ALIGNMENT
     defines = {"UNIT": int(unit), "FORMAT": int(Format.F16), "MEMORY_CELLS": memory // CELL_BYTES}
-    defines |= {"TEAM_PIXELS": PIXELS, "PLANE": PIXELS + 8, "UNROLL": 4}
+    defines |= {"MOST_PIXELS": PIXELS, "PLANE": PIXELS + 8, "UNROLL": 4}
     defines |= {"PARTS": 1, "BLOCKS": 1, "TEAMS_DOWN": 1, "CHANNELS_LAST": 0}
-    program = sources.program("matrix/matrix_probe.cl", defines, generated=unit.generated(PIXELS))
+    program = sources.program("matrix/matrix_probe.cl", defines, generated=unit.generated([PIXELS]))
     buffers = Buffer("operands", Role.CONSTANT, len(planes), planes), Buffer("output", Role.OUTPUT, len(expected))
     launch = Launch(program, "matrix_probe", (1,), (TEAM,), ("operands", "output"))
     return Probe(unit.feature, Plan(buffers, (), (launch,)), expected, lambda facts: "NVIDIA" in facts.vendor)

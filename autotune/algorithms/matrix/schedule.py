@@ -17,6 +17,15 @@ MOST_REGISTERS = 240
 TEAM_SPARE, LOADER_SPARE = {Unit.FMA: 0, Unit.MMA: 44, Unit.WGMMA: 26}, 28
 #: Steps that a team starts ahead of the next. More gain nothing.
 HEAD_START = 2
+#: A program for any size may give up the stages beyond these.
+ENOUGH_STAGES = 2
+#: Its instructions' widths. Only small layers shrink their tiles far, and those wait for other things.
+WIDTH_SHARES = (1, 0.91, 0.82, 0.72, 0.62, 0.5, 0.3)
+
+
+def shared_run(length: int) -> int:
+    """Programs for any size move four pixels at a time or one, because each further length would cost a build."""
+    return 4 if length % 4 == 0 else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +57,8 @@ class Products:
 class Schedule:
     config: "Matrix"
     products: Products
+    #: Whether its program serves any size, so that the products' tiles are only the largest that it takes.
+    shared: bool = False
 
     @property
     def chunks(self) -> int:
@@ -106,6 +117,8 @@ class Schedule:
         # Of equal choices the first is best for the banks, or for constants that the compiler can fold.
         choices = (4, 8, 2) if self.products.slot_run > 1 else (1,) if self.products.ragged else (1, 2, 4)
         fitting = (lanes for lanes in choices if self.chunks % lanes == 0)
+        if self.shared and self.products.slot_run == self.products.taps == 1:
+            return max(fitting)  # so that a narrow tile, too, has work for the whole team
         return min(fitting, key=lambda lanes: self._slot_turns(lanes) / lanes)
 
     def _slot_turns(self, chunk_lanes: int) -> int:
@@ -140,6 +153,22 @@ class Schedule:
         return next((count for count in range(most, 1, -1) if self.bytes_with(count) <= self.config.local_limit), 1)
 
     @property
+    def local_bytes(self) -> int:
+        return self.bytes_with(self.stages)
+
+    def is_as_good_as(self, other: "Schedule") -> bool:
+        """Whether it fits, and loses none of what makes the other fast."""
+        fits = self.registers is not None and self.local_bytes <= self.config.local_limit
+        reloads = other.weights_stay and not self.weights_stay and self.rounds > 1
+        return fits and not reloads and self.stages >= min(other.stages, ENOUGH_STAGES)
+
+    @property
+    def widths(self) -> list[int]:
+        """The columns that the program has instructions for."""
+        shares = WIDTH_SHARES if self.shared else (1,)
+        return sorted({8 * max(1, round(share * self.products.pixels / 8)) for share in shares}, reverse=True)
+
+    @property
     def head_start(self) -> int:
         """The first team cannot get further ahead of the last than there are stages."""
         followers = self.config.teams - 1
@@ -170,15 +199,16 @@ class Schedule:
         team = min(MOST_REGISTERS, team + surplus // all_teams // 8 * 8)
         return start, min(MOST_REGISTERS, (start * all_teams - team * config.teams) // config.loaders // 8 * 8), team
 
-    def defines(self) -> dict[str, int]:
+    def defines(self) -> dict[str, int | str]:
         assert self.registers
         config, products = self.config, self.products
         return {
             "FORMAT": int(config.operands.format),
             "PARTS": config.operands.parts,
             "CARRY": config.carries,
-            "TEAM_PIXELS": products.pixels,
-            "TEAM_SLOTS": products.slots,
+            "MOST_PIXELS": products.pixels,
+            "WIDTHS": ", ".join(map(str, self.widths)),
+            "MOST_SLOTS": self.slots,
             "SPLITS": products.splits,
             "WHOLE_CELLS": products.whole_cells,
             "SLOT_RUN": products.slot_run,

@@ -1,5 +1,6 @@
 """The matrix units, and the formats in which they take their operands. The numbers are those of operands.h."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -28,13 +29,15 @@ class Unit(IntEnum):
         granted = HOPPER_LOCAL_BYTES // residents - RESERVED_BYTES if self is Unit.WGMMA else facts.local_bytes
         return granted - ALIGNMENT
 
-    def generated(self, pixels: int) -> str:
-        """An asm statement cannot loop over its operands, so wgmma.h gets them spelled out."""
-        if self is not Unit.WGMMA:
-            return ""
-        names = ", ".join(f"%{i}" for i in range(pixels // 2))
-        operands = ", ".join(f'"+f"(d[{i}])' for i in range(pixels // 2))
-        return f'#define SUM_NAMES "{names}"\n#define SUM_OPERANDS(d) {operands}\n'
+    def generated(self, widths: Iterable[int]) -> str:
+        """An asm statement cannot loop over its operands, so wgmma.h gets them spelled out for each width."""
+
+        def spelled_out(width: int) -> str:
+            names = ", ".join(f"%{i}" for i in range(width // 2))
+            operands = ", ".join(f'"+f"(d[{i}])' for i in range(width // 2))
+            return f'DO({width}, "{names}", {operands})'
+
+        return f"#define EACH_WIDTH(DO) {' '.join(map(spelled_out, widths))}\n" if self is Unit.WGMMA else ""
 
 
 def units_of(facts: Facts) -> list[Unit]:

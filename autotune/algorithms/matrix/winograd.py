@@ -36,7 +36,7 @@ class MatrixWinograd(Matrix, WinogradTransforms):
         """The transforms amplify the operands' error, so each precision takes a more exact format than it would."""
         return ((BF16_PAIRS, TF32_PAIRS) if self.problem.precision == "fp32" else (TF32, BF16_PAIRS))[self.precise]
 
-    def tilings(self, *, any_size: bool) -> Iterator[Products]:
+    def tilings(self) -> Iterator[Products]:
         for pixels in range(self.team_pixels, 0, -8):
             yield Products(
                 count=self.positions,
@@ -70,7 +70,8 @@ class MatrixWinograd(Matrix, WinogradTransforms):
         plan.constant("factors", _factors(self.axes))
         self.pack(plan, schedule, "matrix_winograd_pack.cl", "weights", "factors", each=self.positions)
         depth = schedule.steps * schedule.step_depth
-        self.transform_input(plan, panel=schedule.products.pixels, depth=depth, filters=self.problem.out_channels)
+        panel = self.schedule.products.pixels
+        self.transform_input(plan, panel=panel, depth=depth, filters=self.problem.out_channels, sized=True)
         self.multiply(plan, schedule, "matrix_winograd.cl", "v", "packed", "m")
         self.transform_output(plan)
 
