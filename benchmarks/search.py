@@ -21,7 +21,7 @@ from autotune.layers import Layer, read_layers
 from autotune.plan import Plan
 from autotune.problem import BUDGETS, LAYOUTS, Limits, Problem
 from autotune.runners.isolated import Timeouts
-from autotune.selection import Selector
+from autotune.selection import History, Selector
 from autotune.store import Store
 from autotune.tuning import Settings, Tuner, Workshop
 from autotune.wording import duration
@@ -119,8 +119,8 @@ def builds(layers: Sequence[Layer], device: Device, folder: Path, options: argpa
     scales = [(rng.uniform(1, options.scale), rng.uniform(1, options.scale)) for _ in range(200)]
     rows = []
     for layer in layers:
-        problems = {scaled(layer.problem, *scale) for scale in scales}
-        plans = [selector.select(problem, any_size=True).plan for problem in problems]
+        problems, history = dict.fromkeys(scaled(layer.problem, *scale) for scale in scales), History()
+        plans = [history.select(selector, problem).plan for problem in problems]
         rows.append((layer.name, len(problems), len({program for plan in plans for program in plan.programs})))
     print_table(("layer", ">sizes", ">programs"), rows)
 

@@ -14,9 +14,10 @@ from autotune.devices.probing import features
 from autotune.plan import Program
 from autotune.problem import BUDGETS, Limits
 from autotune.runners.programs import build
-from autotune.selection import Selector
+from autotune.selection import History, Selector
 from autotune.selection.fitting import Fitter
-from tests.helpers import GPU, error_of, random_configuration, reference_for, run_plan, shape, tensors
+from autotune.store import Store
+from tests.helpers import GPU, ROOT, error_of, random_configuration, reference_for, run_plan, shape, tensors
 from tests.test_contract import ROUNDS, check
 
 NAMES = [name for name in ALGORITHMS if name.startswith("matrix")]
@@ -115,6 +116,19 @@ def test_units_serve_only_where_they_exist_and_are_allowed(facts, portable, used
     problem = shape(LAYER, precision="fp16")
     assert any(name in NAMES for name in selector.fitter(problem).spaces) == used
     assert selector.select(problem).algorithm.portable != used
+
+
+@pytest.mark.parametrize(("channels", "filters", "kernel"), [(9, 17, 3), (128, 128, 3), (256, 64, 1)])
+def test_many_sizes_cost_a_few_programs_among_the_shipped_winners(channels, filters, kernel, device):
+    shipped = Store.existing(ROOT / "results.db")
+    selector = Selector(dataclasses.replace(device, facts=shipped.tuned()[0][1]), Limits(), None, shipped)
+    history, programs = History(), set()
+    for size in range(33, 233):
+        problem = shape(f"1,{channels},{size + size % 5},{size},{filters},{kernel},{kernel},pad=same")
+        programs |= set(history.select(selector, problem).plan.programs)
+    assert len(programs) <= 15
+    assert len({str(choice.algorithm.config) for choice in history.shared}) <= 3
+    assert len(history.shared) > 1  # A configuration is not kept for far larger sizes.
 
 
 def test_tiles_shrink_until_the_last_round_is_full():

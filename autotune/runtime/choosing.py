@@ -1,5 +1,6 @@
 """The selection as a library call needs it: remembered, and not stopped by a bad database."""
 
+import dataclasses
 from functools import lru_cache
 
 import pyopencl as cl
@@ -9,13 +10,11 @@ from autotune.devices import Device
 from autotune.errors import StoreError
 from autotune.paths import Location
 from autotune.problem import Limits, Problem
-from autotune.selection import Choice, Selector
+from autotune.selection import Choice, History, Selector
 from autotune.selection.warning import warn_once
 from autotune.store import stamp
 
 MAX_CHOICES = 1024
-#: A layer gets kernels built for its first few untuned sizes. Later ones share a build.
-OWN_BUILDS = 2
 
 
 def choose(
@@ -26,12 +25,12 @@ def choose(
     *,
     exact: bool,
     preparing: bool = False,
-    any_size: bool = False,
+    history: History | None = None,
     context: cl.Context | None = None,
 ) -> Choice:
     def select(db: Location | None) -> Choice:
         selector = Selector.open(device, limits, db, preparing=preparing)
-        return selector.select(problem, exact=exact, any_size=any_size, context=context)
+        return (history or History()).select(selector, problem, exact=exact, context=context)
 
     try:
         return select(db)
@@ -58,12 +57,10 @@ def _remembered(
     exact: bool,
     preparing: bool,
 ) -> Choice:
-    sizes, size = _first_sizes(_layer_of(problem)), (problem.batch, problem.height, problem.width)
-    shared = size not in sizes and len(sizes) >= OWN_BUILDS
-    choice = choose(problem, device, limits, db, exact=exact, preparing=preparing, any_size=shared, context=context)
-    if not shared and choice.winner is None:
-        sizes.add(size)
-    return choice
+    # New results may improve the guesses, but earn a layer no more builds of its own.
+    layer = _layer_of(problem), device
+    history = dataclasses.replace(_history(layer, limits, db, version, preparing), own=_history(layer).own)
+    return choose(problem, device, limits, db, exact=exact, preparing=preparing, history=history, context=context)
 
 
 def _layer_of(problem: Problem) -> tuple[object, ...]:
@@ -71,5 +68,5 @@ def _layer_of(problem: Problem) -> tuple[object, ...]:
 
 
 @lru_cache(maxsize=MAX_CHOICES)
-def _first_sizes(layer: tuple[object, ...]) -> set[tuple[int, int, int]]:
-    return set()
+def _history(*key: object) -> History:
+    return History()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyopencl as cl
 
@@ -11,7 +11,7 @@ from autotune.algorithms import ALGORITHMS, Space, check_size, packaged_spaces
 from autotune.devices import Device
 from autotune.errors import AutotuneError, NotTunedError
 from autotune.problem import Limits, Problem
-from autotune.selection.choice import Choice
+from autotune.selection.choice import Choice, Source
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.neighbours import neighbours
 from autotune.selection.verification import remembered_error, verify
@@ -42,16 +42,18 @@ class Selector:
         *,
         exact: bool = False,
         any_size: bool = False,
+        earlier: Sequence[Choice] = (),
         check: bool = False,
         context: cl.Context | None = None,
     ) -> Choice:
         """The first choice that has not failed its check. With `check` or a `context`, it is checked now if need be.
 
-        With `any_size`, an untuned choice gets programs that other image sizes and batches can share.
+        With `any_size`, an untuned choice gets programs that other image sizes and batches can share. The
+        configurations of `earlier` choices, for other sizes, come before every other guess.
         """
         check_size(problem, self.device.facts)
         budget = self.limits.error_budget(problem)
-        for choice in self._choices(problem, any_size):
+        for choice in self._choices(problem, any_size, earlier):
             if exact and choice.source not in ("tuned", "shipped"):
                 why = f" (the nearest result is {choice.reason})" if choice.source == "nearest" else ""
                 raise NotTunedError(
@@ -105,19 +107,24 @@ class Selector:
     def neighbours(self, fitter: Fitter) -> list[tuple[Candidate, str]]:
         return neighbours(fitter, list(filter(None, (self.user, self.shipped))), self._by_pace)
 
-    def _choices(self, problem: Problem, any_size: bool) -> Iterator[Choice]:
-        facts, fitter = self.device.facts, self.fitter(problem)
+    def _choices(self, problem: Problem, any_size: bool, earlier: Sequence[Choice]) -> Iterator[Choice]:
+        fitter = self.fitter(problem)
         yield from self._measured_pruned(fitter) if problem.pruned else self._measured(fitter)
 
         # Skipping zeros pays only sometimes, so it is never a guess.
         fitter = self.fitter(problem, {name: s for name, s in fitter.spaces.items() if not s.algorithm.skips_zeros})
+        for candidate, source, reason in self._guesses(fitter, earlier):
+            plan = fitter.shared(candidate) if any_size else candidate.plan
+            yield Choice(algorithm=candidate.algorithm, plan=plan, source=source, reason=reason)
+
+    def _guesses(self, fitter: Fitter, earlier: Sequence[Choice]) -> Iterator[tuple[Candidate, Source, str]]:
+        for choice in earlier:
+            if kept := fitter.exactly(choice.algorithm.name, choice.algorithm.config):
+                yield kept, choice.source, f"{choice.reason}, kept from another input size"
         for candidate, origin in self.neighbours(fitter)[:NEIGHBOURS]:
-            plan = fitter.shared(candidate) if any_size else candidate.plan
-            yield Choice(algorithm=candidate.algorithm, plan=plan, source="nearest", reason=origin)
+            yield candidate, "nearest", origin
         for candidate in fitter.defaults():
-            plan = fitter.shared(candidate) if any_size else candidate.plan
-            reason = f"the default for {facts.profile} devices"
-            yield Choice(algorithm=candidate.algorithm, plan=plan, source="default", reason=reason)
+            yield candidate, "default", f"the default for {fitter.facts.profile} devices"
 
     def _measured(self, fitter: Fitter) -> Iterator[Choice]:
         if self.user:
