@@ -182,13 +182,11 @@ def test_a_damaged_database_warns_once_and_is_left_alone(db):
 def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, monkeypatch):
     Store.create(db)
     rng, w = np.random.default_rng(0), tensors(shape("1,9,8,8,17,3,3"))[1]
-    convolution = autotune.Conv2d(w, padding=1)
-    convolution(rng.standard_normal((2, 9, 7, 5), np.float32))  # This also builds the kernels that check the others.
-    before = programs.build.cache_info().misses
+    convolution, before = autotune.Conv2d(w, padding=1), programs.build.cache_info().misses
     for size in range(5, 65):
         x = rng.standard_normal((1 + size % 2, 9, size + 2, size), np.float32)
         assert error_of(convolution(x), reference(x, w, padding=(1,) * 4)) < 1e-5
-    assert programs.build.cache_info().misses - before <= 9
+    assert programs.build.cache_info().misses - before <= 12
 
     autotune.conv2d(x, w, padding=1)
     monkeypatch.setattr("sqlite3.connect", None)
