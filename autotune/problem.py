@@ -160,7 +160,7 @@ class Problem:
     def _with_depth(self, along_depth: int, pair: tuple[int, ...]) -> tuple[int, ...]:
         return (along_depth, *pair) if self.depth_axis else pair
 
-    @property
+    @cached_property
     def z(self) -> DepthAxis:
         """The depth axis, which in 2-D is one slice."""
         return self.depth_axis or ONE_SLICE
@@ -183,7 +183,7 @@ class Problem:
     def output_size(self) -> tuple[int, ...]:
         return self._with_depth(self.z.outputs, (self.out_height, self.out_width))
 
-    @property
+    @cached_property
     def slices(self) -> int:
         """The output's 2-D images over the whole batch, which is what kernels know as BATCH."""
         return self.batch * self.z.outputs
@@ -197,7 +197,7 @@ class Problem:
         top, left, bottom, right = self.padding
         return self.height + top + bottom, self.width + left + right
 
-    @property
+    @cached_property
     def span(self) -> Pair:
         """The rows and columns of input that one output reaches over."""
         return (self.kernel[0] - 1) * self.dilation[0] + 1, (self.kernel[1] - 1) * self.dilation[1] + 1
@@ -210,15 +210,15 @@ class Problem:
     def out_width(self) -> int:
         return self._outputs(1)
 
-    @property
+    @cached_property
     def group_channels(self) -> int:
         return self.in_channels // self.groups
 
-    @property
+    @cached_property
     def group_filters(self) -> int:
         return self.out_channels // self.groups
 
-    @property
+    @cached_property
     def taps(self) -> int:
         return self.z.kernel * self.slice_taps
 
@@ -226,17 +226,17 @@ class Problem:
     def slice_taps(self) -> int:
         return self.kernel[0] * self.kernel[1]
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """The number of weights in a filter: K, if a forward convolution is seen as a GEMM. A volume's is `z.size`."""
         return self.group_channels * self.taps
 
-    @property
+    @cached_property
     def pixels(self) -> int:
         """Output positions over the whole batch."""
         return self.slices * self.out_height * self.out_width
 
-    @property
+    @cached_property
     def flops(self) -> int:
         """The operations of the textbook algorithm."""
         if self.image:
@@ -278,15 +278,15 @@ class Problem:
     def bytes_of(self, tensor: str) -> int:
         return self.elements[tensor] * np.dtype(self.type_of(tensor)).itemsize
 
-    @property
+    @cached_property
     def number_type(self) -> Precision:
         return PRECISIONS[self.precision]
 
-    @property
+    @cached_property
     def element_bytes(self) -> int:
         return self.number_type.storage_bytes
 
-    @property
+    @cached_property
     def dtype(self) -> str:
         return self.number_type.storage
 

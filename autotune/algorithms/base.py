@@ -159,15 +159,18 @@ class Algorithm(ABC):
     @classmethod
     def with_current_names(cls, config: Mapping[str, Any]) -> dict[str, Any]:
         """A configuration from a database or a file, whose parameters may have the names of an earlier release."""
+        if config.keys() <= cls.parameters().keys():
+            return dict(config)
         return {current_name(name, cls.parameters()): value for name, value in config.items()}
 
     @classmethod
     def validate(cls, config: Mapping[str, Any]) -> None:
         """Nothing but a known parameter's allowed integer reaches a compiler, wherever it came from."""
+        parameters = cls.parameters()
         for name, value in config.items():
-            if name not in cls.parameters():
-                raise unknown(f"{cls.name} parameter", name, cls.parameters())
-            allowed = cls.parameters()[name].metadata["allowed"]
+            if name not in parameters:
+                raise unknown(f"{cls.name} parameter", name, parameters)
+            allowed = parameters[name].metadata["allowed"]
             if not isinstance(value, int) or value not in allowed:
                 choices = f"{allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) else list(allowed)
                 raise InputError(f"{name} cannot be {value!r:.60}; it takes {choices}")

@@ -26,8 +26,10 @@ def time_us(counts: Counts, coefficients: Coefficients) -> float:
     return times.pop("launches") + float(sum(time**NORM for time in times.values()) ** (1 / NORM))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CostModel:
+    """It is hashed by identity, so that its predictions can be cached."""
+
     #: It holds for this vendor's desktop GPUs that have these features.
     vendor: str
     features: list[str]

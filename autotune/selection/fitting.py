@@ -2,8 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from autotune.algorithms import ALGORITHMS, Algorithm, Config, NotApplicable, Space, configured, packaged_spaces
@@ -32,6 +32,8 @@ class Fitter:
     facts: Facts
     limits: Limits
     spaces: Mapping[str, Space]
+    #: The answers of `project_without_plan`. Similar problems often have the same winner, which may be a start too.
+    _projected: dict[Hashable, Algorithm | None] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def configure(self, name: str, config: Config, *, measured: bool = False) -> Algorithm | None:
         """None if it is not valid here. A configuration whose error was `measured` needs no estimate of it."""
@@ -81,8 +83,10 @@ class Fitter:
         """Quicker than `project`: a change only lowers a value, as most constraints ask. Its Plan may be invalid."""
         if (near := self._nearest_values(name, config)) is None:
             return None
-        changed = (self.configure(name, one) for one in self._changes(name, near, operator.lt))
-        return self.configure(name, near) or next(filter(None, changed), None)
+        if (key := (name, *near.values())) not in self._projected:
+            changed = (self.configure(name, one) for one in self._changes(name, near, operator.lt))
+            self._projected[key] = self.configure(name, near) or next(filter(None, changed), None)
+        return self._projected[key]
 
     def dynamic_plan(self, candidate: Candidate) -> Plan:
         """Its dynamic-shape Plan, unless the larger workspace of that is past the limit."""
@@ -126,7 +130,7 @@ class Fitter:
             space.algorithm.validate(config)
         except InputError:
             return None
-        wanted = space.algorithm(main_forward(self.problem), self.facts, **config).config
+        wanted = {key: config.get(key, parameter.default) for key, parameter in space.algorithm.parameters().items()}
         return {key: _nearest(values, wanted[key]) for key, values in space.values.items()}
 
     def _changes(self, name: str, config: Config, differs: Callable[[int, int], bool]) -> Iterator[Config]:

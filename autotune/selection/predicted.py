@@ -1,13 +1,14 @@
 """Ranks the winners of similar problems and the algorithms' starts together, by their predicted times."""
 
-import dataclasses
 import heapq
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from autotune.algorithms import Algorithm
-from autotune.problem import Limits
+from autotune.facts import Facts
+from autotune.problem import Limits, Problem
 from autotune.selection.choice import Guess
 from autotune.selection.cost_model import CostModel
 from autotune.selection.fitting import Fitter
@@ -68,7 +69,6 @@ def _winners(fitter: Fitter, model: CostModel, similar: Similar, preparing: bool
     """Each algorithm's first winner that fits, corrected by how far the model is off on the winner's own problem."""
     if not model.holds_for(similar.device):
         return
-    original = dataclasses.replace(fitter, problem=similar.problem, facts=similar.device, limits=Limits())
     trust = 0.5 ** (similar.distance / HALVING_DISTANCE)
     taken: set[str] = set()
     for winner in similar.winners:
@@ -78,10 +78,19 @@ def _winners(fitter: Fitter, model: CostModel, similar: Similar, preparing: bool
             break
         if name in taken or name not in model.call or not (here := fitter.project_without_plan(name, config)):
             continue
-        if there := original.configure(name, config, measured=True):
+        if there_us := _predicted_where_tuned_us(model, similar.problem, similar.device, name, tuple(config.items())):
             taken.add(name)
-            correction = (winner.time_us / model.predicted_us(there)) ** trust
+            correction = (winner.time_us / there_us) ** trust
             yield Prediction(correction * model.predicted_us(here, preparing=preparing), here, similar)
+
+
+@lru_cache(maxsize=2**12)
+def _predicted_where_tuned_us(
+    model: CostModel, problem: Problem, facts: Facts, name: str, config: tuple[tuple[str, int], ...]
+) -> float | None:
+    """A winner on its own problem, which is the same for every layer that asks. None if it is no longer valid."""
+    there = Fitter(problem, facts, Limits(), {}).configure(name, dict(config), measured=True)
+    return model.predicted_us(there) if there else None
 
 
 def _starts(fitter: Fitter, model: CostModel, name: str, preparing: bool) -> Iterator[Prediction]:

@@ -22,6 +22,14 @@ Record = TypeVar("Record", Measurement, Round, Facts)
 #: A `problem_id` and a `device_id`.
 Key = Mapping[str, Any]
 
+#: Takes a `Key`. It is built once, since that takes longer than running it.
+WINNERS_QUERY = (
+    sa.select(MeasurementRow.__table__, WinnerRow.time_us.label("confirmed_us"), WinnerRow.pace)
+    .select_from(WinnerRow)
+    .outerjoin(MeasurementRow.__table__)
+    .where(WinnerRow.problem_id == sa.bindparam("problem_id"), WinnerRow.device_id == sa.bindparam("device_id"))
+)
+
 
 def problem_id(problem: Problem) -> str:
     return _digest(_problem_columns(problem))
@@ -93,10 +101,7 @@ def rounds(connection: sa.Connection, key: Key) -> list[Round]:
 
 
 def winners(connection: sa.Connection, key: Key) -> list[Winner]:
-    query = sa.select(MeasurementRow.__table__, WinnerRow.time_us.label("confirmed_us"), WinnerRow.pace)
-    wanted = (getattr(WinnerRow, column) == value for column, value in key.items())
-    joined = query.select_from(WinnerRow).outerjoin(MeasurementRow.__table__)
-    rows = connection.execute(joined.where(*wanted)).mappings().all()
+    rows = connection.execute(WINNERS_QUERY, key).mappings().all()
     if any(row["id"] is None for row in rows):
         raise ValueError("a winner's trial is missing")
     check_positive("a winner's time", (row[column] for row in rows for column in ("confirmed_us", "pace")))

@@ -84,6 +84,13 @@ def test_the_same_layers_winner_serves_whatever_is_predicted(problem, facts, db)
     assert (choice.source, choice.algorithm.name) == ("nearest", "gemm")
 
 
+def test_a_fitter_with_other_limits_fits_anew():
+    fitter = fitter_for(PROBLEM, H100, Limits())
+    start = fitter.spaces["matrix_gemm"].starts_for(H100)[0]
+    assert fitter.project_without_plan("matrix_gemm", start)
+    assert not dataclasses.replace(fitter, limits=Limits(portable=True)).project_without_plan("matrix_gemm", start)
+
+
 def test_a_winner_without_coefficients_serves_similar_problems(db, monkeypatch):
     store = with_winner(db, SIMILAR, *SLOW)
     without = dataclasses.replace(MODEL, call={name: own for name, own in MODEL.call.items() if name != "gemm"})
