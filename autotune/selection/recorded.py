@@ -10,6 +10,7 @@ from autotune.errors import DeviceError, InputError
 from autotune.facts import Facts
 from autotune.runners.remote.links import Link, Unreachable, is_address
 from autotune.store import Store
+from autotune.wording import some_of
 
 log = logging.getLogger("autotune")
 
@@ -20,10 +21,14 @@ def attached_or_recorded(wanted: int | str | None, db: paths.Location) -> Device
     try:
         return choose_device(text)
     except (DeviceError, InputError) as error:
+        facts = None
         if is_address(text):
             facts = _at(text, db) if isinstance(error, Unreachable) else None
-        else:
-            facts = _named(name_part(text), db)
+        elif part := name_part(text):
+            stored = _stored_devices(db)
+            if not (facts := next((one for one in stored if part in one.name.lower()), None)):
+                names = list(dict.fromkeys(one.name for one in stored))
+                raise type(error)(f"{error}. Results are stored for {some_of(names)}") from None
         if facts is None:
             raise
     log.warning("%s is not attached; using the results for %s, driver %s", text, facts.name, facts.driver)
@@ -35,6 +40,7 @@ def _at(address: str, db: paths.Location) -> Facts | None:
     return store.device_at(remote_instance_id(link, number or 0)) if store else None
 
 
-def _named(part: str | None, db: paths.Location) -> Facts | None:
-    stores = filter(None, map(Store.existing, (db, paths.packaged("results.db")) if part else ()))
-    return next((facts for store in stores for facts in store.devices() if str(part) in facts.name.lower()), None)
+def _stored_devices(db: paths.Location) -> list[Facts]:
+    """The user's, and then those of the shipped results."""
+    stores = filter(None, map(Store.existing, (db, paths.packaged("results.db"))))
+    return [facts for store in stores for facts in store.devices()]

@@ -94,6 +94,13 @@ def test_sizes(text, size):
     assert limits_from(text, None, False).max_workspace == size
 
 
+def test_a_name_that_is_neither_attached_nor_stored_gets_both_lists(db):
+    status, _, errors = cli("best", "--shape", SHAPE, "--device", "no such model")
+    assert status == 2
+    assert "choose from 0" in errors
+    assert "Results are stored for NVIDIA H100" in errors
+
+
 def test_without_a_device_it_says_what_to_install():
     script = "import pyopencl, autotune.cli; pyopencl.get_platforms = list; autotune.cli.main(['devices'])"
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=os.environ, capture_output=True, text=True)
