@@ -36,6 +36,8 @@ class Assignment:
     #: Our best kernel for it, even if PyTorch's is faster.
     choice: Choice | None = None
     times: rival.Times | None = None
+    #: The names of the modules that a converted layer's call included.
+    fused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

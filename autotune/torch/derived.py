@@ -19,46 +19,72 @@ from torch import Tensor
 Value = TypeVar("Value")
 
 _is_flagged = torch._C._is_cow_tensor
+_storage_of, _offset_of = Tensor.untyped_storage, Tensor.storage_offset
 _lock = threading.Lock()
 
 
-@dataclass
-class _Writes:
-    """How often a storage was found written to. Everything that watches the storage shares its flag, and so this."""
-
-    count: int = 0
+class _Version:
+    """Stands for a storage's contents. It is freed with the storage, or as soon as that is found written to."""
 
 
-_writes: "weakref.WeakKeyDictionary[torch.UntypedStorage, _Writes]" = weakref.WeakKeyDictionary()
+#: All that watch a storage share its flag, and so its version, to which they refer only weakly.
+_versions: "weakref.WeakKeyDictionary[torch.UntypedStorage, _Version]" = weakref.WeakKeyDictionary()
+
+
+def _version_of(tensor: Tensor, on_freed: Callable[[object], None] | None = None) -> "weakref.ref[_Version]":
+    storage = tensor.untyped_storage()
+    with _lock:
+        if not (_is_flagged(tensor) and storage in _versions):
+            _versions[storage] = _Version()
+            _flag(tensor)
+        return weakref.ref(_versions[storage], on_freed)
 
 
 class Snapshot:
     """Tells whether a tensor of the same storage still has the values that it had."""
 
     def __init__(self, tensor: Tensor) -> None:
-        storage = tensor.untyped_storage()
-        with _lock:
-            self._writes = _writes.setdefault(storage, _Writes())
-            if not _is_flagged(tensor):
-                self._writes.count += 1
-                _flag(tensor)
-            self._count, self._view = self._writes.count, (tensor.shape, tensor.stride(), tensor.dtype)
-            self._values = None if _is_flagged(tensor) else tensor.detach().clone()
+        self._version, self._view = _version_of(tensor), (tensor.shape, tensor.stride(), tensor.dtype)
+        self._values = None if _is_flagged(tensor) else tensor.detach().clone()
 
     def holds_for(self, tensor: Tensor) -> bool:
         if self._view != (tensor.shape, tensor.stride(), tensor.dtype):
             return False
         if self._values is not None:
             return bool(torch.equal(self._values, tensor))
-        return bool(_is_flagged(tensor) and self._count == self._writes.count)
+        return bool(_is_flagged(tensor) and self._version())
+
+
+class Watch:
+    """Tells whether tensors still start at the same places, in memory that has not been written to.
+
+    `on_outdated` is called when any of that memory is freed, or is found written to.
+    """
+
+    def __init__(self, tensors: Sequence[Tensor], on_outdated: Callable[[], object]) -> None:
+        self._is_current, self._on_outdated = True, on_outdated
+        self._places = [*map(id, map(_storage_of, tensors)), *map(_offset_of, tensors)]
+        self._versions = [_version_of(tensor, self._outdate) for tensor in tensors]
+
+    def holds_for(self, tensors: Sequence[Tensor]) -> bool:
+        places = [*map(id, map(_storage_of, tensors)), *map(_offset_of, tensors)]
+        return places == self._places and all(map(_is_flagged, tensors)) and self._is_current
+
+    def _outdate(self, _: object) -> None:
+        self._is_current = False
+        self._on_outdated()
+
+
+def is_watchable(tensor: Tensor) -> bool:
+    """Not in memory that others can write unseen: a NumPy array's, a mapped file's, another process's."""
+    return bool(tensor.untyped_storage().resizable())
 
 
 def _flag(tensor: Tensor) -> None:
-    """It leaves alone memory that others can write unseen: a NumPy array's, a mapped file's, another process's."""
-    storage = tensor.untyped_storage()
-    if storage.resizable():
+    if is_watchable(tensor):
         with suppress(RuntimeError):
             torch._lazy_clone(tensor.detach())
+            storage = tensor.untyped_storage()
             storage.resize_ = partial(_resize, weakref.ref(storage))
 
 

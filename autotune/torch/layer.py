@@ -1,4 +1,4 @@
-"""What the operator keeps for each layer. A warm call is little more than `Binding.__call__`."""
+"""What the operator keeps for each layer. A warm call is little more than `Binding.run`."""
 
 import threading
 from collections.abc import Hashable
@@ -62,7 +62,7 @@ class TunedLayer:
             problem = self._problem(x, weight, Geometry(*geometry), tf32)
             operands = {"has_bias": bias is not None, "has_residual": residual is not None}
             assignment = self._assign(Call(problem=problem, device=x.device, settings=self.settings, **operands))
-            return remember(self._bindings, key, Binding(self, assignment, problem), MAX_INPUTS)
+            return remember(self._bindings, key, Binding(self, assignment, problem, x), MAX_INPUTS)
 
     def _assign(self, call: Call) -> Assignment:
         try:
@@ -99,39 +99,44 @@ class TunedLayer:
 class Binding:
     """How a layer serves operands of one shape, layout and type."""
 
-    def __init__(self, layer: TunedLayer, assignment: Assignment, asked: Problem) -> None:
+    def __init__(self, layer: TunedLayer, assignment: Assignment, asked: Problem, x: Tensor) -> None:
         problem = assignment.problem
         assert problem
-        self._layer, self._problem, self._assignment = layer, problem, assignment
+        self._layer, self._problem, self.assignment = layer, problem, assignment
         self._copy_for = None if asked.padding == problem.padding else asked
         self._shape = problem.batch, problem.out_channels, *problem.output_size
         self._format = memory_format_of(problem.layout, len(self._shape))
+        self._is_ready = not self._copy_for and x.is_contiguous(memory_format=self._format)
         self._strides, self._output_strides = (
             torch.empty(self._shape, device="meta", memory_format=memory_format_of(layout, len(self._shape))).stride()
             for layout in (problem.layout, asked.layout)
         )
+        self._dtype, self._empty = x.dtype, streams.allocator(x.device)
 
-    def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None) -> Tensor:
-        assignment = self._layer.latest = self._assignment
+    def run(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, prepared: Any = None
+    ) -> Tensor:
+        """`prepared` saves looking up the prepared form of these weights."""
+        assignment = self._layer.latest = self.assignment
         if recording.open_records and assignment.choice:
             recording.note(assignment.choice)
-        if self._copy_for:
-            x = padded_input(x, self._copy_for)
-        x, kernels = x.contiguous(memory_format=self._format), assignment.kernels
+        if not self._is_ready:
+            x = (padded_input(x, self._copy_for) if self._copy_for else x).contiguous(memory_format=self._format)
         if residual is not None:
             if (residual.shape, residual.dtype, residual.device) != (self._shape, x.dtype, x.device):
                 raise InputError(f"{self._layer.place}: the residual must have the output's shape, type and device")
             residual = residual.contiguous(memory_format=self._format)
-        if kernels is None:
+        if (kernels := assignment.kernels) is None:
             y = rival.epilogue(rival.convolution(self._problem, x, weight, bias), residual, self._layer.settings)
+            strides = y.stride()
         else:
-            y = x.new_empty_strided(self._shape, self._strides)
+            y = self._empty(self._shape, strides := self._strides, self._dtype)
             try:
-                kernels.run(x, residual, prepared_weights(kernels, weight, bias), y)
+                kernels.run(x, residual, prepared or prepared_weights(kernels, weight, bias), y)
             except (cl.Error, Failure) as error:
                 raise device_failed(error) from error
-        if y.stride() != self._output_strides:
-            return y.new_empty_strided(self._shape, self._output_strides).copy_(y)
+        if strides != self._output_strides:
+            return self._empty(self._shape, self._output_strides, self._dtype).copy_(y)
         return y
 
 

@@ -4,6 +4,8 @@ import sys
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -11,12 +13,17 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.overrides import TorchFunctionMode
 
+from autotune.epilogue import ActivationName
 from autotune.errors import AutotuneError, InputError
 from autotune.layers.network import wrong_type
 from autotune.runtime.convolution import remember
 from autotune.torch import batch_norms, streams
-from autotune.torch.consumers import only_consumer
-from autotune.torch.layer import MAX_INPUTS, Binding, layer_for
+from autotune.torch.assigning import Assignment
+from autotune.torch.consumers import consumers_of
+from autotune.torch.derived import is_watchable
+from autotune.torch.fusion import UNFUSED, Fusion, fusion_of
+from autotune.torch.guard import Guard
+from autotune.torch.layer import MAX_INPUTS, MAX_LAYERS, Binding, layer_for
 from autotune.torch.operator import convolution, is_observed, untraced
 from autotune.torch.problems import (
     FORWARD,
@@ -27,7 +34,9 @@ from autotune.torch.problems import (
     is_transposed,
     padded_convolution,
 )
+from autotune.torch.recorded import RecordedCall
 from autotune.torch.settings import PRECISIONS, Options, Settings
+from autotune.torch.skipping import skip
 
 #: The arguments of `torch.conv1d`, `conv2d` and `conv3d`, in order, and their defaults.
 ARGUMENTS = {"input": None, "weight": None, "bias": None, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}
@@ -36,8 +45,6 @@ TRANSPOSED_ARGUMENTS = {
     **{"input": None, "weight": None, "bias": None, "stride": 1, "padding": 0},
     **{"output_padding": 0, "groups": 1, "dilation": 1},
 }
-#: Each returns what `_conv_forward` gives it.
-STOCK_CODE = tuple(kind.forward.__code__ for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d))
 #: `torch.jit.script` calls this attribute of each module first.
 SCRIPTING_HOOK = "__prepare_scriptable__"
 
@@ -60,7 +67,7 @@ class Tuned:
         self._identify()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_bindings": {}}
+        return vars(self) | {"_calls": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"replaced": None} | state)
@@ -70,48 +77,77 @@ class Tuned:
 
     def _identify(self) -> None:
         self.settings = Settings(name=self._name, model=uuid.uuid4().hex, options=self._options).to_json()
-        #: Why its latest call went to PyTorch without reaching the operator, if it did.
-        self.bypassed: str | None = None
-        #: Whether its latest call included the batch norm after it.
-        self.folded = False
-        #: What the operator did for the calls so far, by their `_signature`.
-        self._bindings: dict[Hashable, Binding] = {}
+        self._may_fuse = not self._options.insists
+        self._calls: dict[Hashable, RecordedCall] = {}
 
     def convolve(self, function: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> Tensor:
         """Does what `function` does, which is one of `FUNCTIONS`, or `padded_convolution`."""
-        if torch.compiler.is_compiling():
-            reason = self._why_not_ours(function, x, weight, bias)
-            return self._through_operator(function, x, weight, bias, geometry, reason)
-        return self._eagerly(function, x, weight, bias, geometry)
+        if not torch.compiler.is_compiling():
+            return self._eagerly(function, x, weight, bias, geometry, ())
+        if self._why_not_ours(function, x, weight, bias) or not _is_well_formed(function, x, weight, *geometry):
+            return function(x, weight, bias, *geometry)
+        return _through_operator(function, x, weight, bias, geometry, self.settings)
 
     @untraced
-    def _eagerly(self, function: Any, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any) -> Tensor:
-        # The checks and the dispatcher take longer than a launch, so a call that repeats an earlier one skips them.
-        signature = None if is_observed() else _signature(function, x, weight, bias, geometry)
-        if binding := self._bindings.get(signature):
-            self.bypassed = None
-            return binding(x, weight, bias, None)
+    def _eagerly(
+        self, function: Any, x: Tensor, weight: Tensor, bias: Any, geometry: Any, consumers: Sequence[Any]
+    ) -> Tensor:
+        if type(x) is not Tensor or x.is_nested or is_observed():
+            return self._in_full(function, x, weight, bias, geometry, UNFUSED)[0]
+        # The recorded call checks the rest. The shapes and the weights' id only tell apart calls that take turns.
+        key: Hashable = (
+            function,
+            geometry,
+            bias is None,
+            torch.is_grad_enabled(),
+            torch._C._is_any_autocast_enabled() and autocast_type(x),
+            x.shape,
+            id(weight) if type(weight) is nn.Parameter else weight.shape,
+            *map(id, consumers),
+        )
+        try:
+            call = self._calls.get(key)
+        except TypeError:  # There is a list in the geometry.
+            call = key = None
+        if call is not None and (y := call.repeat(x, weight, bias, consumers)) is not None:
+            return y
 
-        if torch._C._is_tracing():
-            raise self._no_torchscript()
-        reason = self.bypassed = _subclass_among(x, weight, bias) or self._why_not_ours(function, x, weight, bias)
-        y = self._through_operator(function, x, weight, bias, geometry, reason)
-        if signature and not reason and x.dim() == weight.dim() > 3 and y.dtype == x.dtype and not x.is_meta:
-            arguments = x, weight, bias, None, *geometry_of_call(function, weight.shape[2:], geometry)
-            remember(self._bindings, signature, layer_for(self.settings).binding(*arguments), MAX_INPUTS)
+        guard = Guard(forget := partial(self._calls.pop, key, None))
+        fusion = fusion_of(consumers, weight, guard)
+        y, binding = self._in_full(function, x, weight, bias, geometry, fusion)
+        if key and binding and (not fusion.statistics or all(map(is_watchable, fusion.sources(weight, bias)))):
+            layer = layer_for(self.settings)
+            call = RecordedCall(binding, (x, weight, bias), fusion, guard, reports_to=layer, forget=forget)
+            remember(self._calls, key, call, MAX_INPUTS)
         return y
 
-    def _through_operator(
-        self, function: Any, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any, why_not: str | None
-    ) -> Tensor:
-        if why_not or not _is_well_formed(function, x, weight, *geometry):  # PyTorch's own error says what is wrong.
-            return function(x, weight, bias, *geometry)
-        images = as_images(x.to(autocast_type(x)), weight)
-        planar = geometry_of_call(function, weight.shape[2:], geometry)
-        y = convolution(images, weight, bias, None, *planar, self.settings)
-        if weight.dim() == 3:
-            y = y.squeeze(2)
-        return y if x.dim() == weight.dim() else y.squeeze(0)
+    def _in_full(
+        self, function: Any, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any, wanted: Fusion
+    ) -> tuple[Tensor, Binding | None]:
+        """Makes every check and goes through the operator. It gives the binding too, if that alone can repeat this."""
+        if torch._C._is_tracing():
+            raise self._no_torchscript()
+        if reason := _subclass_among(x, weight, bias) or self._why_not_ours(function, x, weight, bias):
+            layer_for(self.settings).latest = Assignment(reason)
+        if reason or not _is_well_formed(function, x, weight, *geometry):  # PyTorch's own error says what is wrong.
+            return function(x, weight, bias, *geometry), None
+
+        fusion, operands = _as_fused(x, weight, bias, wanted)
+        settings = _with_activation(self.settings, fusion.activation)
+        y = _through_operator(function, x, *operands, geometry, settings)
+        if fusion.modules and (assignment := layer_for(settings).latest):
+            layer_for(self.settings).latest = replace(assignment, fused=fusion.names)
+
+        def binding(settings: str) -> Binding:
+            planar = geometry_of_call(function, weight.shape[2:], geometry)
+            return layer_for(settings).binding(as_images(x.to(y.dtype), weight), *operands, None, *planar)
+
+        if fusion.statistics and fusion.activation and streams.can_capture(x.device):
+            binding(self.settings)  # A CUDA graph runs both modules, and so needs the kernels without the activation.
+        skip(fusion.modules, y)
+        is_direct = x.dim() == weight.dim() > 3 and y.dtype == x.dtype and fusion is wanted
+        is_ordinary = not (x.is_meta or x.is_neg() or x._is_zerotensor() or is_observed())
+        return y, binding(settings) if is_direct and is_ordinary and not streams.is_capturing(x.device) else None
 
     def _why_not_ours(self, function: object, x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
         if x.is_nested or x.layout != torch.strided or not x.numel() or not weight.numel():
@@ -145,23 +181,36 @@ class Tuned:
         raise self._no_torchscript()
 
 
-def _signature(function: object, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any) -> Hashable:
-    """All that decides how a call is served, or None unless it is an ordinary one."""
-    if (
-        type(x) is not Tensor
-        or x.layout is not torch.strided
-        or x.is_nested
-        or x.is_neg()
-        or list in map(type, geometry)
-    ):
-        return None
-    return (
-        *(function, geometry, x.shape, x.stride(), x.dtype, x.device),
-        *(type(weight), weight.shape, weight.stride(), weight.dtype, weight.device),
-        None if bias is None else (type(bias), bias.shape, bias.dtype),
-        torch.is_grad_enabled() and (x.requires_grad, weight.requires_grad, bias is not None and bias.requires_grad),
-        torch._C._is_any_autocast_enabled() and autocast_type(x),
-    )
+def _as_fused(
+    x: Tensor, weight: Tensor, bias: Tensor | None, fusion: Fusion
+) -> tuple[Fusion, tuple[Tensor, Tensor | None]]:
+    """`fusion` if these tensors allow it, or else `UNFUSED`, and the weights and the bias to go with that."""
+    if x.is_meta or x.dim() != weight.dim():
+        return UNFUSED, (weight, bias)
+    if not fusion.statistics:
+        return fusion, (weight, bias)
+    if not batch_norms.can_fold(fusion.sources(weight, bias)):
+        return UNFUSED, (weight, bias)
+    if streams.is_capturing(x.device):
+        # A graph must see later writes, so it runs the batch norm. The kernels that are ready expect a bias.
+        return UNFUSED, (weight, weight.new_zeros(len(weight)) if bias is None else bias)
+    folded = batch_norms.folded(weight, bias, fusion)
+    return (fusion, folded) if folded else (UNFUSED, (weight, bias))
+
+
+@lru_cache(maxsize=MAX_LAYERS)
+def _with_activation(settings: str, activation: ActivationName) -> str:
+    return replace(Settings.from_json(settings), activation=activation).to_json() if activation else settings
+
+
+def _through_operator(
+    function: Any, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any, settings: str
+) -> Tensor:
+    images = as_images(x.to(autocast_type(x)), weight)
+    y = convolution(images, weight, bias, None, *geometry_of_call(function, weight.shape[2:], geometry), settings)
+    if weight.dim() == 3:
+        y = y.squeeze(2)
+    return y if x.dim() == weight.dim() else y.squeeze(0)
 
 
 def _subclass_among(*operands: Tensor | None) -> str | None:
@@ -190,33 +239,22 @@ class TunedConvForward(Tuned):
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if torch.compiler.is_compiling():
-            return self._convolve(x, weight, bias)
-        return self._with_batch_norm(x, weight, bias)
+            function, geometry = self._function_and_geometry()
+            return self.convolve(function, x, weight, bias, *geometry)
+        return self._with_consumers(x, weight, bias)
 
     @untraced
-    def _with_batch_norm(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        self.folded = False
-        is_ordinary = type(x) is Tensor and not (x.is_meta or is_observed() or self._options.insists)
-        is_ordinary = is_ordinary and x.dim() == weight.dim() and (forward := sys._getframe(2)).f_code in STOCK_CODE
-        norm = only_consumer(self._module, forward) if is_ordinary else None
-        if norm is None or not (operands := batch_norms.operands_of(norm, weight, bias)):
-            return self._convolve(x, weight, bias)
-        if streams.is_capturing(x.device):
-            # A graph must see later writes, so it runs the batch norm. The kernels that are ready expect a bias.
-            return self._convolve(x, weight, weight.new_zeros(len(weight)) if bias is None else bias)
-        if not (folded := batch_norms.folded(operands, norm.eps)):
-            return self._convolve(x, weight, bias)
-        y, self.folded = self._convolve(x, *folded), True
-        batch_norms.skip(norm, y)
-        return y
+    def _with_consumers(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        consumers = consumers_of(self._module, sys._getframe(2)) if self._may_fuse else ()
+        function, geometry = self._function_and_geometry()
+        return self._eagerly(function, x, weight, bias, geometry, consumers)
 
-    def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def _function_and_geometry(self) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
         module = self._module
-        if module.padding_mode != "zeros":
-            geometry = module.stride, tuple(module._reversed_padding_repeated_twice), module.dilation, module.groups
-            return self.convolve(padded_convolution, x, weight, bias, *geometry, module.padding_mode)
-        function = FORWARD[len(module.kernel_size)]
-        return self.convolve(function, x, weight, bias, module.stride, module.padding, module.dilation, module.groups)
+        if module.padding_mode == "zeros":
+            return FORWARD[len(module.kernel_size)], (module.stride, module.padding, module.dilation, module.groups)
+        padding = tuple(module._reversed_padding_repeated_twice)
+        return padded_convolution, (module.stride, padding, module.dilation, module.groups, module.padding_mode)
 
 
 class TunedForward(Tuned):

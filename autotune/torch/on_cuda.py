@@ -71,7 +71,7 @@ class PreparedWeights:
 class CudaKernels(Kernels[PreparedWeights]):
     def __init__(self, choice: Choice, card: Card, activation_constants: bytes) -> None:
         super().__init__(choice, card.torch_device)
-        plan, self._device = choice.plan, card.torch_device
+        plan, self._device, self._empty = choice.plan, card.torch_device, streams.allocator(card.torch_device)
 
         def arena(*roles: Role) -> Arena:
             return Arena([buffer for buffer in plan.buffers if buffer.role in roles])
@@ -115,9 +115,10 @@ class CudaKernels(Kernels[PreparedWeights]):
             _captured.add(self)
         elif prepared.shared and stream not in prepared.shared.streams:
             prepared.shared.admit_current_stream()
-        x = aligned(x, ALIGNMENT)
-        residual = x if residual is None else aligned(residual, ALIGNMENT)
-        self._enqueue(self._call, stream, [x.data_ptr(), residual.data_ptr(), y.data_ptr(), *prepared.addresses])
+        if (source := x.data_ptr()) % ALIGNMENT:
+            source = (x := x.clone()).data_ptr()
+        added = source if residual is None else (residual := aligned(residual, ALIGNMENT)).data_ptr()
+        self._enqueue(self._call, stream, [source, added, y.data_ptr(), *prepared.addresses])
 
     def _enqueue(self, launches: Executable, stream: int, addresses: list[int]) -> None:
         addresses += self._constant_addresses
@@ -128,4 +129,4 @@ class CudaKernels(Kernels[PreparedWeights]):
         launches.enqueue(stream, addresses)
 
     def _allocate(self, size: int) -> Tensor:
-        return streams.allocate(self._device, size)
+        return self._empty((int(size),), (1,), torch.uint8)

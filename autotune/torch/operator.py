@@ -44,7 +44,7 @@ def untraced(function: Function) -> Function:
 def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, *rest: Any) -> Tensor:
     *geometry, settings = rest
     _refuse_gradients(settings, x, weight, bias, residual)
-    return layer_for(settings).binding(x, weight, bias, residual, *geometry)(x, weight, bias, residual)
+    return layer_for(settings).binding(x, weight, bias, residual, *geometry).run(x, weight, bias, residual)
 
 
 def _fake(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, *rest: Any) -> Tensor:

@@ -24,8 +24,8 @@ def summary(model: nn.Module) -> list[dict[str, Any]]:
         name = name or type(module).__name__
         found = list(_compiled_rows(name, module, seen))
         if tuned := tuned_of(module):
-            assignment = Assignment(tuned.bypassed) if tuned.bypassed else _latest(tuned.settings)
-            found = [_row(name, assignment, ["batch_norm"] * tuned.folded)]
+            assignment = _latest(tuned.settings)
+            found = [_row(name, assignment, assignment.fused)]
         elif not found and isinstance(module, nn.modules.conv._ConvNd) and id(module.weight) not in seen:
             found = [_row(name, Assignment(TRANSPOSED_3D) if isinstance(module, nn.ConvTranspose3d) else NOT_RUN)]
         rows += found

@@ -24,9 +24,12 @@ if TYPE_CHECKING:
 
 SAMPLES, REPEATS = 3, 6
 
+#: They work in place where PyTorch can.
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
-    name: getattr(functional, name) for name in ("relu", "relu6", "leaky_relu", "silu", "gelu", "hardswish")
-} | {"gelu_tanh": partial(functional.gelu, approximate="tanh"), "sigmoid": torch.sigmoid, "tanh": torch.tanh}
+    **{name: partial(getattr(functional, name), inplace=True) for name in ("relu6", "leaky_relu", "silu", "hardswish")},
+    **{"relu": torch.relu_, "sigmoid": torch.sigmoid_, "tanh": torch.tanh_},
+    **{"gelu": functional.gelu, "gelu_tanh": partial(functional.gelu, approximate="tanh")},
+}
 
 
 class Times(NamedTuple):

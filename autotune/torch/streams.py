@@ -1,11 +1,17 @@
 """PyTorch's CUDA streams, graph capture and allocator, as the kernels use them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
+
+#: It takes a shape, strides and a type. The first two must be plain tuples.
+Allocator = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor]
+
+_guards: Any = torch._C._dynamo.guards
 
 
 def current_stream(device: torch.device) -> int:
@@ -14,9 +20,25 @@ def current_stream(device: torch.device) -> int:
     return stream
 
 
+def can_capture(device: torch.device) -> bool:
+    return bool(device.type == "cuda")
+
+
 def is_capturing(device: torch.device) -> bool:
     # The default stream, whose handle is 0, cannot be captured.
-    return bool(device.type == "cuda" and current_stream(device) and torch.cuda.is_current_stream_capturing())
+    return bool(can_capture(device) and current_stream(device) and torch.cuda.is_current_stream_capturing())
+
+
+def allocator(device: torch.device) -> Allocator:
+    """Where it can, it skips the dispatcher as Inductor's code does, which halves the time."""
+    kind, index = device.type, device.index
+
+    def empty(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        if kind == "cuda" and torch._C._cuda_getDevice() == index:
+            return _guards._empty_strided_cuda(shape, strides, dtype)
+        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    return _guards._empty_strided_cpu if kind == "cpu" else empty
 
 
 def allocate(device: torch.device, size: int) -> Tensor:

@@ -22,9 +22,13 @@ _of_constants: "weakref.WeakKeyDictionary[torch.UntypedStorage, dict[str, tuple[
 )
 
 
+def are_parameters(weight: Tensor, bias: Tensor | None) -> bool:
+    return isinstance(weight, nn.Parameter) and (bias is None or isinstance(bias, nn.Parameter))
+
+
 def prepared_weights(kernels: Kernels[Any], weight: Tensor, bias: Tensor | None) -> Any:
-    if isinstance(weight, nn.Parameter):
-        if (bias is None or isinstance(bias, nn.Parameter)) and not kernels.is_capturing():
+    if are_parameters(weight, bias):
+        if not kernels.is_capturing():
             sources = [weight] if bias is None else [weight, bias]
             form = kernels.weights_form
             return _of_parameters.get(form, sources, lambda _: kernels.prepare(weight, bias, lasting=True))

@@ -118,10 +118,18 @@ CHANGES = {
     "a hook before the batch norm": lambda model: model.norm.register_forward_pre_hook(lambda _, x: x[0].abs()),
     "a replaced batch norm": lambda model: setattr(model.norm, "forward", torch.abs),
     "an adapter": adapted,
+    "a new set of hooks": lambda model: setattr(model.norm, "_forward_hooks", {0: lambda _, x, y: -y}),
+    "another module": lambda model: setattr(model, "norm", nn.BatchNorm2d(4).eval()),
+    "another class": lambda model: setattr(model.norm, "__class__", nn.Identity),
+    "an attribute that hides it": lambda model: vars(model).update(norm=torch.abs),
+    "no statistics": lambda model: model.norm._buffers.update(running_mean=None, running_var=None),
     "training": lambda model: model.norm.train(),
     "another epsilon": lambda model: setattr(model.norm, "eps", 0.5),
     "a write to the statistics": lambda model: model.norm.running_var.data.mul_(3),
     "a write to the weights": lambda model: model.conv.weight.data.neg_(),
+    "a write through NumPy": lambda model: model.norm.running_mean.numpy().fill(3),
+    "another view of the weights": lambda model: setattr(model.conv.weight, "data", model.conv.weight.data.mT),
+    "new data": lambda model: setattr(model.norm.weight, "data", torch.full((4,), 3.0)),
     "a new shift": lambda model: setattr(model.norm, "bias", nn.Parameter(torch.ones(4), requires_grad=False)),
 }
 

@@ -1,5 +1,6 @@
 """Models on an NVIDIA card. `max_error` keeps a layer with our kernels, whichever are faster."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -116,6 +117,52 @@ def test_a_graph_of_a_converted_model_sees_writes_to_a_folded_batch_norm():
         each[1].running_mean.add_(1)
     agree(model, replay, noise(*x.shape))
     agree(model, converted, x)
+
+
+@pytest.fixture(params=["autotune", "pytorch"])
+def runner(request, monkeypatch):
+    """Decides the timing beside PyTorch. `max_error` would keep the modules apart."""
+    times = autotune.torch.rival.Times(*(1, 2) if request.param == "autotune" else (2, 1))
+    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: times)
+    return request.param
+
+
+@pytest.mark.parametrize(("activation", "dtype"), [(nn.ReLU, torch.float32), (nn.SiLU, torch.float16)])
+def test_fused_activations_on_other_streams_and_in_a_later_graph(runner, activation, dtype):
+    block, name = Block(32), activation.__name__.lower()
+    model = nn.Sequential(block.conv1, block.bn1, activation(), block.conv2, activation()).to("cuda", dtype)
+    converted, x = autotune.torch.convert(model), noise(2, 32, 14, 14, dtype=dtype)
+    budget = 1e-5 if dtype == torch.float32 else 3e-3
+    for stream in (torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.current_stream()):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(10_000_000)  # A launch on any other stream would read the input too early.
+            agree(model, converted, torch.randn_like(x), budget)
+        assert column(converted, "fused") == [["batch_norm", name], [name]]
+        assert column(converted, "runner") == [runner] * 2
+
+    replay = captured(converted, x)
+    for each in (model, converted):
+        each[1].running_mean.add_(1)
+        each[3].weight.data.neg_()
+    agree(model, replay, torch.randn_like(x), budget)
+    agree(model, converted, x, budget)
+    assert converted(torch.full_like(x, torch.nan)).isnan().all()
+
+
+def test_repeated_calls_skip_the_operator_and_keep_no_outdated_weights(runner, monkeypatch):
+    block = Block(32)
+    model, x = nn.Sequential(block.conv1, block.bn1, nn.ReLU()).cuda(), noise(2, 32, 14, 14)
+    converted, allocated = autotune.torch.convert(model), []
+    for _ in range(4):
+        for each in (model, converted):
+            each[0].weight.data = -each[0].weight.data
+        agree(model, converted, x)
+        gc.collect()
+        allocated.append(torch.cuda.memory_allocated())
+    assert allocated[-1] <= allocated[1]
+    monkeypatch.setattr("autotune.torch.modules.convolution", None)
+    agree(model, converted, noise(1 + x.numel())[1:].view_as(x))
 
 
 def test_the_faster_kernel_runs_and_float32_keeps_its_accuracy(monkeypatch):

@@ -20,9 +20,10 @@ def driver(monkeypatch, cpu_device, tmp_path):
     monkeypatch.setattr("autotune.torch.assigning.is_nvidia", lambda device: True)
     monkeypatch.setattr(on_cuda, "card_of", cache(on_cuda.Card))
     monkeypatch.setattr(streams, "current_stream", lambda device: 5)
+    monkeypatch.setattr(streams, "can_capture", lambda device: True)
     monkeypatch.setattr(streams, "is_capturing", lambda device: driver.capturing)
     monkeypatch.setattr(streams, "allocate_lasting", streams.allocate)
-    monkeypatch.setattr(streams, "SharedAcrossStreams", lambda memory: SimpleNamespace(streams={5}))
+    monkeypatch.setattr(streams, "SharedAcrossStreams", lambda memory: SimpleNamespace(streams={0, 5}))
     timings = {}  # Each test has its own.
     monkeypatch.setattr("autotune.torch.rival.cache", SimpleNamespace(get=timings.get, put=timings.__setitem__))
     monkeypatch.setattr("autotune.torch.backend.compiling.compile_fx", lambda module, *_, **__: module.forward)
@@ -64,6 +65,39 @@ def test_weights_are_prepared_once_and_again_after_a_write_or_in_a_graph(driver)
     assert launches(driver, partial(agree, model, converted, x)) == preparing
     with pytest.raises(AutotuneError, match="call the model once before capturing"):
         converted(x[..., :6])
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU])
+def test_a_graph_runs_the_modules_that_earlier_calls_fused_with_a_batch_norm(driver, x, activation):
+    block = Block()
+    model = nn.Sequential(block.conv1, block.bn1, activation(), block.conv2, activation())
+    converted, name = autotune.torch.convert(model), activation.__name__.lower()
+    for capturing in (False, False, True, False):
+        driver.capturing = capturing
+        agree(model, converted, x)
+        assert column(converted, "fused") == [[] if capturing else ["batch_norm", name], [name]]
+        assert column(converted, "runner") == ["autotune"] * 2
+
+
+def test_a_layer_that_stays_with_pytorch_still_includes_the_modules_after_it(driver, x):
+    driver.ours_ms, block = 3.0, Block()
+    converted = autotune.torch.convert(model := nn.Sequential(block.conv1, block.bn1, nn.LeakyReLU(0.3)))
+    for _ in range(2):
+        agree(model, converted, x)
+        assert (column(converted, "runner"), column(converted, "fused")) == (
+            ["pytorch"],
+            [["batch_norm", "leaky_relu"]],
+        )
+
+
+def test_each_launch_goes_to_the_stream_of_its_call(driver, x, monkeypatch):
+    converted = autotune.torch.convert(nn.Conv2d(4, 4, 1))
+    converted(x)
+    for stream in (0, 5, 5, 0):
+        monkeypatch.setattr("autotune.torch.streams.current_stream", lambda device, stream=stream: stream)
+        driver.launches.clear()
+        converted(x)
+        assert {used for _, used in driver.launches} == {stream}
 
 
 def test_a_compiled_graphs_weights_are_prepared_outside_a_capture(driver):

@@ -1,6 +1,7 @@
 """A Plan's launches as CUDA kernels, ready to be given addresses and enqueued."""
 
 import ctypes
+import struct
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,7 +31,9 @@ class Executable:
         # The driver takes a launch's arguments as an array of pointers to their values. A buffer's value lies in
         # `_addresses`, so one assignment to that sets the buffers of all the launches.
         self._addresses: Any = (ctypes.c_uint64 * len(buffers))()
+        self._pack = struct.Struct(f"{len(buffers)}Q").pack_into
         self._kept_alive: list[object] = []
+        self._stream: int | None = None
 
         def pointer_to(argument: Argument) -> int:
             assert not isinstance(argument, Image)
@@ -50,18 +53,23 @@ class Executable:
 
     def enqueue(self, stream: int, addresses: Sequence[int]) -> None:
         """It allocates nothing and waits for nothing, so a CUDA graph can capture it."""
-        if self._gpu.is_current():
-            self._enqueue(stream, addresses)
-        else:
+        if not self._gpu.is_current():
             with self._gpu.current():
-                self._enqueue(stream, addresses)
-
-    def _enqueue(self, stream: int, addresses: Sequence[int]) -> None:
+                return self.enqueue(stream, addresses)
         with self._lock:  # The driver has copied the arguments by the time that a launch returns.
-            self._addresses[:] = addresses
+            if stream != self._stream:
+                self._set_stream(stream)
+            self._pack(self._addresses, 0, *addresses)
             for configuration, kernel, arguments in self._launches:
-                configuration.hStream = stream
-                checked(cuda.cuLaunchKernelEx(configuration, kernel, arguments, 0), Status.INVALID)
+                returned = cuda.cuLaunchKernelEx(configuration, kernel, arguments, 0)
+                if returned[0]:
+                    checked(returned, Status.INVALID)
+
+    def _set_stream(self, stream: int) -> None:
+        self._stream = None  # An interrupt may leave the launches on different streams.
+        for configuration, _, _ in self._launches:
+            configuration.hStream = stream
+        self._stream = stream
 
     def _keep(self, array: ctypes.Array[Any]) -> int:
         self._kept_alive.append(array)
