@@ -48,6 +48,7 @@ def parser() -> argparse.ArgumentParser:
     add("--max-workspace", type=int, help="bytes")
     add("--max-error", type=float, help="a tighter error budget for our side")
     add("--peer", action="append", choices=others.PEERS, help="further peers in fp32; clblast unless given")
+    add("--cuda-graph", action="store_true", help="also time our kernels from a CUDA graph, in the first layout")
     add("--device", help="as for autotune run")
     add("--db", type=Path, help="the database to tune into; else an empty one")
     return result
@@ -76,7 +77,7 @@ def main(arguments: Sequence[str] | None = None, measurer: LocalMeasurer | None 
                 algorithms = tuple(options.algorithm)
                 settings = Settings(budget=options.budget, limits=limits, algorithms=algorithms, use_shipped=False)
                 tune(read(layout=layout), device, db, settings, measurer)
-            compare(read(), layouts, device, limits, db, peers)
+            compare(read(), layouts, device, limits, db, peers, cuda_graph=options.cuda_graph)
             torch.cuda.empty_cache()
 
 
@@ -94,7 +95,14 @@ def read_all(sources: Sequence[str], kind: str | None, **fields: Any) -> list[La
 
 
 def compare(
-    layers: Sequence[Layer], layouts: Sequence[str], device: Device, limits: Limits, db: Path, peers: Sequence[str]
+    layers: Sequence[Layer],
+    layouts: Sequence[str],
+    device: Device,
+    limits: Limits,
+    db: Path,
+    peers: Sequence[str],
+    *,
+    cuda_graph: bool = False,
 ) -> None:
     """PyTorch has its faster layout for each layer. Where we have a choice too, each layout is also compared alone."""
     cases = [Case(layer, seed) for seed, layer in enumerate(layers)]
@@ -114,6 +122,9 @@ def compare(
         else:
             note(f"{peer} is not installed, and is skipped")
     print_figures(layers, us, further)
+    if cuda_graph:
+        print("Both sides from a CUDA graph:")
+        print_figures(layers, ours.from_cuda_graph(cases, device, limits, db, layouts[0]), further[:1])
 
 
 def print_figures(layers: Sequence[Layer], us: Figures, further: Sequence[Figures]) -> None:

@@ -1,10 +1,11 @@
 """Fits the cost model that ranks an untuned layer's candidates, and writes autotune/selection/cost_model.json.
 
-python -m benchmarks.cost_model results.db sample.db [--judge other.db]
+python -m benchmarks.cost_model results.db sample.db [--judge other.db] [--algorithm NAME]
 
 It uses every trial that passed on the first database's latest device, and slow ones teach it as much as winners. It
 then ranks the measured configurations of problems that it left out of a fit, and prints the first one's speed as a
-share of the best one's. Problems in the --judge databases are never fitted on.
+share of the best one's. Problems in the --judge databases are never fitted on. With --algorithm, the other
+algorithms keep the coefficients that they have.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import dataclasses
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from autotune.algorithms import ALGORITHMS, Algorithm, NotApplicable
 from autotune.cli.output import print_table
 from autotune.facts import Facts
 from autotune.problem import Problem
-from autotune.selection.cost_model import FILE, NORM, Coefficients, CostModel
+from autotune.selection.cost_model import FILE, NORM, Coefficients, CostModel, packaged_model
 from autotune.selection.workload import Counts, preparation, workload
 from benchmarks.databases import opened
 
@@ -108,7 +109,7 @@ def by_family(samples: Mapping[str, Sequence[Sample]]) -> tuple[dict[str, Coeffi
     return {name: least_squares(own, pooled) for name, own in sorted(samples.items()) if len(own) >= MIN_TRIALS}, pooled
 
 
-def fitted(trials: Trials, facts: Facts) -> CostModel:
+def fitted(trials: Trials, facts: Facts, only: Collection[str] = ()) -> CostModel:
     """A trial weighs less the further it is behind its problem's best, since only the front of a ranking matters."""
     calls, preparations = defaultdict(list), defaultdict(list)
     for rivals in trials.values():
@@ -119,6 +120,11 @@ def fitted(trials: Trials, facts: Facts) -> CostModel:
             if trial.prepare_us:
                 preparations[algorithm.name].append(Sample(preparation(algorithm), trial.prepare_us, weight))
     (call, pooled), (prepare, _) = by_family(calls), by_family(preparations)
+    if only:
+        kept = packaged_model()
+        call = {**kept.call, **{name: call[name] for name in only}}
+        prepare = {**kept.prepare, **{name: prepare[name] for name in only if name in prepare}}
+        pooled = {**pooled, **kept.pooled}
     return CostModel(facts.vendor, list(facts.features), call, prepare, pooled)
 
 
@@ -133,11 +139,12 @@ def shares(model: CostModel, trials: Trials) -> dict[Problem, float]:
     return found
 
 
-def left_out_shares(trials: Trials, facts: Facts) -> dict[Problem, float]:
+def left_out_shares(trials: Trials, facts: Facts, only: Collection[str] = ()) -> dict[Problem, float]:
     found: dict[Problem, float] = {}
     for fold in range(FOLDS):
         left_out = dict(list(trials.items())[fold::FOLDS])
-        found |= shares(fitted({key: one for key, one in trials.items() if key not in left_out}, facts), left_out)
+        others = {key: one for key, one in trials.items() if key not in left_out}
+        found |= shares(fitted(others, facts, only), left_out)
     return found
 
 
@@ -152,13 +159,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("databases", nargs="+", type=Path)
     parser.add_argument("--judge", nargs="+", type=Path, default=[])
+    parser.add_argument("--algorithm", action="append", default=[], choices=ALGORITHMS, help="repeatable")
     parser.add_argument("--output", type=Path, default=FILE)
     options = parser.parse_args(arguments)
     facts = opened(options.databases[0]).devices()[0]
     judged = read_trials(options.judge, facts)
     trials = {problem: own for problem, own in read_trials(options.databases, facts).items() if problem not in judged}
     with threadpool_limits(1):
-        model, left_out = fitted(trials, facts), left_out_shares(trials, facts)
+        model, left_out = fitted(trials, facts, options.algorithm), left_out_shares(trials, facts, options.algorithm)
     options.output.write_text(json.dumps(dataclasses.asdict(model), indent=1) + "\n", "utf-8")
     print(f"{sum(map(len, trials.values()))} trials of {len(trials)} problems on {facts.name}")
     rows = summary("left out", left_out) + summary("judged", shares(model, judged))

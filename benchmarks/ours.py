@@ -10,9 +10,12 @@ from pyopencl.array import to_device
 
 import autotune
 from autotune.devices import Device
+from autotune.epilogue import UNBOUNDED
 from autotune.problem import Limits
 from autotune.selection import Selector
+from autotune.torch.settings import memory_format_of
 from autotune.tuning.timing import time_network
+from benchmarks import pytorch
 from benchmarks.contender import IN_ORDER, WALL_CLOCK, Case, Figures, wall_clock_us
 
 PREPARING = "with preparing"
@@ -47,6 +50,26 @@ def on_device(cases: Sequence[Case], device: Device, limits: Limits, db: Path, l
         calls += [partial(convolution, x, y) for convolution in convolutions]
     ours.network_us = {IN_ORDER: in_order_us, WALL_CLOCK: wall_clock_us(calls, queue.finish)}
     return [ours, preparing]
+
+
+def from_cuda_graph(cases: Sequence[Case], device: Device, limits: Limits, db: Path, layout: str) -> Figures:
+    """The same kernels as the PyTorch operator launches them, timed exactly as cuDNN is."""
+    from autotune.torch.on_cuda import CudaKernels, card_of  # It needs the cuda extra.
+
+    ours, calls, selector = Figures("autotune"), [], Selector.open(device, limits, db)
+    for case in cases:
+        problem, card = dataclasses.replace(case.problem, layout=layout), card_of(case.x.device)
+        kernels = CudaKernels(selector.select(problem), card, UNBOUNDED)
+        memory_format = memory_format_of(layout, case.x.dim())
+        x = case.x.contiguous(memory_format=memory_format)
+        y = x.new_empty((problem.batch, problem.out_channels, *problem.output_size))
+        y = y.contiguous(memory_format=memory_format)
+        prepared = (kernels.prepare(case.w, None, lasting=True) for _ in range(case.layer.count))
+        own = [partial(kernels.run, x, None, weights, y) for weights in prepared]
+        ours.add(pytorch.alone_us(own[0]), case.error(y), kernels.choice.algorithm.name)
+        calls += own
+    ours.network_us = {IN_ORDER: pytorch.graph_us(calls, 1)}
+    return ours
 
 
 def through_numpy(cases: Sequence[Case], device: Device, limits: Limits, db: Path, layout: str) -> list[Figures]:

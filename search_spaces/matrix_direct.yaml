@@ -8,7 +8,7 @@ matrix_direct:
     warpgroups_m: [1, 2, 3, 4]
     warpgroups_n: [1, 2, 3]
     stages: [2, 3, 4, 6, 8]
-    producers: [0, 1, 2]
+    producers: [0, 1, 2, 3]
     resident_groups: [1, 2, 3]
     unroll: [1, 2, 4]
     split_k: [1, 2, 3, 4, 6, 8, 12, 16]

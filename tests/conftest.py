@@ -36,6 +36,7 @@ SLOW = (
     "algorithms/test_sparse.py::test_tuned_on_real_weights",
     "algorithms/test_structured.py",
     "algorithms/test_transposed.py",
+    "algorithms/test_warp.py",
     "cli/test_check.py",
     "devices/test_compilers.py",
     "devices/test_rusticl.py",

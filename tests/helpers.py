@@ -172,7 +172,9 @@ def random_algorithm(name, facts, rng, largest=24):
 
 
 def for_algorithm(name, problem):
-    """The problem, pruned or in half and NHWC if the algorithm is for that."""
+    """The problem, pruned, in float32, or in half and NHWC if the algorithm is for that."""
+    if name == "matrix_warp" and problem.element_bytes != 4:
+        return dataclasses.replace(problem, precision="tf32")
     if name == "matrix_skinny" and problem.element_bytes != 2:
         problem = dataclasses.replace(problem, precision="fp16")
     if name == "matrix_skinny" and problem.layout == "nchw":

@@ -37,6 +37,11 @@ def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
 
 
+def balanced(total: int, most: int) -> int:
+    """The smallest share that covers `total` in as few shares as `most` does."""
+    return ceil_div(total, ceil_div(total, most))
+
+
 def overhang(*sizes: tuple[int, int]) -> float:
     """The factor by which (size, tile) pairs grow when each is rounded up to whole tiles."""
     return math.prod(round_up(size, tile) / size for size, tile in sizes)

@@ -18,7 +18,7 @@ from autotune.algorithms.cpu import CpuDepthwise, CpuDirect, CpuGemm, CpuWinogra
 from autotune.algorithms.direct import Direct
 from autotune.algorithms.gemm.implicit import Gemm, Split
 from autotune.algorithms.image_filter import ImageFilter
-from autotune.algorithms.matrix import MatrixDirect, MatrixGemm, MatrixSkinny, MatrixWinograd
+from autotune.algorithms.matrix import MatrixDirect, MatrixGemm, MatrixSkinny, MatrixWarp, MatrixWinograd
 from autotune.algorithms.mobile import MobileDepthwise, MobileDirect, MobilePointwise, MobileWinograd
 from autotune.algorithms.spaces import Space, own_space
 from autotune.algorithms.sparse import SparseDirect, SparseFused, SparseWinograd
@@ -35,7 +35,7 @@ ENTRY_POINTS = "autotune.algorithms"
 BUILT_IN: tuple[type[Algorithm], ...] = (
     *(CpuDepthwise, CpuWinograd, CpuDirect, CpuGemm),
     *(Filter, MatrixSkinny, MobileDepthwise, MobileWinograd, MobilePointwise, MobileDirect),
-    *(Depthwise, MatrixDirect, MatrixGemm, MatrixWinograd, Winograd, Fused, Split, Gemm, Direct),
+    *(Depthwise, MatrixDirect, MatrixGemm, MatrixWarp, MatrixWinograd, Winograd, Fused, Split, Gemm, Direct),
     *(SparseDirect, SparseWinograd, SparseFused),
     ImageFilter,
 )

@@ -15,7 +15,7 @@ Defines = Mapping[str, int | str]
 #: `#ifdef` of these is resolved here, and not by the compiler. So the code for a rarer kind of layer is no part of
 #: other layers' programs or digests, and editing it outdates none of their results.
 RESOLVED = frozenset({"INPUT_PADDING_MODE", "CONVOLUTION_3D", "BFLOAT16_TENSORS", "BFLOAT16_OPERANDS"})
-RESOLVED |= {"TRANSPOSED_LAYER", "PHASES_IN_PLACE", "PHASES_ALONG_ROWS"}
+RESOLVED |= {"TRANSPOSED_LAYER", "PHASES_IN_PLACE", "PHASES_ALONG_ROWS", "FILTERS_OUTERMOST", "STAGED_PLANES"}
 #: Likewise the code for other GPUs than the one that the shipped results are for.
 RESOLVED |= {"PARTIAL_UNROLL", "SUBGROUP_MMA", "AMD_WMMA", "INTEL_DPAS", "LITERAL_BARRIERS", "PTX_TARGET"}
 

@@ -1,15 +1,19 @@
-"""Depthwise convolution and image filters: the two ways to launch kernels/stencil/stencil.h."""
+"""Depthwise convolution and image filters: the ways to launch kernels/stencil/stencil.h."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
+from autotune.epilogue import PLAIN, Epilogue
 from autotune.facts import Facts
-from autotune.plan import Image
-from autotune.problem import Problem
+from autotune.plan import Image, Plan
+from autotune.problem import Pair, Problem
 
 #: A row of the patch is held in registers.
 MAX_PATCH_WIDTH = 96
+#: So is what a work-item copies to local memory, or back.
+MAX_COPIED = 64
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Depthwise(Stencil):
     _takes_volumes = True
 
     items: int = parameter(64, meaning="work-items in a work-group")
+    stage: bool = parameter(False, SWITCH, meaning="pass whole planes through local memory, for small images in NCHW")
 
     @classmethod
     def refusal(cls, problem: Problem) -> str | None:
@@ -70,14 +75,55 @@ class Depthwise(Stencil):
         return problem.group_filters < 16 or problem.group_channels < 8
 
     @property
-    def work_groups(self) -> int:
+    def group_tiles(self) -> int:
+        """The work-items' tiles in one group of one image."""
         problem = self.problem
         blocks = ceil_div(problem.out_height, self.work_height) * ceil_div(problem.out_width, self.work_width)
-        return ceil_div(problem.slices * problem.out_channels // self.work_filters * blocks, self.items)
+        return problem.group_filters // self.work_filters * blocks
+
+    @property
+    def group_elements(self) -> Pair:
+        """The inputs and the outputs of one group of one image."""
+        problem = self.problem
+        inputs = problem.group_channels * problem.height * problem.width
+        return inputs, problem.group_filters * problem.out_height * problem.out_width
+
+    @property
+    def staged_groups(self) -> int:
+        """As many as give each work-item one tile, in a number that lets the copies take whole vectors."""
+        unit = 4 // vector_width(*self.group_elements)
+        return max(1, self.items // self.group_tiles // unit) * unit
+
+    @constraint("only the planes of a 2-D layer in NCHW lie together")
+    def planes_are_adjacent(self) -> bool:
+        return not self.stage or (self.problem.layout == "nchw" and not self.problem.depth_axis)
+
+    @constraint("a work-item's share of a copy passes through its registers")
+    def copies_are_short(self) -> bool:
+        return not self.stage or self.staged_groups * max(self.group_elements) <= MAX_COPIED * self.items
+
+    @property
+    def local_bytes(self) -> int:
+        return 4 * self.staged_groups * sum(self.group_elements) if self.stage else 0
+
+    @property
+    def work_groups(self) -> int:
+        groups = self.problem.slices * self.problem.groups
+        return ceil_div(groups, self.staged_groups) if self.stage else ceil_div(groups * self.group_tiles, self.items)
+
+    def plan(self, *, epilogue: Epilogue = PLAIN, dynamic_shape: bool = False) -> Plan:
+        """Local memory has a fixed size, so a program for dynamic shapes stages nothing."""
+        config = replace(self, stage=False) if dynamic_shape else self
+        return Algorithm.plan(config, epilogue=epilogue, dynamic_shape=dynamic_shape)
 
     def describe(self, plan: PlanBuilder) -> None:
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)
-        plan.launch("stencil/depthwise.cl", "input", "weights", *OUTPUT, groups=self.work_groups, items=(self.items,))
+        if self.stage:
+            runs = math.gcd(self.staged_groups, self.problem.batch * self.problem.groups)
+            loaded, stored = (vector_width(runs * elements) for elements in self.group_elements)
+            plan.define(STAGED_PLANES=True, STAGED_GROUPS=self.staged_groups, INPUT_COPY=loaded, OUTPUT_COPY=stored)
+        file = "stencil/depthwise_staged.cl" if self.stage else "stencil/depthwise.cl"
+        plan.launch(file, "input", "weights", *OUTPUT, groups=self.work_groups, items=(self.items,))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@
 //
 // LOAD_WIDTH                pixels in one load; 1 in NHWC, or where PATCH_STEP is above 1
 // IMAGE_LOADS               read through an image laid over the input, with a vector in each texel
+// STAGED_PLANES             defined if the input is a copy in local memory, as floats
 // PATCH_WIDTH, PATCH_STEP   pixels in the row, and the distance between them; the including kernel's
 
 #include "tensor.h"
@@ -15,10 +16,14 @@
 #define ALIGNED_PAD (CEIL_DIV(PAD_LEFT, LOAD_WIDTH) * LOAD_WIDTH)
 #define ROW_VECTORS CEIL_DIV(ALIGNED_PAD - PAD_LEFT + PATCH_WIDTH, LOAD_WIDTH)
 
+#ifdef STAGED_PLANES
+#define INPUT_PARAMETER local const float* input
+#else
 #if IMAGE_LOADS
 #define INPUT_PARAMETER read_only image1d_buffer_t input
 #else
 #define INPUT_PARAMETER global const element* restrict input
+#endif
 #endif
 
 #ifdef INPUT_PADDING_MODE
@@ -28,7 +33,11 @@ INLINE float load_one(INPUT_PARAMETER, const uint index) {
   const float2 pair = index & 2 ? texel.zw : texel.xy;
   return index & 1 ? pair.y : pair.x;
 #else
+#ifdef STAGED_PLANES
+  return input[index];
+#else
   return READ(input, index);
+#endif
 #endif
 }
 #endif
@@ -60,7 +69,11 @@ INLINE void load_row(float* row, INPUT_PARAMETER, const bool valid, const bool i
       const float lanes[4] = {texel.x, texel.y, texel.z, texel.w};
       EACH (i, LOAD_WIDTH) to[i] = lanes[i];
 #else
+#ifdef STAGED_PLANES
+      LOAD_ALIGNED(local, to, input + index, LOAD_WIDTH)
+#else
       load_aligned(to, input + index, LOAD_WIDTH);
+#endif
 #endif
     }
   }

@@ -1,14 +1,8 @@
 // NVIDIA's mma.sync, for mma_subgroup.h. Each lane gives ldmatrix the address of one vector.
 
-#define SUBGROUP_ATTRIBUTE
+#include "fragments_product.h"
 
-#if FORMAT == F16
-#define MMA_KIND "m16n8k16.row.col.f32.f16.f16.f32"
-#elif FORMAT == BF16
-#define MMA_KIND "m16n8k16.row.col.f32.bf16.bf16.f32"
-#else
-#define MMA_KIND "m16n8k8.row.col.f32.tf32.tf32.f32"
-#endif
+#define SUBGROUP_ATTRIBUTE
 
 typedef uint4 FragmentA;
 typedef uint2 FragmentB;
@@ -27,10 +21,4 @@ INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, co
                : "=r"(x), "=r"(y)
                : "r"((uint)(size_t)pixels + swizzled(b_row + LANE % 8, k_slice + LANE / 8 % 2) * 16));
   return (FragmentB)(x, y);
-}
-
-INLINE void multiply_fragments(float* sums, const FragmentA a, const FragmentB b) {
-  asm("mma.sync.aligned." MMA_KIND " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }

@@ -7,7 +7,7 @@
 //                                          multiplies while another runs its epilogue
 // UNROLL_LOADS                             a producer's steps are unrolled, so that their taps are constants
 
-// Two producers take alternate steps, so that one waits for memory while the other encodes.
+// Several producers take the steps in turn, so that one waits for memory while another encodes.
 INLINE void produce(local SharedStorage* shared, const Tensors* tensors, const uint producer,
                     const int4 sizes) {
   Iterator iterator;

@@ -8,7 +8,11 @@ typedef struct {
 
 INLINE PackedVector own_vector(void) {
   uint index = get_global_id(0);
+#ifdef FILTERS_OUTERMOST  // A step is then [TILE_FILTERS][K_SLICES].
+  const int k_slice = peel(&index, K_SLICES), row = peel(&index, TILE_FILTERS);
+#else
   const int row = peel(&index, TILE_FILTERS), k_slice = peel(&index, K_SLICES);
+#endif
   const int tap = peel(&index, STEP_TAPS), step = peel(&index, SPLIT_K * K_STEPS);
   const int filter = peel(&index, FILTER_TILES) * TILE_FILTERS + filter_of(row);
   const PackedVector own = {index, filter, tap, step * TILE_K + k_slice * VECTOR_K};

@@ -35,13 +35,17 @@
 #define WEIGHTS_PARAMETER global const element* restrict weights
 #endif
 
-// Computes and writes the outputs from (top, left) of image n, for WORK_FILTERS filters from `filter`.
+typedef struct {
+  float at[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH];
+} Accumulators;
+
+// The sums and biases of the outputs from (top, left) of image n, for WORK_FILTERS filters from `filter`.
 // An `interior` patch is known to lie inside the image, so its loads need no bounds checks.
-INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int filter, const int top,
-                    const int left, const bool interior, OUTPUT_PARAMETERS, const int4 sizes) {
-  float accumulators[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH];
+INLINE void accumulate(Accumulators* accumulators, INPUT_PARAMETER, WEIGHTS_PARAMETER,
+                       global const element* restrict bias, const int n, const int filter, const int top,
+                       const int left, const bool interior, const int4 sizes) {
   EACH (f, WORK_FILTERS)
-    EACH (i, WORK_HEIGHT * WORK_WIDTH) accumulators[f][i] = READ(bias, filter + f);
+    EACH (i, WORK_HEIGHT * WORK_WIDTH) accumulators->at[f][i] = READ(bias, filter + f);
 
   const int first_channel = (uint)filter / GROUP_FILTERS * GROUP_CHANNELS;
 #ifdef CONVOLUTION_3D
@@ -74,14 +78,21 @@ INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int f
 #endif
             const float weight = READ(weights, kernel_row * KERNEL_WIDTH + s);
             EACH (x, WORK_WIDTH) {
-              float* sum = &accumulators[f][y * WORK_WIDTH + x];
+              float* sum = &accumulators->at[f][y * WORK_WIDTH + x];
               *sum = fma(weight, row[x * STRIDE_X + s * DILATION_X], *sum);
             }
           }
       }
     }
   }
+}
+
+// Computes those outputs and writes them.
+INLINE void stencil(INPUT_PARAMETER, WEIGHTS_PARAMETER, const int n, const int filter, const int top,
+                    const int left, const bool interior, OUTPUT_PARAMETERS, const int4 sizes) {
+  Accumulators accumulators;
+  accumulate(&accumulators, input, weights, bias, n, filter, top, left, interior, sizes);
   // The accumulators started from the bias. Adding -0 changes no float, so the compiler leaves it out.
   EACH (f, WORK_FILTERS)
-    store_output_tile(accumulators[f], -0.0f, n, filter + f, top, left, OUTPUT_ARGUMENTS, sizes);
+    store_output_tile(accumulators.at[f], -0.0f, n, filter + f, top, left, OUTPUT_ARGUMENTS, sizes);
 }

@@ -9,7 +9,7 @@ from tests.helpers import GPU, HARD_SHAPES, for_algorithm, shape
 from tests.support.configurations import random_configuration
 
 GENERAL = {"direct", "gemm", "split", "matrix_gemm", "matrix_skinny", "mobile_direct", "sparse_direct"}
-GENERAL |= {"cpu_direct", "cpu_gemm"}
+GENERAL |= {"cpu_direct", "cpu_gemm", "matrix_warp"}
 STRIDED_WINOGRAD = {"winograd", "fused", "matrix_winograd", "mobile_winograd", "sparse_winograd"}
 WINOGRAD = {*STRIDED_WINOGRAD, "sparse_fused", "cpu_winograd"}
 DEPTHWISE = {"depthwise", "mobile_depthwise"}

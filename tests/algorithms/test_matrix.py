@@ -271,3 +271,14 @@ def test_half_winograd_neither_overflows_nor_underflows(scale, precise, tile, in
     x, w, bias = tensors(problem)
     x = (scale * x.astype(np.float32)).astype(np.float16)
     assert error_of(run_plan(queue, problem, plan, x, w, 0 * bias), reference_for(problem, x, w, 0 * bias)) < 2e-3
+
+
+@pytest.mark.parametrize(
+    ("batch", "precision", "dynamic", "delays"),
+    [(1, "fp16", False, False), (64, "fp16", False, True), (1, "fp32", False, True), (1, "fp16", True, True)],
+)
+def test_a_consumer_starts_late_only_where_that_overlaps_something(batch, precision, dynamic, delays):
+    problem = shape(f"{batch},256,28,28,128,1,1", precision=precision, layout="nhwc")
+    config = {"instruction": 2, "mma_n": 64, "warpgroups_m": 2, "unroll": 2, "stages": 4}
+    algorithm = ALGORITHMS["matrix_gemm"].configure(problem, config, HOPPER)
+    assert bool((algorithm.dynamic_schedule if dynamic else algorithm.schedule).ping_pong_steps) == delays

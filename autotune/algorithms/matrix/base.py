@@ -7,22 +7,22 @@ from functools import cached_property
 from typing import Self
 
 from autotune.algorithms.base import Algorithm, constraint
-from autotune.algorithms.builder import PLAIN_ITEMS, PlanBuilder, round_up
+from autotune.algorithms.builder import PlanBuilder, round_up
 from autotune.algorithms.matrix.instructions import (
     BFLOATS,
     HALVES,
     MMA_M,
-    VECTOR_BYTES,
     WARPGROUP,
     Instruction,
     instructions_of,
 )
 from autotune.algorithms.matrix.multistage import MultistageSchedule
+from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
 from autotune.algorithms.matrix.parameters import MatrixParameters
 from autotune.algorithms.matrix.schedule import GemmShape, Schedule, dynamic_vector_width
 from autotune.epilogue import PLAIN, Epilogue
 from autotune.facts import Facts
-from autotune.plan import Argument, Plan, Role
+from autotune.plan import Argument, Plan
 from autotune.problem import Problem
 
 
@@ -129,33 +129,17 @@ class Matrix(MatrixParameters):
         ahead = schedule.residual_ahead(store_bytes) if finished and plan.epilogue.residual else 0
         plan.define(STORE_BYTES=store_bytes, FINISHED=finished, RESIDUAL_AHEAD=ahead)
 
-    @property
-    def _weight_units(self) -> tuple[str, ...]:
-        """The arguments for a kernel's UNITS_PARAMETER."""
-        return ("weight_units",) if self.operands.scaled else ()
-
     def pack(
         self, plan: PlanBuilder, schedule: Schedule, file: str, *sources: Argument, gains: Sequence[float] = (1.0,)
     ) -> None:
-        """Prepares the buffer `packed`.
-
-        Where several GEMMs take transforms of the same weights, `gains` has the most that each can enlarge them by.
-        """
-        if self.operands.scaled:
-            filters = self.problem.out_channels
-            plan.floats("weight_units", Role.PREPARED, len(gains) * filters)
-            plan.define(GAINS=", ".join(f"{gain:.7e}f" for gain in gains), GAIN_COUNT=len(gains))
-            plan.prepare("matrix/matrix_weight_units.cl", "weights", "weight_units", elements=filters * PLAIN_ITEMS)
         vectors = schedule.panels * schedule.steps * schedule.a_stage_vectors
-        plan.buffer("packed", Role.PREPARED, VECTOR_BYTES * vectors)
-        elements = vectors // self.operands.parts // len(gains)
-        plan.prepare(f"matrix/{file}", *sources, *self._weight_units, "packed", elements=elements)
+        pack_weights(plan, self.operands, vectors, file, *sources, gains=gains)
 
     def multiply(self, plan: PlanBuilder, schedule: Schedule, file: str, source: str, *results: Argument) -> None:
         assert schedule.registers
         plan.launch(
             f"matrix/{file}",
-            *(source, "packed", *self._weight_units, *results),
+            *(source, *packed_arguments(self.operands), *results),
             groups=schedule.groups,
             items=(WARPGROUP * (self.consumers + (0 if self.portable else self.producers)),),
             generated=Instruction(self.instruction).generated(schedule.widths),

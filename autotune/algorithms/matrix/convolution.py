@@ -10,13 +10,9 @@ from autotune.algorithms.base import constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up, vector_width
 from autotune.algorithms.matrix.base import Matrix
 from autotune.algorithms.matrix.instructions import (
-    BF16_PAIRS,
-    BFLOATS,
-    F16_PAIRS,
-    HALVES,
     MMA_M,
+    OPERANDS,
     TF32,
-    TF32_PAIRS,
     VECTOR_BYTES,
     Instruction,
     Operands,
@@ -29,8 +25,6 @@ from autotune.facts import Facts
 from autotune.phases import Placement
 from autotune.problem import Pair, Problem
 
-#: Each precision's operand format, and then the one for `precise`.
-OPERANDS = {"fp32": (F16_PAIRS, TF32_PAIRS), "tf32": (TF32, BF16_PAIRS), "fp16": (HALVES,), "bf16": (BFLOATS,)}
 #: A step holds the weights of every tap that shares a patch, and the patch reaches as far as they do.
 MAX_SHIFTS, MAX_SPAN = 25, 17
 #: Rows of this many pixels fill a cache line. A program for dynamic shapes need not hold wider ones.

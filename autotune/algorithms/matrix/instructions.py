@@ -9,6 +9,8 @@ from autotune.facts import Facts
 
 #: Operands lie in local memory in vectors of this size.
 VECTOR_BYTES = 16
+#: On NVIDIA's GPUs, the lanes of a warp, and the filters or channels that `mma.sync` takes together.
+WARP, OCTET = 32, 8
 #: The threads that run an instruction together, and the filters that it covers.
 WARPGROUP, MMA_M = 128, 64
 #: The local memory of a Hopper compute unit, and what the driver keeps of it for each work-group.
@@ -89,6 +91,11 @@ class Operands:
         """Whether floats must be scaled into its range: see kernels/matrix/scales.h."""
         return self.format is Format.F16 and self.parts == 2
 
+    @property
+    def defines(self) -> dict[str, int]:
+        of_bfloats = {"BFLOAT16_OPERANDS": True} if self is BFLOATS else {}
+        return {"FORMAT": int(self.format), "OPERAND_PARTS": self.parts, **of_bfloats}
+
 
 HALVES = Operands(Format.F16, 1, 0.0)
 BFLOATS = Operands(Format.BF16, 1, 0.0)
@@ -97,3 +104,6 @@ BF16_PAIRS = Operands(Format.BF16, 2, 4.3e-6)
 #: These two keep 22 bits. The first is twice as fast, and the second needs no scaling.
 F16_PAIRS = Operands(Format.F16, 2, 1e-7)
 TF32_PAIRS = Operands(Format.TF32, 2, 1e-7)
+
+#: Each precision's operand format in a GEMM of the tensors themselves, and then the one for `precise`.
+OPERANDS = {"fp32": (F16_PAIRS, TF32_PAIRS), "tf32": (TF32, BF16_PAIRS), "fp16": (HALVES,), "bf16": (BFLOATS,)}

@@ -20,7 +20,7 @@ class MatrixParameters(Algorithm):
     warpgroups_n: int = parameter(1, range(1, 5), meaning="consumer warpgroups along the pixels")
     unroll: int = parameter(1, (1, 2, 4, 8), meaning="instructions along K in a step")
     stages: int = parameter(2, range(1, 17), meaning="the most steps that local memory holds at once")
-    producers: int = parameter(1, (0, 1, 2), meaning="warpgroups that only load; with 0, the consumer loads")
+    producers: int = parameter(1, range(4), meaning="warpgroups that only load; with 0, the consumer loads")
     resident_groups: int = parameter(1, range(1, 9), meaning="work-groups for each compute unit")
 
     @property

@@ -227,9 +227,14 @@ class Schedule:
 
     @property
     def ping_pong_steps(self) -> int:
-        """The first consumer cannot get further ahead of the last than there are stages."""
+        """The first consumer cannot get further ahead of the last than there are stages.
+
+        In a single wave there is no next work tile to overlap with, so the delay pays only where consumers promote.
+        """
         followers = self.config.consumers - 1
-        return min(PING_PONG_STEPS, self.steps, (self.stages - 1) // followers) if followers else 0
+        if not followers or not (self.dynamic or self.waves > 1 or self.config.promotes):
+            return 0
+        return min(PING_PONG_STEPS, self.steps, (self.stages - 1) // followers)
 
     @property
     def _loading_needs(self) -> int:
@@ -289,9 +294,7 @@ class Schedule:
             **self.local_layout,
             **self._mma_sync_defines,
             "STAGING_VECTORS": self._staging_vectors(self.stages),
-            **({"BFLOAT16_OPERANDS": True} if config.operands is BFLOATS else {}),
-            "FORMAT": int(config.operands.format),
-            "OPERAND_PARTS": config.operands.parts,
+            **config.operands.defines,
             "PROMOTE": config.promotes,
             "TILE_FILTERS": config.tile_filters,
             "MAX_MMA_N": shape.pixels,

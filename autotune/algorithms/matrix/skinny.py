@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from autotune.algorithms.base import Algorithm, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
-from autotune.algorithms.matrix.instructions import VECTOR_BYTES, Format, Instruction, instructions_of
-from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, OCTET, WARP, SkinnyTile, merged_gemm
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up
+from autotune.algorithms.matrix.instructions import OCTET, OPERANDS, VECTOR_BYTES, WARP, Instruction, instructions_of
+from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, SkinnyTile, merged_gemm
 from autotune.epilogue import PLAIN, Epilogue
 from autotune.facts import Facts
 from autotune.plan import Plan, Role
@@ -79,10 +79,10 @@ class MatrixSkinny(Algorithm):
     def tile(self) -> SkinnyTile:
         """The largest that the parameters allow, made smaller where that takes no more tiles."""
         problem, largest, strips = self.view, self.dynamic_tile, MMA_PIXELS * self.warps_m
-        width = _balanced(problem.out_width, largest.width)
-        work_height = _balanced(problem.out_height, self.work_height)
-        bands = _balanced(ceil_div(problem.out_height, work_height), strips // width)
-        images = _balanced(problem.batch, strips // (width * bands))
+        width = balanced(problem.out_width, largest.width)
+        work_height = balanced(problem.out_height, self.work_height)
+        bands = balanced(ceil_div(problem.out_height, work_height), strips // width)
+        images = balanced(problem.batch, strips // (width * bands))
         return replace(largest, images=images, bands=bands, width=width, work_height=work_height)
 
     @cached_property
@@ -91,11 +91,11 @@ class MatrixSkinny(Algorithm):
         problem, strips = self.view, MMA_PIXELS * self.warps_m
         width = 1 if problem.out_width == 1 else min(self.block_width, strips)
         blocks, gemm_blocks = ceil_div(problem.out_channels, OCTET), merged_gemm(problem)[1]
-        work_blocks = _balanced(blocks, self.work_blocks)
+        work_blocks = balanced(blocks, self.work_blocks)
         work_blocks = work_blocks if blocks == gemm_blocks else _aligned(work_blocks, gemm_blocks)
-        warps_n = _balanced(ceil_div(blocks, work_blocks), self.warps_n)
+        warps_n = balanced(ceil_div(blocks, work_blocks), self.warps_n)
         if blocks == gemm_blocks:  # No warp may lie wholly past the filters of the only GEMM.
-            work_blocks = ceil_div(_balanced(blocks, warps_n * work_blocks), warps_n)
+            work_blocks = ceil_div(balanced(blocks, warps_n * work_blocks), warps_n)
         else:
             warps_n = _aligned(warps_n, ceil_div(gemm_blocks, work_blocks))
         return SkinnyTile(
@@ -114,7 +114,7 @@ class MatrixSkinny(Algorithm):
 
     @property
     def chunk_steps(self) -> int:
-        return _balanced(ceil_div(self.k_slices, 2), self.unroll)
+        return balanced(ceil_div(self.k_slices, 2), self.unroll)
 
     def _registers(self, tile: SkinnyTile) -> int:
         weights = min(self.k_slices, 2 * self.chunk_steps) * self.view.kernel[0]
@@ -164,9 +164,7 @@ class MatrixSkinny(Algorithm):
 
     def describe(self, plan: PlanBuilder) -> None:
         problem, tile = self.problem, self.dynamic_tile if plan.dynamic_shape else self.tile
-        if is_bfloat := problem.precision == "bf16":
-            plan.define(BFLOAT16_OPERANDS=True)
-        plan.define(FORMAT=int(Format.BF16 if is_bfloat else Format.F16), OPERAND_PARTS=1)
+        plan.define(**OPERANDS[problem.precision][0].defines)
         plan.define(INSTRUCTION=int(self.instruction), CHUNK_STEPS=self.chunk_steps, **tile.defines())
         plan.define(STORE_BYTES=problem.element_bytes * math.gcd(OCTET, problem.out_channels))
         plan.define(LARGE_LOCAL_MEMORY=VECTOR_BYTES * tile.local_vectors > self.instruction.local_limit(self.facts, 1))
@@ -182,11 +180,6 @@ class MatrixSkinny(Algorithm):
             items=(tile.items,),
             options="" if self.portable else self.facts.register_option.format(self._registers(tile)),
         )
-
-
-def _balanced(total: int, most: int) -> int:
-    """The smallest share that covers `total` in as few shares as `most` does."""
-    return ceil_div(total, ceil_div(total, most))
 
 
 def _aligned(most: int, unit: int) -> int:

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from autotune.algorithms.builder import ceil_div
+from autotune.algorithms.matrix.instructions import OCTET, WARP
 from autotune.problem import Problem
 
-WARP = 32
 #: An instruction has this many pixels, and takes channels and filters in slices and blocks of `OCTET`.
-MMA_PIXELS, OCTET = 16, 8
+MMA_PIXELS = 16
 #: Vectors that the banks of local memory hold side by side.
 BANK_VECTORS = 8
 

@@ -1,0 +1,33 @@
+"""Prepares the weights for tensor cores, as kernels/matrix/weights.h lays them out."""
+
+from collections.abc import Sequence
+
+from autotune.algorithms.builder import PLAIN_ITEMS, PlanBuilder
+from autotune.algorithms.matrix.instructions import VECTOR_BYTES, Operands
+from autotune.plan import Argument, Role
+
+
+def _units(operands: Operands) -> tuple[str, ...]:
+    """The arguments for a kernel's UNITS_PARAMETER."""
+    return ("weight_units",) if operands.scaled else ()
+
+
+def packed_arguments(operands: Operands) -> tuple[str, ...]:
+    return "packed", *_units(operands)
+
+
+def pack_weights(
+    plan: PlanBuilder, operands: Operands, vectors: int, file: str, *sources: Argument, gains: Sequence[float] = (1.0,)
+) -> None:
+    """Prepares the buffers that `packed_arguments` names.
+
+    Where several GEMMs take transforms of the same weights, `gains` has the most that each can enlarge them by.
+    """
+    if operands.scaled:
+        filters = plan.problem.out_channels
+        plan.floats("weight_units", Role.PREPARED, len(gains) * filters)
+        plan.define(GAINS=", ".join(f"{gain:.7e}f" for gain in gains), GAIN_COUNT=len(gains))
+        plan.prepare("matrix/matrix_weight_units.cl", "weights", "weight_units", elements=filters * PLAIN_ITEMS)
+    plan.buffer("packed", Role.PREPARED, VECTOR_BYTES * vectors)
+    elements = vectors // operands.parts // len(gains)
+    plan.prepare(f"matrix/{file}", *sources, *_units(operands), "packed", elements=elements)
