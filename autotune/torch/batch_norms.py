@@ -12,29 +12,38 @@ from autotune.torch.weights import set_constant
 
 PLAIN_TYPES = {Tensor, nn.Parameter}
 
-_folded = Derived[tuple[Tensor, Tensor] | None]()
+_folded = Derived[tuple[Tensor, Tensor]]()
 
 
-def can_fold(sources: list[Tensor]) -> bool:
-    """`sources` are the convolution's tensors and the batch norm's."""
-    needs_gradients = torch.is_grad_enabled() and any(one.requires_grad for one in sources)
-    return not needs_gradients and PLAIN_TYPES.issuperset(map(type, sources))
+def can_fold(weight: Tensor, bias: Tensor | None, fusion: Fusion) -> bool:
+    """If the tensors do not match, PyTorch's own error says what is wrong."""
+    sources, statistics = fusion.sources(weight, bias), [one for one in fusion.statistics if one is not None]
+    if torch.is_grad_enabled() and any(one.requires_grad for one in sources):
+        return False
+    return PLAIN_TYPES.issuperset(map(type, sources)) and all(
+        (one.shape, one.device) == (weight.shape[:1], weight.device) and one.dtype in (weight.dtype, torch.float)
+        for one in statistics
+    )
 
 
-def folded(weight: Tensor, bias: Tensor | None, fusion: Fusion) -> tuple[Tensor, Tensor] | None:
-    """The weights and the bias, computed again after a write to any operand. None if the operands do not match."""
+def folded(weight: Tensor, bias: Tensor | None, fusion: Fusion) -> tuple[Tensor, Tensor]:
+    """The weights and the bias, computed again after a write to any operand."""
     sources = fusion.sources(weight, bias)
     return _folded.get((fusion.epsilon, bias is None), sources, partial(_fold, weight, bias, fusion))
 
 
-def _fold(weight: Tensor, bias: Tensor | None, fusion: Fusion, outdated: object) -> tuple[Tensor, Tensor] | None:
+def _fold(weight: Tensor, bias: Tensor | None, fusion: Fusion, outdated: object) -> tuple[Tensor, Tensor]:
     assert fusion.statistics
-    for one in (one for one in fusion.statistics if one is not None):
-        if (one.shape, one.device) != (weight.shape[:1], weight.device) or one.dtype not in (weight.dtype, torch.float):
-            return None  # PyTorch's own error says what is wrong.
     with streams.for_all_streams([weight.device]), torch.no_grad():
         exact = folding.in_float64(weight, bias, None)
         new_weight, new_bias = folding.normalised(*exact, *fusion.statistics, fusion.epsilon)
         result = torch.empty_like(weight).copy_(new_weight), new_bias.to(weight.dtype)
     set_constant(*result)
     return result
+
+
+def without_cudnn(y: Tensor, fusion: Fusion) -> Tensor:
+    """The batch norm, for a CUDA graph. The calls before it may never have started cuDNN, and a capture cannot."""
+    assert fusion.statistics
+    normalised: Tensor = torch.native_batch_norm(y, *fusion.statistics, False, 0.0, fusion.epsilon)[0]
+    return normalised

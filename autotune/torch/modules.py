@@ -132,7 +132,14 @@ class Tuned:
         if reason or not _is_well_formed(function, x, weight, *geometry):  # PyTorch's own error says what is wrong.
             return function(x, weight, bias, *geometry), None
 
-        fusion, operands = _as_fused(x, weight, bias, wanted)
+        fusion = wanted if _can_fuse(x, weight, bias, wanted) else UNFUSED
+        if fusion.statistics and streams.is_capturing(x.device):
+            # A graph must see later writes, so nothing is folded. The kernels that are ready expect a bias.
+            bias = weight.new_zeros(len(weight)) if bias is None else bias
+            y = _through_operator(function, x, weight, bias, geometry, self.settings)
+            skip(fusion.modules[:1], y := batch_norms.without_cudnn(y, fusion))
+            return y, None
+        operands = batch_norms.folded(weight, bias, fusion) if fusion.statistics else (weight, bias)
         settings = _with_activation(self.settings, fusion.activation)
         y = _through_operator(function, x, *operands, geometry, settings)
         if fusion.modules and (assignment := layer_for(settings).latest):
@@ -143,7 +150,7 @@ class Tuned:
             return layer_for(settings).binding(as_images(x.to(y.dtype), weight), *operands, None, *planar)
 
         if fusion.statistics and fusion.activation and streams.can_capture(x.device):
-            binding(self.settings)  # A CUDA graph runs both modules, and so needs the kernels without the activation.
+            binding(self.settings)  # A CUDA graph fuses neither, and so needs the kernels without the activation.
         skip(fusion.modules, y)
         is_direct = x.dim() == weight.dim() > 3 and y.dtype == x.dtype and fusion is wanted
         is_ordinary = not (x.is_meta or x.is_neg() or x._is_zerotensor() or is_observed())
@@ -181,21 +188,9 @@ class Tuned:
         raise self._no_torchscript()
 
 
-def _as_fused(
-    x: Tensor, weight: Tensor, bias: Tensor | None, fusion: Fusion
-) -> tuple[Fusion, tuple[Tensor, Tensor | None]]:
-    """`fusion` if these tensors allow it, or else `UNFUSED`, and the weights and the bias to go with that."""
-    if x.is_meta or x.dim() != weight.dim():
-        return UNFUSED, (weight, bias)
-    if not fusion.statistics:
-        return fusion, (weight, bias)
-    if not batch_norms.can_fold(fusion.sources(weight, bias)):
-        return UNFUSED, (weight, bias)
-    if streams.is_capturing(x.device):
-        # A graph must see later writes, so it runs the batch norm. The kernels that are ready expect a bias.
-        return UNFUSED, (weight, weight.new_zeros(len(weight)) if bias is None else bias)
-    folded = batch_norms.folded(weight, bias, fusion)
-    return (fusion, folded) if folded else (UNFUSED, (weight, bias))
+def _can_fuse(x: Tensor, weight: Tensor, bias: Tensor | None, fusion: Fusion) -> bool:
+    is_batch = not x.is_meta and x.dim() == weight.dim()
+    return is_batch and (not fusion.statistics or batch_norms.can_fold(weight, bias, fusion))
 
 
 @lru_cache(maxsize=MAX_LAYERS)

@@ -20,6 +20,7 @@ from tests.helpers import error_of, reference_for, shape, tensors
 from tests.support.configurations import NoConfiguration, random_configuration
 
 NAMES = ["direct", "gemm", "split", "depthwise", "cpu_gemm", "cpu_depthwise", "matrix_gemm", "matrix_direct"]
+NAMES += ["matrix_warp"]
 #: No two axes are alike, and no two sides.
 UNEVEN = "n=2,d=5,h=6,w=8,kernel=2x3x4,stride=2x1x1,dilation=2x1x1,pad=2x0x1x1x2x2"
 CUBE = "n=2,d=4,h=5,w=6,kernel=3,pad=1"
@@ -39,10 +40,12 @@ TEMPORAL = "n=2,d=5,h=2,w=6,kernel=3x1x1,pad=1x0x0"
         ("cpu_gemm", f"{UNEVEN},c=5,k=9", {}),
         ("cpu_gemm", f"{TEMPORAL},c=8,k=9,layout=nhwc", {}),
         ("cpu_depthwise", f"{UNEVEN},c=9,k=9,groups=9,layout=nhwc,precision=bf16", {}),
+        ("matrix_warp", f"{UNEVEN},c=8,k=10,layout=nhwc", {}),
+        ("matrix_warp", f"{TEMPORAL},c=24,k=10", {"vector": 4}),
     ],
     ids=lambda value: value if value in NAMES else "",
 )
-def test_portable_kernels(name, text, fixed, device, queue):
+def test_kernels_with_no_choice_of_instruction(name, text, fixed, device, queue):
     algorithm = random_configuration(name, shape(text), device.facts, random.Random(text), **fixed)
     check(algorithm, device, queue, dynamic_shape="reflect" in text)
 

@@ -20,6 +20,7 @@ LAYERS = {
     "channels in a load": "2,96,5,7,44,1,1,layout=nhwc",
     "two filters in a store": "2,40,5,7,18,1,1,layout=nhwc,precision=tf32",
     "groups": "2,32,6,8,24,3,3,pad=1,groups=2",
+    "reflection": "2,8,6,8,9,3,3,pad=1,padding_mode=reflect",
 }
 
 

@@ -79,6 +79,15 @@ def test_a_graph_runs_the_modules_that_earlier_calls_fused_with_a_batch_norm(dri
         assert column(converted, "runner") == ["autotune"] * 2
 
 
+def test_a_capture_does_not_start_cudnn_for_a_batch_norm_that_was_folded(driver, x, monkeypatch):
+    block = Block()
+    converted = autotune.torch.convert(nn.Sequential(block.conv1, block.bn1))
+    expected = converted(x)
+    driver.capturing = True
+    monkeypatch.setattr(torch, "batch_norm", lambda *_: pytest.fail("on CUDA, this goes to cuDNN"))
+    torch.testing.assert_close(converted(x), expected)
+
+
 def test_a_layer_that_stays_with_pytorch_still_includes_the_modules_after_it(driver, x):
     driver.ours_ms, block = 3.0, Block()
     converted = autotune.torch.convert(model := nn.Sequential(block.conv1, block.bn1, nn.LeakyReLU(0.3)))
