@@ -22,14 +22,3 @@ INLINE uint clamp_halves(const uint word, const float2 range) {
 
 // A word with one byte of another at its top, and zeros below.
 INLINE uint byte_on_top(const uint word, const int byte) { return word >> 8 * byte << 24; }
-
-// A vector's values as a tensor core reads them, though not always in the order of k.
-INLINE float8 decode(const Vector vector) {
-#if FORMAT == F16
-  return vload_half8(0, (const half*)&vector);
-#elif FORMAT == BF16
-  return (float8)(as_float4(vector << 16), as_float4(vector & 0xffff0000));
-#else
-  return (float8)(as_float4(vector & 0xffffe000), (float4)0);
-#endif
-}

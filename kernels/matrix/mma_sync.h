@@ -1,9 +1,15 @@
 // The instruction of mma.h on mma.sync (Ampere and later). Each warp loads its fragments with ldmatrix, to
 // which every thread gives the address of one vector.
 
-#include "fragments_product.h"
-
 #define OPEN_KERNEL
+
+#if FORMAT == F16
+#define MMA_KIND "m16n8k16.row.col.f32.f16.f16.f32"
+#elif FORMAT == BF16
+#define MMA_KIND "m16n8k16.row.col.f32.bf16.bf16.f32"
+#else
+#define MMA_KIND "m16n8k8.row.col.f32.tf32.tf32.f32"
+#endif
 
 INLINE void mma(MMA_PARAMETERS) {
   weights += first_vector + THREAD / 32 * 16 + THREAD % 16 + THREAD / 16 % 2 * TILE_FILTERS;
@@ -23,8 +29,9 @@ INLINE void mma(MMA_PARAMETERS) {
     EACH (repeat, REPEATS_M) {
       float* d = accumulators->at[repeat] + 4 * j;
       if (!add) d[0] = d[1] = d[2] = d[3] = 0;
-      multiply_fragments(d, (uint4)(a[repeat][0], a[repeat][1], a[repeat][2], a[repeat][3]),
-                         (uint2)(b[0], b[1]));
+      asm("mma.sync.aligned." MMA_KIND " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+          : "r"(a[repeat][0]), "r"(a[repeat][1]), "r"(a[repeat][2]), "r"(a[repeat][3]), "r"(b[0]), "r"(b[1]));
     }
   }
 }

@@ -16,14 +16,21 @@ INLINE WeightFragment load_weight_fragment(global const Vector* block) {
 
 INLINE float largest_of_slices(const float largest) { return largest; }
 
+// The values in one word of a vector, as a tensor core reads them.
+INLINE float2 decode_word(const uint word) {
+  if (FORMAT == F16) return unpack_halves(word);
+  return as_float2(FORMAT == BF16 ? (uint2)(word << 16, word & 0xffff0000) : (uint2)(word & 0xffffe000, 0));
+}
+
 static __attribute__((noinline)) void multiply_step(float* sums, const PixelFragment* first,
                                                     const PixelFragment* second,
                                                     const WeightFragment weights) {
   ROLLED for (int i = 0; i < 4; ++i) {
-    float8 products = 0;
-    ROLLED for (int j = 0; j < K_SLICES; ++j) products +=
-        decode((i < 2 ? first : second)->slices[j]) * decode(weights[i % 2 * K_SLICES + j]);
-    sums[i] += dot(products.lo + products.hi, (float4)1);
+    const uint* pixel = (const uint*)(i < 2 ? first : second)->slices;
+    global const uint* filter = (global const uint*)(weights + i % 2 * K_SLICES);
+    float sum = 0;
+    ROLLED for (int j = 0; j < 4 * K_SLICES; ++j) sum += dot(decode_word(pixel[j]), decode_word(filter[j]));
+    sums[i] += sum;
   }
 }
 
