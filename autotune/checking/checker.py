@@ -99,7 +99,8 @@ class ReferenceChecker:
     def check_structured(self, name: str) -> float:
         """Runs the Plan on each kind of structured data, and gives the largest error that counts.
 
-        Raises a `Failure` if it is wrong. Either way the tensors hold their noise again, and the output is stale.
+        Raises a `Failure` if it is wrong. Either way the tensors hold their noise again, but the output and the
+        Plan's prepared weights are stale.
         """
         found = []
         for pattern, filling, comparison in self._patterns:

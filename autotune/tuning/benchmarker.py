@@ -149,9 +149,10 @@ class Benchmarker:
                 guesses = []
                 for current, plan in enumerate(plans):
                     checker.load(names[current], plan)
+                    checker.check_structured(names[current])
+                    # This comes last, so that the weights which it prepares are the ones that are timed.
                     guesses.append(checker.run_poisoned(names[current])[1])
                     checker.check(names[current])
-                    checker.check_structured(names[current])
                 for rotation in range(ROUND_PASSES):
                     for place in range(len(plans)):
                         current = (rotation + place) % len(plans)

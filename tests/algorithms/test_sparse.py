@@ -3,6 +3,7 @@
 import dataclasses
 import random
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -15,8 +16,10 @@ from autotune.errors import InputError
 from autotune.layers import parse_shape
 from autotune.layers.pruning import UNITS, kept_weights, sparsity_from, sparsity_of, with_weights
 from autotune.problem import Limits
+from autotune.runners.base import Timeouts
 from autotune.selection import Selector
 from autotune.store import Store
+from autotune.tuning.benchmarker import Benchmarker
 from tests.helpers import (
     GPU,
     error_of,
@@ -178,3 +181,19 @@ def test_tuned_on_real_weights_and_then_given_others(tmp_path, db):
         convolution = autotune.Conv2d(weights, bias, padding=1)
         assert (convolution.selection(x.shape)["algorithm"] == "sparse_direct") == skips
         assert error_of(convolution(x), reference_for(DENSE, x, weights, bias)) < 1e-5
+
+
+def test_a_final_round_times_the_pruned_weights_and_not_those_of_its_last_check(device, monkeypatch):
+    problem, checked = shape("1,16,10,10,16,3,3,pad=1,sparsity=0.9"), []
+    plan = random_configuration("sparse_direct", problem, device.facts, random.Random(0)).plan()
+    with closing(Benchmarker(device, Timeouts())) as benchmarker:
+        timed = benchmarker._time
+
+        def time_and_check(name, *rest):
+            time_us = timed(name, *rest)
+            checked.append(benchmarker._checker(problem).check(name))  # The timed calls wrote this output.
+            return time_us
+
+        monkeypatch.setattr(benchmarker, "_time", time_and_check)
+        assert isinstance(benchmarker.hold_round(problem, [plan]), list)
+    assert 0 < max(checked) < 1e-5
