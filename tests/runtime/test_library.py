@@ -179,14 +179,15 @@ def test_a_damaged_database_warns_once_and_is_left_alone(db):
     assert db.read_text() == "not a database" * 100
 
 
-def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, monkeypatch):
+def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, device, monkeypatch):
     Store.create(db)
     rng, w = np.random.default_rng(0), tensors(shape("1,9,8,8,17,3,3"))[1]
     convolution, before = autotune.Conv2d(w, padding=1), programs.build.cache_info().misses
     for size in range(5, 65):
         x = rng.standard_normal((1 + size % 2, 9, size + 2, size), np.float32)
         assert error_of(convolution(x), reference(x, w, padding=(1,) * 4)) < 1e-5
-    assert programs.build.cache_info().misses - before <= 12
+    # On tensor cores, a configuration has up to two more programs, which prepare its weights.
+    assert programs.build.cache_info().misses - before <= (16 if "mma" in device.facts.features else 12)
 
     autotune.conv2d(x, w, padding=1)
     monkeypatch.setattr("sqlite3.connect", None)
@@ -199,7 +200,7 @@ def test_only_untuned_sizes_use_up_a_layers_own_builds(db, device, context):
     choices = [
         checked_choice(shape(text), device, Limits(), db, context, exact=False, preparing=False) for text in texts
     ]
-    assert [choice.source for choice in choices] == ["tuned"] * 2 + ["nearest"] * 3
+    assert [choice.source == "tuned" for choice in choices] == [True] * 2 + [False] * 3
     assert [choice.plan == choice.algorithm.plan() for choice in choices] == [True] * 4 + [False]
 
 

@@ -143,6 +143,9 @@ class LocalRunner:
                     stages = [stage.enqueue(watched=len(stage)) for stage in (loaded.prepare, loaded.call)]
             finally:
                 self._queue.finish()
+            # With several threads, NVIDIA's driver can return from `finish` before an event has its times.
+            for event in (event for events in stages for event in events):
+                event.wait()
             prepare, call = (sum(e.profile.end - e.profile.start for e in events) / 1000 for events in stages)
         return prepare, call
 
