@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/depthwise.cl and stencil.h, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/tuning.md this format.
 depthwise:
   values:
     work_filters: [1, 2, 3, 4, 8]

@@ -1,6 +1,6 @@
 // An implicit GEMM on tensor cores in which each warp works alone. Its operands go straight from global
 // memory to the registers that the instruction reads, and its results straight back. With no pipeline to
-// fill and no barrier, it suits layers that are short or have few filters. Tensors hold floats.
+// fill, it suits layers that are short or have few filters. Tensors hold floats.
 //
 // The instruction's 16 rows are pixels and its 8 columns are filters. A warp is a grid of 8 × 4 lanes. In a
 // step, a lane loads one vector of k for each of its pixels, and one for a filter of each block:
@@ -9,7 +9,7 @@
 //     pixel, or filter 0   lane 0    1    2    3
 //                      1        4    5    6    7
 //
-// The instruction takes a vector's words as other values of k than they are, but alike in both operands.
+// That puts k in another order than the instruction's own. Both operands have it, so the sums are the same.
 //
 // WORK_PIXELS        pixels of a lane; a warp has MMA_N, eight times as many
 // WORK_BLOCKS        blocks of eight filters that a warp has
