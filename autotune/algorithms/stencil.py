@@ -12,7 +12,7 @@ from autotune.problem import Pair, Problem
 
 #: A row of the patch is held in registers.
 MAX_PATCH_WIDTH = 96
-#: So is what a work-item copies to local memory, or back.
+#: The most elements that a work-item copies to local memory, or back. They pass through its registers.
 MAX_COPIED = 64
 
 
@@ -91,8 +91,8 @@ class Depthwise(Stencil):
     @property
     def staged_groups(self) -> int:
         """As many as give each work-item one tile, in a number that lets the copies take whole vectors."""
-        unit = 4 // vector_width(*self.group_elements)
-        return max(1, self.items // self.group_tiles // unit) * unit
+        multiple = 4 // vector_width(*self.group_elements)
+        return max(1, self.items // self.group_tiles // multiple) * multiple
 
     @constraint("only the planes of a 2-D layer in NCHW lie together")
     def planes_are_adjacent(self) -> bool:
@@ -119,8 +119,9 @@ class Depthwise(Stencil):
     def describe(self, plan: PlanBuilder) -> None:
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)
         if self.stage:
-            runs = math.gcd(self.staged_groups, self.problem.batch * self.problem.groups)
-            loaded, stored = (vector_width(runs * elements) for elements in self.group_elements)
+            # Every work-group has a multiple of this many groups, even the last.
+            groups = math.gcd(self.staged_groups, self.problem.batch * self.problem.groups)
+            loaded, stored = (vector_width(groups * elements) for elements in self.group_elements)
             plan.define(STAGED_PLANES=True, STAGED_GROUPS=self.staged_groups, INPUT_COPY=loaded, OUTPUT_COPY=stored)
         file = "stencil/depthwise_staged.cl" if self.stage else "stencil/depthwise.cl"
         plan.launch(file, "input", "weights", *OUTPUT, groups=self.work_groups, items=(self.items,))

@@ -6,13 +6,7 @@
 //
 // `a.x`, `a.y` and `b.x` are word t of the first K slice, and the others that of the second.
 
-#if FORMAT == F16
-#define MMA_KIND "m16n8k16.row.col.f32.f16.f16.f32"
-#elif FORMAT == BF16
-#define MMA_KIND "m16n8k16.row.col.f32.bf16.bf16.f32"
-#else
-#define MMA_KIND "m16n8k8.row.col.f32.tf32.tf32.f32"
-#endif
+#include "mma_sync_kind.h"
 
 INLINE void multiply_fragments(float* sums, const uint4 a, const uint2 b) {
   asm("mma.sync.aligned." MMA_KIND " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

@@ -3,13 +3,7 @@
 
 #define OPEN_KERNEL
 
-#if FORMAT == F16
-#define MMA_KIND "m16n8k16.row.col.f32.f16.f16.f32"
-#elif FORMAT == BF16
-#define MMA_KIND "m16n8k16.row.col.f32.bf16.bf16.f32"
-#else
-#define MMA_KIND "m16n8k8.row.col.f32.tf32.tf32.f32"
-#endif
+#include "mma_sync_kind.h"
 
 INLINE void mma(MMA_PARAMETERS) {
   weights += first_vector + THREAD / 32 * 16 + THREAD % 16 + THREAD / 16 % 2 * TILE_FILTERS;

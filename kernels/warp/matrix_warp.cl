@@ -105,7 +105,8 @@ INLINE void multiply(float* totals, const Pixels* pixels, const Step* step, cons
   }
 }
 
-// As each operand is used up, its registers take the one of the same step in the chunk from `next`.
+// Multiplies CHUNK_STEPS steps. As an operand is used up, its registers start to load the same operand of
+// the next chunk, which begins at step `next`.
 INLINE void multiply_chunk(float* totals, Step* steps, global const float* input, const Origin* origins,
                            global const Vector* packed, const int next, const bool has_next,
                            const int4 sizes) {

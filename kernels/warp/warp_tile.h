@@ -2,7 +2,7 @@
 //
 // A lane numbers its RESULTS so that each STORE_WIDTH of them are adjacent in the output.
 //
-// ADJACENT_PIXELS   of a lane's pixels
+// ADJACENT_PIXELS   how many of a lane's pixels follow one another in the image
 // CHANNELS_LAST     a store lies along the filters. Those are packed so that a lane has four adjacent ones
 //                   of each two blocks: see `filter_of`. Otherwise it has two of each block.
 
@@ -11,8 +11,8 @@
 #define ADJACENT_FILTERS (CHANNELS_LAST ? 4 : 2)
 
 typedef struct {
-  int gemm, pixels, filters;  // the numbers of its GEMM and of its tiles
-  int slice;                  // its part of K
+  int gemm, pixels, filters;  // its GEMM, and its tile's index along the pixels and along the filters
+  int slice;                  // which of the SLICED_K parts of the sum it has
 } WarpTile;
 
 // Filters change fastest, so that the work-groups which read the same pixels run together.
@@ -26,7 +26,7 @@ INLINE WarpTile own_tile(const int4 sizes) {
   return tile;
 }
 
-// Where one of a lane's pixels or filters lies in the tile.
+// Where one of a lane's pixels or filters lies in the tile. The iterators call a pixel's place its column.
 INLINE int column_of(const uint pixel) {
   return (pixel / ADJACENT_PIXELS * 8 + LANE_ROW) * ADJACENT_PIXELS + pixel % ADJACENT_PIXELS;
 }
@@ -34,7 +34,7 @@ INLINE int tile_filter_of(const uint filter) {
   return (filter / ADJACENT_FILTERS * 4 + LANE_SLICE) * ADJACENT_FILTERS + filter % ADJACENT_FILTERS;
 }
 
-// For the first or the second of the lane's columns in a block.
+// The number of the result for a pixel, and for the first or the second of the lane's filters in a block.
 INLINE int result_number(const int pixel, const int block, const int second) {
   if (CHANNELS_LAST) return pixel * LANE_FILTERS + block / 2 * 4 + 2 * second + block % 2;
   return (2 * block + second) * WORK_PIXELS + pixel;
@@ -61,7 +61,8 @@ INLINE void add_slices(float* totals, local float* partials, const int slice) {
     }
 }
 
-// The bias and the units are needed only at the end, and there are no registers to keep them in until then.
+// The bias and the weights' units (see scales.h) are needed only at the end, and until then there are no
+// registers to spare for them.
 INLINE void prefetch_constants(const WarpTile tile, global const uint* weight_units,
                                global const element* bias) {
   const int filter = min(tile.filters * TILE_FILTERS + (int)LANE * TILE_FILTERS / WARP, GEMM_M - 1);
@@ -81,7 +82,7 @@ INLINE bool has_filter(const WarpTile tile, const int i) {
   return HAS_STORE(i, tile.slice) & (whole_tiles || stored_filter(tile, i) < GEMM_M);
 }
 
-// It also takes out the scales of the weights.
+// Adds the bias, after multiplying each total by the unit of its weights.
 INLINE void add_bias(float* totals, const WarpTile tile, global const uint* weight_units,
                      global const element* bias) {
   EACH (i, OWN_STORES)

@@ -12,6 +12,7 @@ from autotune.layers import read_layers
 from autotune.problem import Limits
 from autotune.runners.opencl import programs
 from autotune.runtime.choosing import checked_choice
+from autotune.selection.cost_model import packaged_model
 from autotune.store import Store
 from tests.helpers import ROOT, error_of, reference, reference_for, shape, tensors
 
@@ -200,7 +201,10 @@ def test_only_untuned_sizes_use_up_a_layers_own_builds(db, device, context):
     choices = [
         checked_choice(shape(text), device, Limits(), db, context, exact=False, preparing=False) for text in texts
     ]
-    assert [choice.source == "tuned" for choice in choices] == [True] * 2 + [False] * 3
+    # Only a cost model can rank a default ahead of a similar layer's winner.
+    guesses = ("nearest", "default") if packaged_model().holds_for(device.facts) else ("nearest",)
+    assert [choice.source for choice in choices[:2]] == ["tuned"] * 2
+    assert all(choice.source in guesses for choice in choices[2:])
     assert [choice.plan == choice.algorithm.plan() for choice in choices] == [True] * 4 + [False]
 
 

@@ -7,13 +7,23 @@ from typing import NamedTuple
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up, vector_width
-from autotune.algorithms.matrix.instructions import OCTET, OPERANDS, WARP, Instruction, Operands, instructions_of
+from autotune.algorithms.matrix.instructions import (
+    OCTET,
+    OPERANDS,
+    VECTOR_BYTES,
+    WARP,
+    Instruction,
+    Operands,
+    instructions_of,
+)
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
 from autotune.facts import Facts
 from autotune.problem import Problem
 
 #: The vectors of a step, one for each lane that shares a pixel.
 K_SLICES = 4
+#: Each row of four lanes has its own pixels.
+LANE_ROWS = WARP // K_SLICES
 #: The registers that a lane needs beside its operands and accumulators.
 SPARE_REGISTERS = 28
 
@@ -55,7 +65,7 @@ class MatrixWarp(Algorithm):
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
-        """Each tap loads and splits its inputs again, which only a few filters make up for."""
+        """It loads its inputs again for each tap, so it can win larger kernels only where filters are few."""
         return problem.depth >= 8 and (problem.taps == 1 or problem.group_filters <= 32)
 
     @classmethod
@@ -127,7 +137,7 @@ class MatrixWarp(Algorithm):
 
     @property
     def work_groups(self) -> int:
-        along_pixels = ceil_div(self.problem.pixels, OCTET * self.work_pixels * self.warps_m)
+        along_pixels = ceil_div(self.problem.pixels, LANE_ROWS * self.work_pixels * self.warps_m)
         return self.problem.groups * along_pixels * ceil_div(self.tiling.filter_tiles, self.tiling.warps_n)
 
     @property
@@ -136,17 +146,18 @@ class MatrixWarp(Algorithm):
 
     @property
     def registers(self) -> int:
-        """A lane's. With a single chunk, the encoded inputs take the place of the loaded ones."""
-        problem, tiling, vector = self.problem, self.tiling, 4 * self.operands.parts
+        """An estimate for one lane. With a single chunk, the encoded inputs take the place of the loaded ones."""
+        problem, tiling, fragment = self.problem, self.tiling, VECTOR_BYTES // 4 * self.operands.parts
         inputs = self.work_pixels * self.operands.vector_k
-        encoded = self.work_pixels * vector * (tiling.chunks > 1)
+        encoded = self.work_pixels * fragment * (tiling.chunks > 1)
+        # Each load keeps an address. With padding it also keeps the coordinates that it checks.
         origins = self.work_pixels // self.rows_per_load * (5 if any(problem.padding) else 2)
-        operands = tiling.chunk_steps * (inputs + tiling.work_blocks * vector) + encoded
+        operands = tiling.chunk_steps * (inputs + tiling.work_blocks * fragment) + encoded
         return self.accumulators + operands + origins + SPARE_REGISTERS
 
     @property
     def register_cap(self) -> int:
-        """The most that let a compute unit hold as many work-groups as `registers` would."""
+        """`registers`, raised as far as a compute unit still holds the same number of work-groups."""
         # Each of its four schedulers has its own quarter of the registers, which are handed out in eights.
         warps, quarter = self.items // WARP, self.facts.register_file // (4 * WARP)
         resident = max(1, quarter // round_up(self.registers, 8) * 4 // warps)
@@ -179,7 +190,7 @@ class MatrixWarp(Algorithm):
         plan.define(INSTRUCTION=int(instruction), PROMOTE=problem.precision == "fp32", **operands.defines)
         plan.define(WORK_BLOCKS=tiling.work_blocks, WARPS_N=tiling.warps_n, SLICED_K=tiling.sliced_k)
         plan.define(K_SLICES=K_SLICES, K_STEPS=self.steps, CHUNK_STEPS=tiling.chunk_steps, SPLIT_K=1, PATCH=False)
-        plan.define(MMA_N=OCTET * self.work_pixels, TILE_FILTERS=OCTET * tiling.work_blocks)
+        plan.define(MMA_N=LANE_ROWS * self.work_pixels, TILE_FILTERS=OCTET * tiling.work_blocks)
         plan.define(CHANNELS_LAST=self.channels_last, STORE_WIDTH=self.store_width)
         plan.define(ADJACENT_PIXELS=self.adjacent_pixels, ROWS_PER_LOAD=self.rows_per_load, K_PER_LOAD=self.k_per_load)
 

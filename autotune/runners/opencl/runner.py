@@ -1,6 +1,7 @@
 """The runner that uses OpenCL in this process."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -144,7 +145,7 @@ class LocalRunner:
             finally:
                 self._queue.finish()
             # With several threads, NVIDIA's driver can return from `finish` before an event has its times.
-            for event in (event for events in stages for event in events):
+            for event in itertools.chain(*stages):
                 event.wait()
             prepare, call = (sum(e.profile.end - e.profile.start for e in events) / 1000 for events in stages)
         return prepare, call
