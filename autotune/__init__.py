@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from autotune.errors import AutotuneError
+from autotune.common.errors import AutotuneError
 
 if TYPE_CHECKING:
     from autotune.api import (

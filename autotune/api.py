@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from autotune import paths
-from autotune.errors import AutotuneError, InputError
+from autotune.common import paths
+from autotune.common.errors import AutotuneError, InputError
 from autotune.layers import Layer, parse_shape, problem_from, read_layers
 from autotune.layers.native import spelled_out
 from autotune.layers.network import Network
 from autotune.layers.pruning import Arrays, with_weights
 from autotune.layers.shapes import is_shape
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.runtime import Conv2d, Conv3d, ConvTranspose2d, Model, conv2d, conv3d, conv_transpose2d, filter2d, record
 from autotune.runtime.choosing import choose
 from autotune.selection.recorded import attached_or_recorded

@@ -3,9 +3,9 @@
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div
 from autotune.algorithms.registry import load
-from autotune.facts import Facts
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 __all__ = [
     "OUTPUT",

@@ -18,11 +18,11 @@ from torch.nn import functional
 import autotune
 from autotune.checking.patterns import interior
 from autotune.cli.output import print_table
+from autotune.common.wording import relative_error
 from autotune.devices import choose_device
 from autotune.layers import problem_from, read_layers
-from autotune.problem import BUDGETS, Limits, Problem
+from autotune.problems.convolution import BUDGETS, Limits, Problem
 from autotune.torch.settings import LAYOUTS
-from autotune.wording import relative_error
 from benchmarks import pytorch
 from benchmarks.contender import TORCH_DEVICE, torch_convolution
 

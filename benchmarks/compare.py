@@ -17,12 +17,12 @@ from typing import Any
 import torch
 
 from autotune.cli.output import note, print_table
+from autotune.common.wording import duration, relative_error
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
-from autotune.problem import BUDGETS, Limits, Problem
+from autotune.problems.convolution import BUDGETS, Limits, Problem
 from autotune.torch.settings import LAYOUTS
 from autotune.tuning import LocalMeasurer, Settings
-from autotune.wording import duration, relative_error
 from benchmarks import others, ours, pytorch
 from benchmarks.contender import TORCH_DEVICE, Case, Figures, fastest
 from benchmarks.tuning import tune

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from autotune.layers import Layer
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from autotune.torch.problems import FORWARD, padded_input
 
 TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

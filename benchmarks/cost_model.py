@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_limits
 
 from autotune.algorithms import ALGORITHMS, Algorithm, NotApplicable
 from autotune.cli.output import print_table
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 from autotune.selection.cost_model import FILE, NORM, Coefficients, CostModel, packaged_model
 from autotune.selection.workload import Counts, preparation, workload
 from benchmarks.databases import opened

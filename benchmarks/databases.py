@@ -14,10 +14,10 @@ from collections import Counter
 from collections.abc import Container, Hashable, Mapping, Sequence
 from pathlib import Path
 
-from autotune import paths
-from autotune.facts import Facts
-from autotune.outcome import Status
-from autotune.problem import Limits, Problem
+from autotune.common import paths
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits, Problem
 from autotune.selection.fitting import fitter_for
 from autotune.selection.stored import usable
 from autotune.store import Measurement, Round, Store, Winner, identity, upkeep

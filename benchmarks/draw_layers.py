@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from autotune.layers import Layer
 from autotune.layers.native import as_yaml
-from autotune.problem import BUDGETS, LAYOUTS, Problem
+from autotune.problems.convolution import BUDGETS, LAYOUTS, Problem
 
 #: What a large GPU moves and multiplies in a microsecond, the latter by the bytes of an element.
 BYTES_PER_US, FLOPS_PER_US = 2.5e6, {2: 600e6, 4: 100e6}

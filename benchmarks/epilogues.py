@@ -10,13 +10,13 @@ from pathlib import Path
 
 from autotune.checking.ceilings import measure_ceilings
 from autotune.cli.output import print_table
+from autotune.common.wording import relative_error
 from autotune.devices import choose_device
-from autotune.epilogue import PLAIN, Activation, Epilogue, Residual
 from autotune.layers import read_layers
-from autotune.problem import BUDGETS, LAYOUTS, Limits
+from autotune.problems.convolution import BUDGETS, LAYOUTS, Limits
+from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
 from autotune.selection import Selector
 from autotune.tuning.timing import time_network
-from autotune.wording import relative_error
 
 EPILOGUES = {"ReLU": PLAIN, "SiLU": Epilogue(Activation.SILU), "residual": Epilogue(residual=Residual.BEFORE)}
 #: The epilogues are timed in turn this many times, so that a drift of the clocks affects all alike.

@@ -26,14 +26,14 @@ from pyopencl.array import Array, to_device
 
 import autotune
 from autotune.cli.output import print_table
+from autotune.common.wording import duration
 from autotune.devices import Device, choose_device
 from autotune.layers import read_layers
-from autotune.problem import Limits, Problem
+from autotune.problems.convolution import Limits, Problem
 from autotune.runners.base import Timeouts
 from autotune.runners.opencl.platforms import opencl_devices
 from autotune.runners.workers.builders import Builders
 from autotune.selection import Selector
-from autotune.wording import duration
 
 DRIVER = Path(__file__).with_suffix(".c")
 TURNS, SAMPLE_SECONDS = 9, 0.1

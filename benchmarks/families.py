@@ -14,11 +14,11 @@ from autotune.algorithms.winograd.base import WinogradBase
 from autotune.algorithms.winograd.nonfused import Winograd
 from autotune.checking.ceilings import measure_ceilings
 from autotune.cli.output import print_table
+from autotune.common.wording import duration, relative_error
 from autotune.devices import choose_device
 from autotune.layers import parse_shape
 from autotune.runners.workers.runner import Timeouts
 from autotune.tuning import LocalMeasurer, Settings, Tuner
-from autotune.wording import duration, relative_error
 from benchmarks.search import time_in_turns
 
 LAYERS = (

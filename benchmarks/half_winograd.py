@@ -11,9 +11,9 @@ import numpy as np
 
 from autotune.checking.patterns import Floats, patterns_for
 from autotune.cli.output import print_table
+from autotune.common.wording import relative_error
 from autotune.layers import parse_shape
 from autotune.winograd import transforms
-from autotune.wording import relative_error
 
 PROBLEM = parse_shape("1,256,56,56,256,3,3,pad=1,precision=fp16").problem
 

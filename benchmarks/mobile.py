@@ -12,12 +12,12 @@ from pathlib import Path
 
 from autotune.checking.reference import reference_plan
 from autotune.cli.output import print_table
+from autotune.common.wording import duration, relative_error, size
 from autotune.devices import choose_device
 from autotune.layers import read_layers
 from autotune.runners.workers.runner import Timeouts
 from autotune.selection import Choice
 from autotune.tuning import LocalMeasurer, Settings, Tuner
-from autotune.wording import duration, relative_error, size
 from benchmarks.search import time_in_turns
 
 FAMILIES = {"direct": ("mobile_direct",), "Winograd": ("mobile_winograd",), "GEMM": ("gemm", "split")}

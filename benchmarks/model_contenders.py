@@ -19,13 +19,13 @@ from torch._inductor import config
 from torch._inductor.compile_fx import compile_fx
 
 import autotune.torch
-from autotune import paths
+from autotune.common import paths
 from autotune.devices import choose_device
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import time_planned
-from autotune.precisions import PRECISIONS
-from autotune.problem import BUDGETS, Limits
+from autotune.problems.convolution import BUDGETS, Limits
+from autotune.problems.precisions import PRECISIONS
 from autotune.runtime.choosing import LayerChoices
 from autotune.selection import Selector
 from autotune.torch.assigning import Assignment, Call, assign

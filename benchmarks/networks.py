@@ -19,14 +19,14 @@ import onnx
 from onnx import helper, numpy_helper
 
 import autotune
-from autotune import paths
+from autotune.common import paths
+from autotune.common.wording import relative_error, size
 from autotune.devices import Device, choose_device
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import noise_inputs
 from autotune.layers.onnx_sample import run_in_onnx_runtime
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.selection import Selector
-from autotune.wording import relative_error, size
 
 PACKAGED = Path(onnx.__file__).parent / "backend/test/data/light"
 

@@ -10,8 +10,8 @@ from pyopencl.array import to_device
 
 import autotune
 from autotune.devices import Device
-from autotune.epilogue import UNBOUNDED
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
+from autotune.problems.epilogue import UNBOUNDED
 from autotune.selection import Selector
 from autotune.torch.settings import memory_format_of
 from autotune.tuning.timing import time_network

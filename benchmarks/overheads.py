@@ -24,8 +24,8 @@ import autotune
 from autotune.algorithms import packaged_spaces
 from autotune.devices import Device, choose_device
 from autotune.layers import parse_shape
-from autotune.outcome import Status
-from autotune.problem import Limits
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits
 from autotune.runners.opencl.executable import Executable
 from autotune.selection.fitting import Fitter
 from autotune.store import Measurement, Store

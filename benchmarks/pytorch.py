@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from autotune.torch.settings import LAYOUTS, memory_format_of
 from benchmarks.contender import IN_ORDER, TORCH_DEVICE, WALL_CLOCK, Case, Figures, torch_convolution, wall_clock_us
 

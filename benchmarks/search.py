@@ -16,15 +16,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autotune.cli.output import print_table
+from autotune.common.wording import duration
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
-from autotune.plan import Plan
-from autotune.problem import BUDGETS, LAYOUTS, Limits, Problem
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import BUDGETS, LAYOUTS, Limits, Problem
 from autotune.runners.workers.runner import Timeouts
 from autotune.selection import Selector, SpecialisationCache
 from autotune.store import Store
 from autotune.tuning import LocalMeasurer, Settings, Tuner
-from autotune.wording import duration
 from benchmarks.databases import copy_winners, opened
 
 

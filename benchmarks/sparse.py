@@ -16,14 +16,14 @@ from pathlib import Path
 import yaml
 
 from autotune.cli.output import print_table
+from autotune.common.wording import duration, relative_error
 from autotune.devices import choose_device
 from autotune.layers import Layer, read_layers
 from autotune.layers.pruning import sparsity_from
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.runners.workers.runner import Timeouts
 from autotune.selection import Choice, Selector
 from autotune.tuning import LocalMeasurer, Settings, Tuner
-from autotune.wording import duration, relative_error
 from benchmarks.search import time_in_turns
 
 WINOGRADS, SPARSE_WINOGRADS = ("winograd", "fused"), ("sparse_winograd", "sparse_fused")

@@ -15,13 +15,13 @@ import pyopencl as cl
 
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.builder import RESIDUAL
-from autotune.errors import InputError
-from autotune.facts import Facts
+from autotune.common.errors import InputError
 from autotune.layers import parse_shape, problem_from, read_layers
 from autotune.layers.pruning import UNITS, kept_weights
-from autotune.outcome import Status
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 from autotune.runtime.queues import LoadedPlan, queue_context
 from autotune.store import Measurement
 from tests.support.configurations import NoConfiguration, random_configuration

@@ -26,6 +26,8 @@ def test_the_wheel_carries_its_data_and_tunes(tmp_path):
             arguments, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
         ).stdout
 
-    assert str(site) in output([sys.executable, "-c", "import autotune.paths as p; print(p.packaged('kernels'))"])
+    assert str(site) in output(
+        [sys.executable, "-c", "import autotune.common.paths as p; print(p.packaged('kernels'))"]
+    )
     (result,) = json.loads(output(command("run", "--shape", "1,4,8,8,4,3,3", "--trials", 1, "--json")))
     assert result["source"] == "tuned"

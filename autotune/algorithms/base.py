@@ -13,12 +13,12 @@ from typing import Any, ClassVar, Self, TypeVar
 from autotune.algorithms.builder import PlanBuilder
 from autotune.algorithms.renamed import current_name
 from autotune.algorithms.sources import device_defines
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.errors import InputError, unknown
-from autotune.facts import Facts
-from autotune.phases import phases_of
-from autotune.plan import Plan
-from autotune.problem import MAX_ELEMENTS, Problem
+from autotune.common.errors import InputError, unknown
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import MAX_ELEMENTS, Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
+from autotune.problems.phases import phases_of
 
 Config = Mapping[str, int]
 Value = TypeVar("Value", bound=int)

@@ -6,14 +6,14 @@ import struct
 from collections.abc import Mapping
 from pathlib import Path
 
-from autotune import paths
 from autotune.algorithms import sources
 from autotune.algorithms.sources import Defines
-from autotune.epilogue import UNBOUNDED, Epilogue
-from autotune.errors import InputError, unknown
-from autotune.facts import Facts
-from autotune.plan import Argument, Buffer, Launch, Plan, Program, Role, Variable
-from autotune.problem import PADDING_MODES, Problem
+from autotune.common import paths
+from autotune.common.errors import InputError, unknown
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role, Variable
+from autotune.problems.convolution import PADDING_MODES, Problem
+from autotune.problems.epilogue import UNBOUNDED, Epilogue
 
 #: The activation's constants: see `epilogue.constants`.
 RANGE = Variable("range")

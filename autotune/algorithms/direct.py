@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
 from autotune.algorithms.packing import pack_weights
-from autotune.problem import Pair
+from autotune.problems.convolution import Pair
 
 
 @dataclass(frozen=True)

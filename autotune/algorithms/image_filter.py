@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, NotApplicable, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, round_up
 from autotune.algorithms.matrix.instructions import instructions_of
-from autotune.epilogue import PLAIN
-from autotune.precisions import STORAGE_TYPES, largest_integer
+from autotune.problems.epilogue import PLAIN
+from autotune.problems.precisions import STORAGE_TYPES, largest_integer
 
 #: Of a work-item's unrolled code for one row, and of the floats in its registers on a GPU and on a CPU.
 MAX_PRODUCTS, MAX_FLOATS, MAX_CPU_FLOATS = 1024, 160, 1024

@@ -1,8 +1,8 @@
 """Weights packed in panels of filters, as kernels/common/pack_weights.cl lays them out."""
 
 from autotune.algorithms.builder import PlanBuilder, round_up
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 
 def pack_weights(plan: PlanBuilder, problem: Problem, *, panel: int, padded_k: int, tap_major: bool) -> None:

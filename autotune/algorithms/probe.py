@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autotune.facts import Facts
-from autotune.plan import Plan
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Plan
 
 
 @dataclass(frozen=True)

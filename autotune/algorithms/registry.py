@@ -25,9 +25,9 @@ from autotune.algorithms.sparse import SparseDirect, SparseFused, SparseWinograd
 from autotune.algorithms.stencil import Depthwise, Filter
 from autotune.algorithms.winograd.fused import Fused
 from autotune.algorithms.winograd.nonfused import Winograd
-from autotune.documents import context
-from autotune.errors import InputError, unknown
-from autotune.facts import PROFILES
+from autotune.common.documents import context
+from autotune.common.errors import InputError, unknown
+from autotune.plans.facts import PROFILES
 
 ENTRY_POINTS = "autotune.algorithms"
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 
-from autotune import paths
-from autotune.errors import InputError
-from autotune.facts import Facts
-from autotune.plan import Program
+from autotune.common import paths
+from autotune.common.errors import InputError
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Program
 
 Defines = Mapping[str, int | str]
 

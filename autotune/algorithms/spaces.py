@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from autotune import documents
 from autotune.algorithms.base import Algorithm, Config
 from autotune.algorithms.sources import located
-from autotune.documents import context, mapping
-from autotune.errors import InputError, unknown
-from autotune.facts import ARCHITECTURES, PROFILES, Facts
+from autotune.common import documents
+from autotune.common.documents import context, mapping
+from autotune.common.errors import InputError, unknown
 from autotune.layers.fields import integer
+from autotune.plans.facts import ARCHITECTURES, PROFILES, Facts
 
 SECTION_KEYS = ("values", "starts", "starts_on")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div
-from autotune.plan import Argument, Role
+from autotune.plans.plan import Argument, Role
 
 LAST_SPLIT_HAS_WORK = "the last part of split-K would have nothing to sum"
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.facts import Facts
-from autotune.plan import Image, Plan
-from autotune.problem import Pair, Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Image, Plan
+from autotune.problems.convolution import Pair, Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
 
 #: A row of the patch is held in registers.
 MAX_PATCH_WIDTH = 96

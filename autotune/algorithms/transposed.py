@@ -8,11 +8,19 @@ from autotune.algorithms.base import Algorithm, Config, NotApplicable
 from autotune.algorithms.builder import OUTPUT, RANGE, RESIDUAL, PlanBuilder, vector_width
 from autotune.algorithms.matrix.convolution import MatrixConvolution
 from autotune.algorithms.split_k import split_k_result
-from autotune.epilogue import UNBOUNDED
-from autotune.facts import Facts
-from autotune.phases import AxisPhases, Phases, Placement, axis_phases, extra_size, phases_fill_output, phases_of
-from autotune.plan import Argument, Plan, Role
-from autotune.problem import MAX_ELEMENTS, Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Plan, Role
+from autotune.problems.convolution import MAX_ELEMENTS, Problem
+from autotune.problems.epilogue import UNBOUNDED
+from autotune.problems.phases import (
+    AxisPhases,
+    Phases,
+    Placement,
+    axis_phases,
+    extra_size,
+    phases_fill_output,
+    phases_of,
+)
 
 
 def configured(family: type[Algorithm], problem: Problem, config: Config, facts: Facts) -> Algorithm:

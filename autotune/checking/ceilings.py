@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from autotune.algorithms import sources
 from autotune.checking.noise import Noise
-from autotune.facts import Facts
-from autotune.plan import Buffer, Launch, Plan, Role
-from autotune.precisions import PRECISIONS
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Buffer, Launch, Plan, Role
+from autotune.problems.precisions import PRECISIONS
 from autotune.runners.base import Runner
 
 LINKS, ITEMS = 16, 256

@@ -14,14 +14,14 @@ from autotune.checking.patterns import patterns_for
 from autotune.checking.periodic import filling_plan, periodic_comparison_plan
 from autotune.checking.reference import exact_activation, exact_output, reference_plan
 from autotune.checking.transposed import AnyPattern, transposed_patterns
-from autotune.epilogue import PLAIN, Activation, Epilogue, constants
-from autotune.errors import DeviceError
-from autotune.facts import Facts
+from autotune.common.errors import DeviceError
 from autotune.layers.pruning import kept_weights
-from autotune.outcome import Failure, Status
-from autotune.phases import main_forward
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import PLAIN, Activation, Epilogue, constants
+from autotune.problems.phases import main_forward
 from autotune.runners.base import Runner
 
 #: Outputs have a root mean square near 1. The clamp cuts about one in a hundred, and the bias is small,

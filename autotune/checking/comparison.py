@@ -9,11 +9,11 @@ from autotune.algorithms import sources
 from autotune.algorithms.builder import ceil_div, plain_items
 from autotune.checking.image import rounding_of
 from autotune.checking.transposed import AnyPattern
-from autotune.facts import Facts
-from autotune.outcome import Failure, Status
-from autotune.plan import Buffer, Launch, Plan, Role
-from autotune.precisions import STORAGE_TYPES
-from autotune.problem import BUDGETS, Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Buffer, Launch, Plan, Role
+from autotune.problems.convolution import BUDGETS, Problem
+from autotune.problems.precisions import STORAGE_TYPES
 
 #: A race spoils too few elements to move a norm, so no element may be off by more than this many budgets
 #: of the reference's root mean square.

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from autotune.checking.noise import Noise
-from autotune.precisions import largest_integer
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.precisions import largest_integer
 
 #: The outputs' standard deviation, as a share of `white`. A few in a hundred then saturate.
 CONTRAST = 0.23

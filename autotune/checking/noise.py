@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import plain_launch
-from autotune.facts import Facts
-from autotune.plan import Argument, Buffer, Launch, Plan, Role
-from autotune.precisions import STORAGE_TYPES, Precision, largest_integer
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
+from autotune.problems.precisions import STORAGE_TYPES, Precision, largest_integer
 
 
 @dataclass(frozen=True)

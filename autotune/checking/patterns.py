@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 
 Floats = NDArray[np.float64]
 #: Top, left, bottom and right, with the last two excluded.

@@ -11,9 +11,9 @@ from autotune.algorithms.builder import RESIDUAL, plain_items
 from autotune.checking.comparison import comparison_groups, totals_bytes
 from autotune.checking.patterns import Box
 from autotune.checking.transposed import AnyPattern
-from autotune.facts import Facts
-from autotune.plan import Argument, Buffer, Launch, Plan, Program, Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role
+from autotune.problems.convolution import Problem
 
 #: On a GPU this many work-items share a row, so that their accesses are adjacent.
 GPU_ROW_ITEMS = 8

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from autotune.algorithms import sources
 from autotune.algorithms.builder import RANGE, RESIDUAL, TENSORS, plain_items, plain_launch
 from autotune.checking.noise import Noise
-from autotune.epilogue import PLAIN, Activation, Epilogue, Residual
-from autotune.facts import Facts
-from autotune.plan import Argument, Buffer, Launch, Plan, Program, Role
-from autotune.precisions import STORAGE_TYPES
-from autotune.problem import PADDING_MODES, Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role
+from autotune.problems.convolution import PADDING_MODES, Problem
+from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
+from autotune.problems.precisions import STORAGE_TYPES
 
 #: The most multiply-adds that one launch gives each compute unit of a GPU. Windows resets a GPU that is busy with one
 #: launch for 2 s, and phones and Macs have such watchdogs too. This takes 0.2 s even at 0.1 billion a second.

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from autotune.checking.patterns import PERIOD, Box, Floats, Pattern, patterns_for
-from autotune.phases import AxisPhases, main_forward, phases_of
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.phases import AxisPhases, main_forward, phases_of
 
 
 @dataclass(frozen=True, eq=False)

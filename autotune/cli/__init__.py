@@ -6,10 +6,10 @@ import warnings
 
 import typer
 
-from autotune import interrupts
 from autotune.cli.commands import app
 from autotune.cli.output import note
-from autotune.errors import AutotuneError, InputError
+from autotune.common import interrupts
+from autotune.common.errors import AutotuneError, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from autotune.cli import options
 from autotune.cli.output import gflops, label, print_json, print_table
+from autotune.common.wording import duration, relative_error
 from autotune.devices import choose_device
 from autotune.layers import Layer
 from autotune.runners.locks import DeviceLock
 from autotune.selection import Choice, Selector
-from autotune.wording import duration, relative_error
 
 if TYPE_CHECKING:
     from autotune.tuning.timing import Timing

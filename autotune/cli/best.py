@@ -9,11 +9,11 @@ from typer import Option
 from autotune.cli import options
 from autotune.cli.listing import listing
 from autotune.cli.output import label, note, print_json, print_table, stored_time
+from autotune.common.wording import duration, relative_error, settings, size, some_of
 from autotune.layers import Layer
 from autotune.selection import Choice, Selector
 from autotune.selection.recorded import attached_or_recorded
 from autotune.selection.stored import StoredCandidate
-from autotune.wording import duration, relative_error, settings, size, some_of
 
 
 def best(

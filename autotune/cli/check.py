@@ -12,10 +12,10 @@ from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.registry import algorithm_named
 from autotune.cli import options
 from autotune.cli.output import print_json, print_table, progress_bar
+from autotune.common.errors import AutotuneError
+from autotune.common.wording import printable, size
 from autotune.devices import Device, choose_device
-from autotune.errors import AutotuneError
 from autotune.selftest import Result, family_cases, kind_cases, operator_cases, run_cases, support_cases
-from autotune.wording import printable, size
 
 
 def check(

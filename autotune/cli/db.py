@@ -10,21 +10,21 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from autotune import paths
 from autotune.algorithms import ALGORITHMS
 from autotune.cli import options, stored
 from autotune.cli.output import note, print_json, print_table, progress_if_slow
 from autotune.cli.refresh import refresh
 from autotune.cli.replacing import replacing
-from autotune.errors import InputError, unknown
-from autotune.facts import Facts
-from autotune.outcome import Status
-from autotune.problem import Limits, Problem
+from autotune.common import paths
+from autotune.common.errors import InputError, unknown
+from autotune.common.wording import rate, size
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits, Problem
 from autotune.report import trials
 from autotune.report.histories import History, histories
 from autotune.selection.fitting import Fitter
 from autotune.store import Measurement, Store, upkeep
-from autotune.wording import rate, size
 
 app = typer.Typer(help="Summarise, refresh, merge, export or prune a database.", rich_markup_mode=None)
 app.command()(refresh)

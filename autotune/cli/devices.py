@@ -8,9 +8,9 @@ from typer import Option
 
 from autotune.cli import options
 from autotune.cli.output import print_json, print_table
+from autotune.common.wording import size
 from autotune.devices import Device, choose_device, list_devices
 from autotune.runners.remote.links import is_address
-from autotune.wording import size
 
 
 def devices(

@@ -7,10 +7,10 @@ from typer import Option
 
 from autotune.cli import options
 from autotune.cli.output import label, note, print_json, print_table, stored_time
+from autotune.common.wording import size
 from autotune.export import Bundle, write
 from autotune.selection import Selector
 from autotune.selection.recorded import attached_or_recorded
-from autotune.wording import size
 
 
 def export(

@@ -7,10 +7,10 @@ from typer import Argument, Option
 
 from autotune.cli import options
 from autotune.cli.output import print_json, print_table
-from autotune.errors import InputError
+from autotune.common.errors import InputError
+from autotune.common.wording import printable
 from autotune.layers import Layer, native
 from autotune.layers.pruning import with_weights
-from autotune.wording import printable
 
 
 def layers(

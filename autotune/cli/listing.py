@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from autotune.common.wording import duration, printable, settings
 from autotune.selection import Choice
-from autotune.wording import duration, printable, settings
 
 
 def listing(report: dict[str, Any], choice: Choice) -> str:

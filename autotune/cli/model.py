@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from autotune.cli.output import note, print_json, print_table
-from autotune.errors import InputError, MissingExtraError, unknown
+from autotune.common.errors import InputError, MissingExtraError, unknown
+from autotune.common.wording import duration, relative_error, size
 from autotune.export import ModelBundle, write
-from autotune.facts import Facts
 from autotune.graph.lowering import PlannedNetwork, layers_of
 from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import Arrays, noise_inputs, time_planned
 from autotune.layers import Layer
-from autotune.problem import Limits
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Limits
 from autotune.runners.locks import PROCESSOR, DeviceLock
 from autotune.selection import Selector
-from autotune.wording import duration, relative_error, size
 
 LAYOUTS = ("nchw", "nhwc")
 #: How many steps a table lists, the slowest first.

@@ -7,15 +7,15 @@ from typing import Annotated
 
 from typer import Option
 
-from autotune import paths
 from autotune.algorithms import registry
 from autotune.cli.output import note
-from autotune.errors import InputError
+from autotune.common import paths
+from autotune.common.errors import InputError
 from autotune.layers import Layer, locate, parse_shape
 from autotune.layers.files import read_network
 from autotune.layers.network import Network
 from autotune.layers.pruning import with_weights
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 
 LAYERS_HELP = "A layers file (YAML, JSON, benchdnn, MIOpenDriver), an ONNX model, or a bundled network such as vgg16."
 

@@ -13,9 +13,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from autotune import interrupts
+from autotune.common import interrupts
+from autotune.common.wording import duration, printable
 from autotune.layers import Layer
-from autotune.wording import duration, printable
 
 #: Rows are never wrapped or cut, so that they can be searched and pasted.
 UNLIMITED_WIDTH = 100_000

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from autotune import paths
 from autotune.cli import options, stored
 from autotune.cli.output import note, print_json, print_table, progress_bar
+from autotune.common import paths
+from autotune.common.errors import AutotuneError, InputError
+from autotune.common.wording import duration, some_of
 from autotune.devices import choose_device
-from autotune.errors import AutotuneError, InputError
-from autotune.facts import Facts
 from autotune.layers import Layer
-from autotune.outcome import Status
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Problem
 from autotune.report.histories import stored_layers
 from autotune.runners.base import Timeouts
 from autotune.store import Store
-from autotune.wording import duration, some_of
 
 if TYPE_CHECKING:
     from autotune.tuning.refresh import Refreshed

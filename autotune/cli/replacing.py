@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from autotune.errors import AutotuneError, InputError
+from autotune.common.errors import AutotuneError, InputError
 
 
 @contextmanager

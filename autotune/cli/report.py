@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from autotune import paths
 from autotune.cli import options, stored
 from autotune.cli.output import note, progress_if_slow
 from autotune.cli.replacing import replacing
+from autotune.common import paths
 from autotune.store import Store
 
 

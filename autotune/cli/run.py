@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from autotune import paths
 from autotune.cli import options
 from autotune.cli.output import gflops, label, note, print_json, print_table, progress_bar, stored_time
+from autotune.common import paths
+from autotune.common.errors import AutotuneError, InputError
+from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
-from autotune.errors import AutotuneError, InputError
 from autotune.selection import Selector
-from autotune.wording import duration, printable, relative_error, size
 
 if TYPE_CHECKING:
     from autotune.tuning import Result

@@ -11,11 +11,11 @@ from typer import Option
 from autotune.algorithms import NotApplicable, Space, algorithm_named, configured, overridden, packaged_spaces
 from autotune.cli import options
 from autotune.cli.output import print_json, print_table
+from autotune.common.errors import InputError
 from autotune.devices import choose_device
-from autotune.errors import InputError
-from autotune.facts import Facts
-from autotune.phases import main_forward
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
+from autotune.problems.phases import main_forward
 
 DRAWS = 5000
 

@@ -8,15 +8,15 @@ from typer import Option
 
 from autotune.cli import options
 from autotune.cli.output import note, progress_if_slow
+from autotune.common.errors import InputError, unknown
+from autotune.common.paths import Location
+from autotune.common.wording import some_of
 from autotune.devices import choose_device
-from autotune.errors import InputError, unknown
-from autotune.facts import Facts
 from autotune.layers import Layer
-from autotune.paths import Location
-from autotune.problem import BUDGETS, LAYOUTS, Limits, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import BUDGETS, LAYOUTS, Limits, Problem
 from autotune.report.histories import History, histories
 from autotune.store import Store
-from autotune.wording import some_of
 
 Device = Annotated[
     str | None, Option("--device", help="Only this device: part of its name, its number, or its address. Else all.")

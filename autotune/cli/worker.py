@@ -7,8 +7,8 @@ from typer import Option
 
 from autotune.cli import options
 from autotune.cli.output import note
+from autotune.common.errors import extra
 from autotune.devices import choose_devices
-from autotune.errors import extra
 
 
 def worker(

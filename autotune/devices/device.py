@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import pyopencl as cl
 
+from autotune.common.errors import InputError
 from autotune.devices import quirks
-from autotune.errors import InputError
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 from autotune.runners.base import Runner, Timeouts, Worker
 from autotune.runners.description import AnyDevice
 from autotune.runners.locks import PROCESSOR

@@ -10,11 +10,11 @@ from numbers import Integral
 
 import pyopencl as cl
 
+from autotune.common.errors import DeviceError, InputError
 from autotune.devices import quirks
 from autotune.devices.device import Device, reported_facts
 from autotune.devices.probing import probed
-from autotune.errors import DeviceError, InputError
-from autotune.outcome import Failure, Status
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.description import is_usable
 from autotune.runners.opencl.platforms import is_simulator, opencl_devices, rank
 from autotune.runners.remote.connection import Connection

@@ -12,10 +12,10 @@ import numpy as np
 from autotune.algorithms import sources
 from autotune.algorithms.matrix import matrix_probes
 from autotune.algorithms.probe import Probe
-from autotune.errors import DeviceError
-from autotune.facts import Facts
-from autotune.outcome import Failure, Status
-from autotune.plan import Buffer, Launch, Plan, Role
+from autotune.common.errors import DeviceError
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Buffer, Launch, Plan, Role
 from autotune.runners import cache, control
 from autotune.runners.base import Runner, Timeouts, Worker
 from autotune.runners.remote.links import Unreachable

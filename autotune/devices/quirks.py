@@ -5,7 +5,7 @@ import re
 
 import pyopencl as cl
 
-from autotune.facts import RELEASE, Facts
+from autotune.plans.facts import RELEASE, Facts
 from autotune.runners.description import AnyDevice
 
 MOBILE_NAMES = ("mali", "immortalis", "adreno", "powervr", "xclipse", "maleoon")

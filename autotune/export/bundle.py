@@ -5,7 +5,7 @@ from typing import Any
 
 from autotune.export import manifest, names, sources
 from autotune.layers import Layer
-from autotune.plan import Role
+from autotune.plans.plan import Role
 from autotune.selection import Choice
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.export.bundle import Bundle
 from autotune.export.model_bundle import ModelBundle
 from autotune.export.sources import VERSION

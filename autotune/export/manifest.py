@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from autotune.plan import Argument, Buffer, Image, Launch, Plan, Program, Variable
+from autotune.plans.plan import Argument, Buffer, Image, Launch, Plan, Program, Variable
 
 
 def of_plan(plan: Plan, files: Mapping[Program, str]) -> dict[str, Any]:

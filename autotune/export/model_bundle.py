@@ -4,11 +4,11 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.export import manifest, names, sources
-from autotune.facts import Facts
 from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.tensors import View
+from autotune.plans.facts import Facts
 
 
 class ModelBundle:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from autotune.export import names
-from autotune.facts import RELEASE, Facts
-from autotune.plan import Plan, Program
+from autotune.plans.facts import RELEASE, Facts
+from autotune.plans.plan import Plan, Program
 from autotune.runners import native, serial
 
 VERSION = 1

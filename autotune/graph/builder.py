@@ -17,8 +17,8 @@ from autotune.graph.tensors import Shape, Tensor, View
 from autotune.layers import problem_from
 from autotune.layers.fields import size_fields
 from autotune.layers.network import TOO_LARGE, Unsupported
-from autotune.precisions import PRECISIONS, precisions_for
-from autotune.problem import MAX_ELEMENTS, Problem, padding_refusal
+from autotune.problems.convolution import MAX_ELEMENTS, Problem, padding_refusal
+from autotune.problems.precisions import PRECISIONS, precisions_for
 
 #: A convolution's name for each mode of `numpy.pad` that it has.
 CONVOLUTION_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autotune.precisions import BFLOAT16
+from autotune.problems.precisions import BFLOAT16
 
 
 class Function(NamedTuple):

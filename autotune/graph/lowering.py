@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from autotune.algorithms.builder import RANGE, RESIDUAL
 from autotune.devices.quirks import takes_overlapping_sub_buffers
-from autotune.epilogue import Epilogue
-from autotune.facts import Facts
 from autotune.graph.launches import generated_plan
 from autotune.graph.memory import Usage, lay_out, most_alive
 from autotune.graph.operations import Convolution, Graph, Operation
 from autotune.graph.tensors import Tensor, View
 from autotune.layers import Layer
 from autotune.layers.pruning import with_weights
-from autotune.plan import Argument, Buffer, Launch, Plan, Role
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
+from autotune.problems.epilogue import Epilogue
 from autotune.selection import Choice
 
 #: Selects the kernel for a convolution.

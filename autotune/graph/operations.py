@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.epilogue import PLAIN, UNBOUNDED, Epilogue
 from autotune.graph.expressions import Expression, Node, nodes_of
 from autotune.graph.tensors import Tensor, View
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import PLAIN, UNBOUNDED, Epilogue
 
 Reduction = Literal["sum", "max"]
 

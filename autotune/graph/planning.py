@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import cache
 
 from autotune.algorithms.matrix.fragments import wmma_or_dpas
-from autotune.epilogue import Epilogue
-from autotune.errors import extra, unknown
-from autotune.facts import Facts
+from autotune.common.errors import extra, unknown
 from autotune.graph.lowering import PlannedNetwork, lower
 from autotune.graph.operations import Graph
 from autotune.graph.passes import optimised
 from autotune.graph.tensors import Shape
-from autotune.precisions import PRECISIONS
-from autotune.problem import Limits, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.epilogue import Epilogue
+from autotune.problems.precisions import PRECISIONS
 from autotune.selection import Choice, Selector
 
 

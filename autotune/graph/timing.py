@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.common.errors import DeviceError
 from autotune.devices import Device
-from autotune.errors import DeviceError
 from autotune.graph.lowering import PlannedNetwork
-from autotune.outcome import Failure
-from autotune.plan import Plan
+from autotune.plans.outcome import Failure
+from autotune.plans.plan import Plan
 from autotune.runners.base import Runner
 from autotune.runners.clocks import choose_clock
 from autotune.runners.locks import DeviceLock

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 from autotune.layers.benchdnn_words import tokens
 from autotune.layers.fields import integer, size_fields
 from autotune.layers.network import BACKWARD_WEIGHTS, INTEGER, TRANSPOSED_3D, Network, Unsupported, wrong_type

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from autotune.depth_axis import DepthAxis
-from autotune.errors import InputError, unknown
-from autotune.image_format import IMAGE_KEYS, ImageFormat, centred_padding
+from autotune.common.errors import InputError, unknown
 from autotune.layers.layer import Layer
 from autotune.layers.pruning import sparsity_from
-from autotune.problem import DENSE, SHAPE_KEYS, TRANSPOSED_KEYS, Pair, Problem
+from autotune.problems.convolution import DENSE, SHAPE_KEYS, TRANSPOSED_KEYS, Pair, Problem
+from autotune.problems.depth_axis import DepthAxis
+from autotune.problems.image_format import IMAGE_KEYS, ImageFormat, centred_padding
 
 LAYER_KEYS = (
     "name",

@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from autotune import documents
-from autotune.errors import InputError, extra
+from autotune.common import documents
+from autotune.common.errors import InputError, extra
 from autotune.layers import foreign, native
 from autotune.layers.layer import Layer
 from autotune.layers.network import MAX_LAYERS, Network

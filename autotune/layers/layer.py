@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 
 Weights = Callable[[], NDArray[Any] | None]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 from autotune.layers.fields import integer, problem_from, size_fields
 from autotune.layers.network import (
     BACKWARD_WEIGHTS,

@@ -7,12 +7,12 @@ from typing import Any
 
 import yaml
 
-from autotune import documents
-from autotune.errors import InputError
+from autotune.common import documents
+from autotune.common.errors import InputError
 from autotune.layers.fields import canonical, layer_from
 from autotune.layers.layer import Layer
 from autotune.layers.network import Network
-from autotune.problem import DENSE
+from autotune.problems.convolution import DENSE
 
 TOP_KEYS = ("name", "defaults", "layers")
 #: The default values, which are left out when a layer is written.

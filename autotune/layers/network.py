@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from autotune.documents import context
-from autotune.errors import InputError
+from autotune.common.documents import context
+from autotune.common.errors import InputError
+from autotune.common.wording import printable, some_of
 from autotune.layers.fields import layer_from
 from autotune.layers.layer import Layer, Weights
-from autotune.problem import MAX_ELEMENTS
-from autotune.wording import printable, some_of
+from autotune.problems.convolution import MAX_ELEMENTS
 
 MAX_LAYERS = 10_000
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.lib.npyio import NpzFile
 
-from autotune.documents import context
-from autotune.errors import InputError
+from autotune.common.documents import context
+from autotune.common.errors import InputError
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import benchdnn
 from autotune.layers.network import Network
 

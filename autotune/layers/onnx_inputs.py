@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import GraphProto, helper
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 from autotune.layers.fields import integer
 from autotune.layers.onnx_shapes import forget_sizes, inner_graphs, is_open
 

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, inliner
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 from autotune.layers import onnx_inputs, onnx_sample, onnx_shapes
 from autotune.layers.fields import problem_from, size_fields
 from autotune.layers.network import INTEGER, TOO_MANY_AXES, TRANSPOSED_3D, Network, Unsupported, wrong_type

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 from onnx import ModelProto, ValueInfoProto, helper
 
-from autotune.errors import InputError, extra, unknown
+from autotune.common.errors import InputError, extra, unknown
 from autotune.layers import npz
 from autotune.layers.onnx_inputs import real_inputs
 

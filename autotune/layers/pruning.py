@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 from autotune.layers import npz
 from autotune.layers.layer import Layer
-from autotune.problem import DENSE, Problem
+from autotune.problems.convolution import DENSE, Problem
 
 #: The units of pruning, largest first, and the axes of [K, C / groups, R, S] that each one spans.
 UNITS = {"filters": (1, 2, 3), "channels": (0, 2, 3), "kernels": (2, 3), "weights": ()}

@@ -4,8 +4,8 @@ import re
 from itertools import takewhile
 from typing import Any
 
-from autotune.documents import context
-from autotune.errors import InputError
+from autotune.common.documents import context
+from autotune.common.errors import InputError
 from autotune.layers import foreign
 from autotune.layers.fields import ALIASES, canonical, layer_from
 from autotune.layers.layer import Layer

@@ -6,7 +6,7 @@ The functions take and give a layer's keys, whose pairs and four paddings are sp
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers.network import TRANSPOSED_3D, Unsupported
 
 Fields = Mapping[str, Any]

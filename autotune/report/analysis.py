@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from autotune.problem import Problem
+from autotune.common.wording import settings
+from autotune.problems.convolution import Problem
 from autotune.report.histories import History
 from autotune.store import Winner
-from autotune.wording import settings
 
 #: An algorithm's parameters are judged only from this many distinct configurations up.
 MIN_CONFIGS = 8

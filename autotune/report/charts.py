@@ -7,8 +7,9 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from autotune.facts import Facts
-from autotune.outcome import Status
+from autotune.common.wording import rate, settings, size
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
 from autotune.report import analysis, drawing
 from autotune.report.drawing import (
     ACCENT,
@@ -27,7 +28,6 @@ from autotune.report.drawing import (
 from autotune.report.histories import History
 from autotune.report.views import View
 from autotune.store import Winner
-from autotune.wording import rate, settings, size
 
 Styles = Mapping[str, Spec]
 

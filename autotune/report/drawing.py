@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autotune import wording
-from autotune.wording import printable, size
+from autotune.common import wording
+from autotune.common.wording import printable, size
 
 Spec = dict[str, Any]
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from autotune.facts import Facts
 from autotune.layers import Layer
-from autotune.problem import Limits, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Limits, Problem
 from autotune.selection.fitting import fitter_for
 from autotune.selection.stored import StoredCandidate, usable
 from autotune.store import Measurement, Ranking, Round, Store, Winner, identity

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autotune import wording
-from autotune.errors import extra
-from autotune.outcome import Status
+from autotune.common import wording
+from autotune.common.errors import extra
+from autotune.plans.outcome import Status
 from autotune.report import charts, drawing
 from autotune.report.histories import History
 from autotune.report.views import View, device_names, views

@@ -14,13 +14,13 @@ from optuna.distributions import CategoricalDistribution, distribution_to_json
 from optuna.storages import RDBStorage
 from optuna.study import StudyDirection
 
-from autotune.errors import StoreError
-from autotune.outcome import Status
+from autotune.common.errors import StoreError
+from autotune.common.wording import printable
+from autotune.plans.outcome import Status
 from autotune.report.histories import History
 from autotune.report.trials import about
 from autotune.report.views import device_names
 from autotune.store import Measurement
-from autotune.wording import printable
 
 ATTRIBUTES = ("status", "reason", "error", "prepare_us", "workspace_bytes")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
+from autotune.common.wording import printable
 from autotune.report.histories import History
-from autotune.wording import printable
 
 #: A spreadsheet evaluates a cell that begins with one of these.
 FORMULA = ("=", "+", "-", "@")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from autotune.facts import Facts
+from autotune.common.wording import printable
+from autotune.plans.facts import Facts
 from autotune.report.histories import History
 from autotune.store import Ceilings, Store
-from autotune.wording import printable
 
 #: A view with more layers than this is split by batch.
 MAX_ROWS = 30

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from autotune.plan import Plan
+from autotune.plans.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import random
 import uuid
 from pathlib import Path
 
-from autotune import paths
+from autotune.common import paths
 
 MAX_BYTES = 512 * 2**20
 #: The disk space that even the smallest file takes.

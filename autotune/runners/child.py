@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, TypeVar
 
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
 
 Answer = TypeVar("Answer")
 

@@ -3,7 +3,7 @@
 import logging
 import struct
 
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 from autotune.runners import cache
 from autotune.runners.base import Runner
 from autotune.runners.opencl.stopwatch import MAX_SPIN_ITERATIONS, spinning

@@ -10,8 +10,8 @@ import os
 import uuid
 from collections.abc import Callable
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan
 from autotune.runners.base import Runner
 from autotune.runners.opencl.stopwatch import spinning
 

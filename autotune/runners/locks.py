@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.file_locks import SYSTEM_LOCK, FileLock
 
 #: The hardware that this machine's CPU devices and its compilers all share.

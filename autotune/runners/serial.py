@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from autotune.plan import Argument, Buffer, Image, Launch, Plan, Program, Region, Role, Texture, Variable
+from autotune.plans.plan import Argument, Buffer, Image, Launch, Plan, Program, Region, Role, Texture, Variable
 
 MAGIC = b"ATPLAN\0\0"
 #: The second has a list of regions at its end. A Plan with none is written in the first.

@@ -8,8 +8,8 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
-from autotune.errors import InputError
-from autotune.precisions import PRECISIONS
+from autotune.common.errors import InputError
+from autotune.problems.precisions import PRECISIONS
 from autotune.runtime.queues import QueueContext
 
 Tensor = NDArray[Any] | Array

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyopencl.array import Array
 
 from autotune.graph.lowering import PlannedNetwork
-from autotune.plan import Image, Role
+from autotune.plans.plan import Image, Role
 from autotune.runtime import arrays
 from autotune.runtime.queues import LoadedPlan, QueueContext
 

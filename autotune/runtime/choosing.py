@@ -8,11 +8,11 @@ from typing import TypeVar
 import pyopencl as cl
 
 from autotune.algorithms import ALGORITHMS
+from autotune.common.errors import StoreError
+from autotune.common.paths import Location
 from autotune.devices import Device
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.errors import StoreError
-from autotune.paths import Location
-from autotune.problem import Limits, Problem
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.runners.base import Launcher
 from autotune.selection import Choice, Selector, SpecialisationCache
 from autotune.selection.warning import warn_once

@@ -12,17 +12,17 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
-from autotune import paths
 from autotune.algorithms.builder import RANGE, ceil_div
-from autotune.epilogue import ActivationName, Epilogue, Residual, activation_named
-from autotune.errors import DeviceError, InputError, unknown
+from autotune.common import paths
+from autotune.common.errors import DeviceError, InputError, unknown
 from autotune.layers import problem_from
 from autotune.layers.fields import integer, size_fields
 from autotune.layers.pruning import sparsity_of
-from autotune.outcome import Failure
-from autotune.plan import Buffer, Launch, Plan, Role
-from autotune.precisions import precisions_for
-from autotune.problem import BUDGETS, DENSE, LAYOUTS, PADDING_MODES, Limits, Problem
+from autotune.plans.outcome import Failure
+from autotune.plans.plan import Buffer, Launch, Plan, Role
+from autotune.problems.convolution import BUDGETS, DENSE, LAYOUTS, PADDING_MODES, Limits, Problem
+from autotune.problems.epilogue import ActivationName, Epilogue, Residual, activation_named
+from autotune.problems.precisions import precisions_for
 from autotune.runners.opencl.executable import Bindings
 from autotune.runtime import arrays, forks, recording
 from autotune.runtime.arrays import Tensor

@@ -4,8 +4,8 @@ import os
 
 import pyopencl as cl
 
+from autotune.common.errors import DeviceError
 from autotune.devices import quirks
-from autotune.errors import DeviceError
 from autotune.runners.opencl.platforms import opencl_devices
 
 #: Whether this process was forked from one that had listed the devices, which is when drivers start their threads.

@@ -8,14 +8,14 @@ import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pyopencl.array import Array
 
-from autotune import paths
 from autotune.algorithms.builder import RANGE
-from autotune.epilogue import UNBOUNDED
-from autotune.errors import InputError, unknown
+from autotune.common import paths
+from autotune.common.errors import InputError, unknown
 from autotune.layers import problem_from
-from autotune.outcome import Failure
-from autotune.precisions import IMAGE_TYPES
-from autotune.problem import PADDING_MODES, Limits, Problem
+from autotune.plans.outcome import Failure
+from autotune.problems.convolution import PADDING_MODES, Limits, Problem
+from autotune.problems.epilogue import UNBOUNDED
+from autotune.problems.precisions import IMAGE_TYPES
 from autotune.runtime import arrays, recording
 from autotune.runtime.bound_plan import BoundPlan
 from autotune.runtime.choosing import checked_choice

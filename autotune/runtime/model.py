@@ -9,15 +9,15 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from autotune import paths
-from autotune.epilogue import Epilogue
-from autotune.errors import DeviceError, InputError, unknown
+from autotune.common import paths
+from autotune.common.errors import DeviceError, InputError, unknown
 from autotune.graph.lowering import layers_of, lower
 from autotune.graph.planning import Planner
 from autotune.graph.tensors import Shape
 from autotune.layers import Layer
-from autotune.outcome import Failure
-from autotune.problem import Limits
+from autotune.plans.outcome import Failure
+from autotune.problems.convolution import Limits
+from autotune.problems.epilogue import Epilogue
 from autotune.runtime import arrays, recording
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork

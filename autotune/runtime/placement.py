@@ -2,8 +2,8 @@
 
 import pyopencl as cl
 
+from autotune.common.errors import InputError
 from autotune.devices import choose_device
-from autotune.errors import InputError
 from autotune.runtime import forks
 from autotune.runtime.queues import QueueContext, host_queue_context, queue_context
 

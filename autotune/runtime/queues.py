@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 import pyopencl as cl
 
+from autotune.common.errors import InputError
 from autotune.devices import Device, device_of
-from autotune.errors import InputError
-from autotune.plan import Buffer, Plan, Role
+from autotune.plans.plan import Buffer, Plan, Role
 from autotune.runners.opencl.executable import Bindings, Executable, create_texture, is_aligned
 from autotune.runners.opencl.platforms import shared_context
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import yaml
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import Layer
 from autotune.layers.files import MAX_LAYERS
 from autotune.layers.native import spelled_out
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from autotune.selection import Choice
 
 #: The problems seen by each `record` block that is open, in any thread.

@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.convolution import Conv2d, Convolution, Keywords, Kind, SingleCall, Sizes
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.search.study import Search
 
 #: How many configurations are looked at for one that is valid and new, before none is taken to be left.

@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
-from autotune.errors import unknown
+from autotune.common.errors import unknown
 from autotune.search.family import Config, Family, Parameters
 from autotune.search.strategies import DEFAULT_STRATEGY, STRATEGIES, Point, quiet_study
 

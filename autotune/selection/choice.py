@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from autotune.algorithms import Algorithm
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.plan import Plan
+from autotune.plans.plan import Plan
+from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.selection.fitting import Candidate
 from autotune.store import Winner
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from autotune.algorithms import Algorithm
 from autotune.algorithms.transposed import Transposed
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 from autotune.selection.workload import Counts, preparation, workload
 
 FILE = Path(__file__).with_suffix(".json")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from autotune.algorithms import ALGORITHMS, Algorithm, Config, NotApplicable, Space, configured, packaged_spaces
-from autotune.errors import InputError
-from autotune.facts import Facts
-from autotune.phases import main_forward
-from autotune.plan import Plan
-from autotune.problem import Limits, Problem
+from autotune.common.errors import InputError
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.phases import main_forward
 from autotune.store import Measurement
 
 #: An estimated error may use only this share of the budget: it assumes random data, and a caller's are not random.

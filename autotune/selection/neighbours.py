@@ -4,8 +4,8 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from autotune.facts import Facts
-from autotune.problem import Limits, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Limits, Problem
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.similar import Similar
 from autotune.selection.similarity import TOO_FAR, share_kernels

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from autotune.algorithms import Algorithm
-from autotune.facts import Facts
-from autotune.problem import Limits, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Limits, Problem
 from autotune.selection.choice import Guess
 from autotune.selection.cost_model import CostModel
 from autotune.selection.fitting import Fitter

@@ -2,15 +2,15 @@
 
 import logging
 
-from autotune import paths
+from autotune.common import paths
+from autotune.common.errors import DeviceError, InputError
+from autotune.common.wording import some_of
 from autotune.devices import Device, choose_device
 from autotune.devices.device import remote_instance_id
 from autotune.devices.discovery import device_text, name_part
-from autotune.errors import DeviceError, InputError
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 from autotune.runners.remote.links import Link, Unreachable, is_address
 from autotune.store import Store
-from autotune.wording import some_of
 
 log = logging.getLogger("autotune")
 

@@ -8,15 +8,15 @@ from functools import partial
 
 import pyopencl as cl
 
-from autotune import paths
 from autotune.algorithms import ALGORITHMS, NotApplicable, Space, check_size, packaged_spaces
+from autotune.common import paths
+from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
 from autotune.devices import Device
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.errors import AutotuneError, DeviceError, NotTunedError
-from autotune.facts import Facts
-from autotune.outcome import Failure
-from autotune.phases import main_forward
-from autotune.problem import Limits, Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
+from autotune.problems.phases import main_forward
 from autotune.runners.base import Launcher
 from autotune.selection.choice import Choice, Guess, Source
 from autotune.selection.cost_model import packaged_model

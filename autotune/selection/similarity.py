@@ -4,9 +4,9 @@ import math
 import operator
 from functools import lru_cache
 
-from autotune.facts import Facts
-from autotune.phases import main_forward
-from autotune.problem import LAYOUTS, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import LAYOUTS, Problem
+from autotune.problems.phases import main_forward
 
 #: Past this distance, a default is the better guess.
 TOO_FAR = 7.0

@@ -7,9 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.facts import Facts
-from autotune.paths import Location
-from autotune.problem import Problem
+from autotune.common.paths import Location
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 from autotune.selection.similarity import coordinates
 from autotune.store import Store, Winner, stamp
 

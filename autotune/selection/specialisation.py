@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import pyopencl as cl
 
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from autotune.selection.choice import Choice
 from autotune.selection.selector import Selector
 

@@ -7,13 +7,13 @@ from contextlib import nullcontext
 import pyopencl as cl
 
 from autotune.checking import ReferenceChecker
+from autotune.common.errors import DeviceError
 from autotune.devices import Device
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.errors import DeviceError
-from autotune.facts import Facts
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.runners import cache
 from autotune.runners.base import Launcher, Runner
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
+from autotune.common.errors import DeviceError
 from autotune.devices import Device
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.base import Runner, Timeouts, Worker
 from autotune.runners.locks import DeviceLock
 from autotune.runners.remote.links import Unreachable

@@ -7,11 +7,11 @@ from functools import partial
 from autotune.algorithms import Algorithm, NotApplicable, packaged_spaces
 from autotune.algorithms.image_filter import ImageFilter
 from autotune.checking import ReferenceChecker
-from autotune.epilogue import PLAIN, Activation, Epilogue, Residual
-from autotune.facts import PROFILES, Facts
 from autotune.layers import parse_shape
-from autotune.plan import Plan
-from autotune.problem import Limits, Problem
+from autotune.plans.facts import PROFILES, Facts
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
 from autotune.runners.base import Runner
 from autotune.selection.fitting import Fitter, fitter_for
 from autotune.selftest.cases import Case

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.facts import Facts
 from autotune.graph.expressions import call
 from autotune.graph.launches import generated_plan
 from autotune.graph.operations import ARGUMENT, Dense, Gate, Map, Operation, Taps, Window
 from autotune.graph.passes.fuse_gate import has_gates
 from autotune.graph.tensors import Tensor, View
-from autotune.outcome import Failure, Status
-from autotune.precisions import PRECISIONS, Precision
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Status
+from autotune.problems.precisions import PRECISIONS, Precision
 from autotune.runners.base import Runner
 from autotune.selftest.cases import Case
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from autotune.checking.ceilings import measure_ceilings
 from autotune.devices.probing import all_probes, run_probe
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 from autotune.runners.base import Runner
 from autotune.runners.clocks import choose_clock
 from autotune.selftest.cases import Case

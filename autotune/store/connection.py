@@ -14,8 +14,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from autotune.errors import StoreError, extra
-from autotune.paths import Location, Server
+from autotune.common.errors import StoreError, extra
+from autotune.common.paths import Location, Server
 from autotune.store import sqlite_files, validation
 from autotune.store.models import SCHEMAS
 

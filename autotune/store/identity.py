@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
 from autotune.algorithms import ALGORITHMS
-from autotune.outcome import Status
+from autotune.plans.outcome import Status
 from autotune.store.records import Measurement
 
 #: An algorithm, a revision of its kernel files, and how often its Plans had changed under that revision.

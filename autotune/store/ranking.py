@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from autotune.outcome import Status
+from autotune.plans.outcome import Status
 from autotune.store import identity
 from autotune.store.identity import Generation
 from autotune.store.records import Measurement, Round, Winner

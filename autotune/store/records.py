@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from autotune.outcome import Status
+from autotune.plans.outcome import Status
 
 #: The reason of a trial that passed, and was made only because its configuration served before a narrower search.
 INCUMBENT = "the incumbent, outside the search"

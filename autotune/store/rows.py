@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from autotune.facts import Facts
 from autotune.layers import problem_from
-from autotune.outcome import Status
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Problem
 from autotune.store import ranking
 from autotune.store.models import Base, DeviceRow, MeasurementRow, ProblemRow, RoundRow, WinnerRow
 from autotune.store.records import Measurement, Round, Winner

@@ -9,12 +9,12 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from autotune.errors import InputError, StoreError
-from autotune.facts import Facts
+from autotune.common.errors import InputError, StoreError
+from autotune.common.paths import Location, packaged
 from autotune.layers import Layer
-from autotune.outcome import Status
-from autotune.paths import Location, packaged
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Problem
 from autotune.store import identity, ranking, rows
 from autotune.store.connection import Database, connect
 from autotune.store.models import (

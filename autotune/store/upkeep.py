@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from autotune.facts import Facts
-from autotune.outcome import Status
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Problem
 from autotune.store import identity, rows
 from autotune.store.models import Base, CeilingsRow, DeviceRow, MeasurementRow, NameRow, ProblemRow, RoundRow, UnitRow
 from autotune.store.ranking import Ranking

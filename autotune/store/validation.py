@@ -7,8 +7,8 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from autotune.facts import PROFILES, Facts
-from autotune.outcome import Status
+from autotune.plans.facts import PROFILES, Facts
+from autotune.plans.outcome import Status
 from autotune.store.records import Measurement
 
 

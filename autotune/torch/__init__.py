@@ -3,7 +3,7 @@
 Both ways of running a model end in one custom operator, `autotune::convolution`.
 """
 
-from autotune.errors import extra
+from autotune.common.errors import extra
 
 with extra("torch"):
     import torch  # noqa: F401

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 import torch
 
+from autotune.common.errors import AutotuneError, DeviceError, InputError, MissingExtraError
 from autotune.devices import Device, choose_device
-from autotune.epilogue import Epilogue, Residual, activation_named
-from autotune.errors import AutotuneError, DeviceError, InputError, MissingExtraError
-from autotune.outcome import Failure
-from autotune.problem import Problem
+from autotune.plans.outcome import Failure
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import Epilogue, Residual, activation_named
 from autotune.runners.base import Launcher
 from autotune.runtime.choosing import LayerChoices, checked_choice
 from autotune.runtime.convolution import device_failed

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from autotune.epilogue import ActivationName
+from autotune.problems.epilogue import ActivationName
 from autotune.torch.guard import Guard
 from autotune.torch.skipping import is_skipping
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from autotune.plan import Plan
+from autotune.plans.plan import Plan
 from autotune.selection import Choice
 
 Prepared = TypeVar("Prepared")

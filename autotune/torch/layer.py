@@ -10,11 +10,11 @@ import pyopencl as cl
 import torch
 from torch import Tensor
 
-from autotune.documents import context
-from autotune.errors import AutotuneError, InputError, NotTunedError
+from autotune.common.documents import context
+from autotune.common.errors import AutotuneError, InputError, NotTunedError
 from autotune.layers.pruning import sparsity_of
-from autotune.outcome import Failure
-from autotune.problem import Problem
+from autotune.plans.outcome import Failure
+from autotune.problems.convolution import Problem
 from autotune.runtime import recording
 from autotune.runtime.choosing import LayerChoices
 from autotune.runtime.convolution import device_failed, remember

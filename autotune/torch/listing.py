@@ -12,11 +12,11 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from autotune.documents import context
+from autotune.common.documents import context
 from autotune.layers import Layer
 from autotune.layers.native import spelled_out
 from autotune.layers.network import Network, Unsupported
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from autotune.torch import backend
 from autotune.torch.backend.memory_format import layout_for_graph
 from autotune.torch.modules import check_module, is_stock, named, uncompiled, uninstalled

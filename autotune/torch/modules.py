@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.overrides import TorchFunctionMode
 
-from autotune.epilogue import ActivationName
-from autotune.errors import AutotuneError, InputError
+from autotune.common.errors import AutotuneError, InputError
 from autotune.layers.network import wrong_type
+from autotune.problems.epilogue import ActivationName
 from autotune.runtime.convolution import remember
 from autotune.torch import batch_norms, streams
 from autotune.torch.assigning import Assignment

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from autotune.algorithms.builder import RANGE, RESIDUAL, round_up
 from autotune.devices import device_of
-from autotune.plan import Buffer, Role
+from autotune.plans.plan import Buffer, Role
 from autotune.runners.base import Launcher
 from autotune.runners.cuda.executable import ALIGNMENT, Executable
 from autotune.runners.cuda.gpu import Gpu

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from autotune.algorithms.builder import RANGE, RESIDUAL
-from autotune.plan import Image, Role
+from autotune.plans.plan import Image, Role
 from autotune.runtime import forks
 from autotune.runtime.queues import LoadedPlan, QueueContext
 from autotune.selection import Choice

@@ -15,7 +15,7 @@ from torch._C._dynamo import eval_frame
 from torch.autograd import forward_ad, profiler
 from torch.utils.flop_counter import register_flop_formula
 
-from autotune.errors import AutotuneError
+from autotune.common.errors import AutotuneError
 from autotune.torch.layer import layer_for
 from autotune.torch.problems import Geometry, layout_of, output_shape
 from autotune.torch.settings import Settings, memory_format_of

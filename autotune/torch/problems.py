@@ -8,10 +8,10 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers.fields import problem_from, size_fields
 from autotune.layers.network import INTEGER, TRANSPOSED_3D
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from autotune.torch.settings import memory_format_of
 
 #: The functions that we can stand in for, and the dimensions of their weights.

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.backends import cudnn
 from torch.nn import functional
 
-from autotune.epilogue import ActivationName, Residual
 from autotune.layers.pruning import kept_weights
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import ActivationName, Residual
 from autotune.runners import cache
 from autotune.torch.kernels import Kernels
 from autotune.torch.problems import padded_input

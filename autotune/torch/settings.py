@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import torch
 
-from autotune import paths
+from autotune.common import paths
+from autotune.common.errors import InputError, unknown
 from autotune.devices.discovery import device_text
-from autotune.epilogue import ActivationName
-from autotune.errors import InputError, unknown
 from autotune.layers.network import wrong_type
-from autotune.precisions import precisions_for
-from autotune.problem import BUDGETS, Limits
+from autotune.problems.convolution import BUDGETS, Limits
+from autotune.problems.epilogue import ActivationName
+from autotune.problems.precisions import precisions_for
 
 LAYOUTS = ("nchw", "nhwc")
 #: The precisions that each type can be computed in, the most accurate first.

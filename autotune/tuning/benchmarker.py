@@ -10,11 +10,11 @@ from functools import partial
 
 from autotune.checking.ceilings import measure_ceilings
 from autotune.checking.checker import Overrun, ReferenceChecker
+from autotune.common.errors import DeviceError
 from autotune.devices import Device
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Outcome, Status
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.outcome import Failure, Outcome, Status
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
 from autotune.runners import control
 from autotune.runners.base import Timeouts
 from autotune.runners.clocks import choose_clock, repeats_for

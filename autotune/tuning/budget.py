@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from autotune.checking import ReferenceChecker
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 from autotune.tuning.benchmarker import ROUND_PASSES
 from autotune.tuning.finals import FINALISTS
 from autotune.tuning.layer_search import LayerSearch

@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Callable
 
-from autotune.facts import Facts
-from autotune.outcome import Outcome
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Outcome
+from autotune.problems.convolution import Problem
 from autotune.selection.fitting import Candidate
 from autotune.store import Measurement, Round
 from autotune.tuning.measurer import Measurer

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autotune.errors import InputError
-from autotune.outcome import Outcome, Status
-from autotune.phases import main_forward
-from autotune.problem import Limits, Problem
+from autotune.common.errors import InputError
+from autotune.plans.outcome import Outcome, Status
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.phases import main_forward
 from autotune.search.study import Proposal, Search
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate

@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from autotune.devices import Device
-from autotune.facts import Facts
-from autotune.outcome import Failure, Outcome
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Outcome
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
 from autotune.runners.workers.builders import Builders
 from autotune.runners.workers.runner import Timeouts
 from autotune.store import Ceilings

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from autotune.devices import Device
-from autotune.outcome import Failure, Outcome
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.outcome import Failure, Outcome
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
 from autotune.runners.base import Timeouts
 from autotune.store import Ceilings
 

@@ -10,9 +10,9 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from autotune import interrupts, paths
+from autotune.common import interrupts, paths
+from autotune.common.errors import DeviceError, InputError, extra
 from autotune.devices import Device, choose_devices
-from autotune.errors import DeviceError, InputError, extra
 from autotune.layers import Layer
 from autotune.store.rows import device_id
 from autotune.tuning.cluster import Scheduler

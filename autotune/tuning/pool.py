@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from autotune.checking import support_plans
-from autotune.errors import DeviceError
-from autotune.facts import Facts
-from autotune.outcome import Outcome
-from autotune.problem import Problem
+from autotune.common.errors import DeviceError
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Outcome
+from autotune.problems.convolution import Problem
 from autotune.selection.fitting import Candidate
 from autotune.tuning.layer_search import LayerSearch, Trial
 from autotune.tuning.measurer import Measurer

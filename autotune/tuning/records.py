@@ -1,6 +1,6 @@
 """Turns the outcome of a trial into the record that is stored."""
 
-from autotune.outcome import Outcome
+from autotune.plans.outcome import Outcome
 from autotune.selection.fitting import Candidate
 from autotune.store import Measurement
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from autotune.errors import AutotuneError
+from autotune.common.errors import AutotuneError
 from autotune.layers import Layer
-from autotune.outcome import Status
+from autotune.plans.outcome import Status
 from autotune.selection import Choice, Selector
 from autotune.store import Measurement, Ranking, Winner
 from autotune.tuning.layer_search import LayerSearch

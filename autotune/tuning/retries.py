@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from autotune.errors import DeviceError
-from autotune.outcome import Outcome, Status
-from autotune.plan import Plan
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Outcome, Status
+from autotune.plans.plan import Plan
 from autotune.store import Measurement
 from autotune.tuning.measurer import Measurer
 

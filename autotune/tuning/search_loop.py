@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from autotune.outcome import Failure, Outcome, Status
+from autotune.plans.outcome import Failure, Outcome, Status
 from autotune.runners.locks import PROCESSOR, DeviceLock
 from autotune.selection.fitting import Candidate
 from autotune.selection.similarity import TOO_FAR, problem_distance

@@ -7,8 +7,8 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from autotune.algorithms import Space, algorithm_named, overridden, packaged_spaces
-from autotune.errors import InputError, unknown
-from autotune.problem import Limits
+from autotune.common.errors import InputError, unknown
+from autotune.problems.convolution import Limits
 from autotune.runners.workers.runner import Timeouts
 from autotune.search.strategies import STRATEGIES
 

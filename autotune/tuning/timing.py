@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autotune.checking import ReferenceChecker
+from autotune.common.errors import DeviceError
 from autotune.devices import Device
-from autotune.errors import DeviceError
-from autotune.facts import Facts
-from autotune.outcome import Failure, Status
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.base import Runner
 from autotune.runners.clocks import choose_clock, repeats_for
 from autotune.runners.locks import DeviceLock

@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from functools import partial
 from operator import methodcaller
 
-from autotune import interrupts, paths
 from autotune.algorithms import check_size
+from autotune.common import interrupts, paths
 from autotune.devices import Device
 from autotune.layers import Layer
-from autotune.outcome import Outcome, Status
-from autotune.problem import Problem
+from autotune.plans.outcome import Outcome, Status
+from autotune.problems.convolution import Problem
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
 from autotune.store import Store

@@ -9,10 +9,10 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.direct import Direct
 from autotune.checking.patterns import patterns_for
-from autotune.epilogue import Activation, Epilogue, Residual
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import problem_from
-from autotune.problem import BUDGETS, PADDING_MODES
+from autotune.problems.convolution import BUDGETS, PADDING_MODES
+from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401

@@ -9,7 +9,7 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS, packaged_spaces
 from autotune.checking import ReferenceChecker
-from autotune.problem import BUDGETS, Limits
+from autotune.problems.convolution import BUDGETS, Limits
 from autotune.runners.opencl.platforms import is_simulator
 from autotune.runners.opencl.runner import LocalRunner
 from autotune.selection.fitting import Fitter

@@ -10,8 +10,8 @@ from autotune.algorithms.image_filter import ImageFilter
 from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.checking import ReferenceChecker
 from autotune.checking.image import image_noise, white
-from autotune.outcome import Failure
-from autotune.precisions import largest_integer
+from autotune.plans.outcome import Failure
+from autotune.problems.precisions import largest_integer
 from tests.helpers import CONVOLUTIONS, reference_for, run_plan, shape
 
 CASES = {

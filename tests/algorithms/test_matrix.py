@@ -12,8 +12,8 @@ from autotune.algorithms import ALGORITHMS, packaged_spaces, sources
 from autotune.algorithms.matrix.instructions import WARPGROUP, Instruction, instructions_of
 from autotune.algorithms.matrix.probes import instruction_probe
 from autotune.devices.probing import probed
-from autotune.plan import Program
-from autotune.problem import BUDGETS, Limits
+from autotune.plans.plan import Program
+from autotune.problems.convolution import BUDGETS, Limits
 from autotune.runners.opencl.programs import build
 from autotune.selection import Selector, SpecialisationCache
 from autotune.selection.fitting import Fitter

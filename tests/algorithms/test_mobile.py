@@ -10,9 +10,9 @@ from pyopencl.array import to_device
 import autotune
 from autotune.algorithms import ALGORITHMS, NotApplicable, packaged_spaces
 from autotune.devices import Device
-from autotune.facts import PROFILES
 from autotune.layers import bundled_networks, read_layers
-from autotune.problem import Limits
+from autotune.plans.facts import PROFILES
+from autotune.problems.convolution import Limits
 from autotune.selection import Selector
 from tests.helpers import (
     GPU,

@@ -7,7 +7,7 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS, NotApplicable, sources
 from autotune.algorithms.direct import Direct
-from autotune.problem import PADDING_MODES
+from autotune.problems.convolution import PADDING_MODES
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.helpers import CONVOLUTIONS, GPU, for_algorithm, shape

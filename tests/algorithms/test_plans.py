@@ -7,10 +7,10 @@ import random
 import pytest
 
 from autotune.algorithms import ALGORITHMS, NotApplicable, check_size, overridden, packaged_spaces
-from autotune.errors import InputError
-from autotune.facts import PROFILES
+from autotune.common.errors import InputError
 from autotune.layers import bundled_networks, read_layers
-from autotune.problem import Limits
+from autotune.plans.facts import PROFILES
+from autotune.problems.convolution import Limits
 from autotune.runners import serial
 from autotune.selection.fitting import Fitter
 from tests.helpers import GPU, HARD_SHAPES, for_algorithm, random_algorithm, shape

@@ -12,7 +12,7 @@ import pytest
 import autotune
 from autotune import plugin
 from autotune.algorithms import ALGORITHMS
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from tests.helpers import GPU, ROOT, command, error_of, json_of, reference, run_command, shape, tensors
 from tests.support.incumbents import forget_incumbents
 

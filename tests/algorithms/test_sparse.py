@@ -11,11 +11,11 @@ import pytest
 import autotune
 from autotune.algorithms import ALGORITHMS, packaged_spaces
 from autotune.checking.checker import noise_for
+from autotune.common.errors import InputError
 from autotune.devices import Device
-from autotune.errors import InputError
 from autotune.layers import parse_shape
 from autotune.layers.pruning import UNITS, kept_weights, sparsity_from, sparsity_of, with_weights
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.runners.base import Timeouts
 from autotune.selection import Selector
 from autotune.store import Store

@@ -8,8 +8,8 @@ import pytest
 from autotune.algorithms import NotApplicable
 from autotune.algorithms.stencil import Depthwise
 from autotune.checking import ReferenceChecker
-from autotune.epilogue import Activation, Epilogue, Residual
-from autotune.problem import BUDGETS
+from autotune.problems.convolution import BUDGETS
+from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.runners.opencl.runner import LocalRunner
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.helpers import GPU, shape

@@ -12,11 +12,11 @@ from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.algorithms.transposed import Transposed
 from autotune.checking import ReferenceChecker
 from autotune.checking.transposed import transposed_patterns
-from autotune.epilogue import Activation, Epilogue, Residual
-from autotune.errors import InputError
-from autotune.outcome import Failure
-from autotune.phases import Placement, phases_fill_output, phases_of
-from autotune.problem import Limits, Problem
+from autotune.common.errors import InputError
+from autotune.plans.outcome import Failure
+from autotune.problems.convolution import Limits, Problem
+from autotune.problems.epilogue import Activation, Epilogue, Residual
+from autotune.problems.phases import Placement, phases_fill_output, phases_of
 from autotune.selection.fitting import fitter_for
 from autotune.selection.verification import verify
 from tests.helpers import GPU, error_of, reference, reference_for, run_plan, shape, tensors

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from autotune import paths
 from autotune.cli.options import limits_from
+from autotune.common import paths
 from autotune.devices import choose_device, list_devices
 from tests.helpers import ROOT
 from tests.support.commands import cli

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from autotune.cli import output
-from autotune.wording import some_of
+from autotune.common.wording import some_of
 from tests.helpers import ROOT
 from tests.support.commands import cli
 

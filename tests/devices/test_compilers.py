@@ -10,9 +10,9 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.matrix import matrix_probes
 from autotune.devices import Device
-from autotune.epilogue import Activation, Epilogue, Residual
-from autotune.plan import Program
-from autotune.problem import Limits
+from autotune.plans.plan import Program
+from autotune.problems.convolution import Limits
+from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.selection import Selector
 from tests.helpers import for_algorithm, shape
 from tests.support.compilers import (

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from autotune.checking.reference import reference_plan
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.selection.fitting import fitter_for
 from tests.helpers import error_of, reference_for, run_plan, shape, tensors
 

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from autotune.algorithms import ALGORITHMS, configured
 from autotune.algorithms.direct import Direct
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.export import Bundle, names, write
 from autotune.layers import Layer
-from autotune.plan import Buffer, Image, Launch, Program, Role, Variable
-from autotune.problem import BUDGETS
+from autotune.plans.plan import Buffer, Image, Launch, Program, Role, Variable
+from autotune.problems.convolution import BUDGETS
 from autotune.selection import Choice
 from benchmarks import exported
 from tests.helpers import GPU, ROOT, error_of, json_of, random_configuration, reference_for, run_command, shape, tensors

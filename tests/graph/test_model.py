@@ -10,10 +10,10 @@ import pytest
 from pyopencl.array import to_device
 
 import autotune
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.graph.lowering import lower
 from autotune.graph.planning import Planner
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.runtime.choosing import checked_choice
 from autotune.runtime.queues import queue_context

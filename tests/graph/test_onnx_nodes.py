@@ -12,7 +12,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case import node as suite
 
 import autotune
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.graph.onnx.reader import OPERATORS
 from tests.support.models import in_onnx_runtime
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from autotune.epilogue import ACTIVATIONS, UNBOUNDED, Activation, Residual, constants
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
+from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, Residual, constants
 from tests.helpers import GPU
 from tests.support.models import Net, residual_network
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from autotune.graph.memory import ALIGNMENT, Usage, lay_out, most_alive
 from autotune.graph.tensors import Tensor, View
-from autotune.plan import Region
+from autotune.plans.plan import Region
 
 
 def places(view):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import parse_shape, read_layers
 from autotune.layers.native import as_yaml
 from autotune.store.rows import problem_id

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import autotune
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import parse_shape, read_layers
 from autotune.layers.files import read_network
 from autotune.layers.network import BACKWARD_WEIGHTS, Network

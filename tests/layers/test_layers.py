@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import locate, read_layers
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 from tests.helpers import shape
 
 CLEAN = """name: net

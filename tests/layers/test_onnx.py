@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import read_layers
 from autotune.layers.files import read_network
 from autotune.layers.network import Network

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers.files import read_network
 from autotune.layers.network import Network
 from tests.helpers import run_command, shape

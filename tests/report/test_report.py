@@ -19,8 +19,8 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS
 from autotune.layers import Layer
-from autotune.outcome import Status
-from autotune.problem import Limits
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits
 from autotune.report import analysis
 from autotune.report.histories import History
 from autotune.selection.fitting import fitter_for

@@ -3,8 +3,8 @@ import os
 import pyopencl as cl
 import pytest
 
-from autotune import paths
 from autotune.algorithms import sources
+from autotune.common import paths
 from autotune.runners import cache
 from autotune.runners.opencl import programs
 

@@ -10,10 +10,10 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS
 from autotune.checking import ReferenceChecker
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
-from autotune.plan import Buffer, Launch, Plan, Program, Role
-from autotune.problem import Limits
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Buffer, Launch, Plan, Program, Role
+from autotune.problems.convolution import Limits
 from autotune.runners.base import Launcher
 from autotune.runners.cuda import ptx
 from autotune.selection import Selector

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from autotune.cli import main
+from autotune.common.errors import DeviceError
 from autotune.devices import list_devices
-from autotune.errors import DeviceError
-from autotune.outcome import Failure
+from autotune.plans.outcome import Failure
 from autotune.runners import locks
 from autotune.runners.file_locks import SYSTEM_LOCK, SqliteLock
 from autotune.runners.locks import PROCESSOR, DeviceLock

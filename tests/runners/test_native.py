@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
-from autotune.plan import Buffer, Image, Launch, Plan, Program, Region, Role, Variable
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Buffer, Image, Launch, Plan, Program, Region, Role, Variable
 from autotune.runners import native, serial
 from autotune.runners.base import Timeouts
 from autotune.runners.remote import runner as remote

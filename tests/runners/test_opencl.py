@@ -5,7 +5,7 @@ import pyopencl as cl
 import pytest
 
 from autotune.algorithms import ALGORITHMS
-from autotune.plan import Program
+from autotune.plans.plan import Program
 from autotune.runners.opencl import launching, programs, stopwatch
 from autotune.runners.opencl import runner as local
 from autotune.selection.verification import verify

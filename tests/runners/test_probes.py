@@ -8,8 +8,8 @@ import pytest
 
 from autotune.algorithms.probe import Probe
 from autotune.devices.probing import probed
-from autotune.outcome import Failure, Status
-from autotune.plan import Buffer, Launch, Plan, Program, Role
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Buffer, Launch, Plan, Program, Role
 from autotune.runners.workers.runner import IsolatedRunner, Timeouts
 
 

@@ -17,11 +17,11 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.common.errors import DeviceError, InputError
 from autotune.devices import choose_device
-from autotune.errors import DeviceError, InputError
 from autotune.layers import parse_shape
-from autotune.outcome import Status
-from autotune.problem import Limits
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits
 from autotune.runners import child, clocks
 from autotune.runners.base import Timeouts
 from autotune.runners.locks import DeviceLock

@@ -8,8 +8,8 @@ import pyopencl.array
 import pytest
 
 import autotune
-from autotune.errors import InputError
-from autotune.problem import Limits
+from autotune.common.errors import InputError
+from autotune.problems.convolution import Limits
 from autotune.selection import Selector
 from autotune.selection.recorded import attached_or_recorded
 from tests.helpers import error_of, reference_for, shape, tensors

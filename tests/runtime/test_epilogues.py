@@ -8,7 +8,7 @@ import pytest
 from pyopencl.array import to_device
 
 import autotune
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from tests.helpers import error_of, reference_for, shape, tensors
 from tests.support.activations import ACTIVATIONS
 

@@ -5,7 +5,7 @@ import pytest
 from pyopencl.array import to_device
 
 import autotune
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers import read_layers
 from autotune.layers.native import as_yaml
 from autotune.runtime.image_filter import separated

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.outcome import Failure, Status
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.opencl import executable
 from tests.helpers import ROOT
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from autotune import paths
 from autotune.algorithms import sources
+from autotune.common import paths
 
 #: Changes the Plan's digest and nothing else.
 HARMLESS = "#define UNUSED_BY_ANY_KERNEL 1\n"

@@ -6,12 +6,12 @@ import math
 
 import pytest
 
-from autotune import paths
 from autotune.algorithms import ALGORITHMS
+from autotune.common import paths
 from autotune.devices import Device
 from autotune.layers import read_layers
-from autotune.outcome import Status
-from autotune.problem import Limits
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits
 from autotune.selection import Selector
 from autotune.selection.cost_model import CostModel, packaged_model, time_us
 from autotune.selection.fitting import fitter_for

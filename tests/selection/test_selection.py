@@ -4,13 +4,13 @@ import dataclasses
 
 import pytest
 
-from autotune import paths
 from autotune.algorithms import ALGORITHMS, configured, packaged_spaces
 from autotune.algorithms.renamed import RENAMED_PARAMETERS
+from autotune.common import paths
+from autotune.common.errors import NotTunedError
 from autotune.devices import Device
-from autotune.epilogue import PLAIN, Activation, Epilogue
-from autotune.errors import NotTunedError
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
+from autotune.problems.epilogue import PLAIN, Activation, Epilogue
 from autotune.selection import Selector
 from autotune.store import Store
 from tests.helpers import GPU, measured, shape

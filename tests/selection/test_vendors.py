@@ -6,9 +6,9 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS, NotApplicable, packaged_spaces
 from autotune.algorithms.spaces import overridden
+from autotune.common.errors import InputError
 from autotune.devices import Device
-from autotune.errors import InputError
-from autotune.problem import Limits
+from autotune.problems.convolution import Limits
 from autotune.selection import Selector
 from autotune.selection.fitting import fitter_for
 from autotune.store import Store

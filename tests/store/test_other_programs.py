@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.errors import NotTunedError, StoreError
+from autotune.common.errors import NotTunedError, StoreError
 from autotune.store import Store, connection, sqlite_files
 from tests.helpers import GPU, ROOT, command
 from tests.store.test_database_files import KEPT, SHAPE

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import autotune
-from autotune import paths
-from autotune.errors import NotTunedError, StoreError
+from autotune.common import paths
+from autotune.common.errors import NotTunedError, StoreError
 from autotune.layers import Layer
-from autotune.outcome import Status
+from autotune.plans.outcome import Status
 from autotune.store import Ceilings, Measurement, Ranking, Round, Store, upkeep
 from autotune.store.connection import connect
 from autotune.store.models import Base

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from autotune.facts import Facts
-from autotune.plan import Program
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Program
 from tests.helpers import GPU
 
 CLANG = "clang-19"

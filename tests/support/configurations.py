@@ -8,7 +8,7 @@ now fails.
 import dataclasses
 
 from autotune.algorithms import ALGORITHMS, NotApplicable, packaged_spaces
-from autotune.problem import BUDGETS
+from autotune.problems.convolution import BUDGETS
 
 #: A walk can get stuck, so it starts again after this many steps.
 STEPS = 250

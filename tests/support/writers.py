@@ -12,7 +12,7 @@ import traceback
 
 import alembic.command  # noqa: F401 (or each writer would import it for itself)
 
-from autotune import paths
+from autotune.common import paths
 from autotune.store import Store
 from tests.store.test_store import GPU, PROBLEM, trial
 

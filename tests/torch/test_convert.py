@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import autotune
-from autotune.errors import AutotuneError, InputError
+from autotune.common.errors import AutotuneError, InputError
 from tests.torch.models import Block, agree, column, error, exact, nn, torch
 
 

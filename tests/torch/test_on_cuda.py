@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import autotune
-from autotune.errors import AutotuneError
-from autotune.problem import BUDGETS
+from autotune.common.errors import AutotuneError
+from autotune.problems.convolution import BUDGETS
 from tests.torch.models import Block, agree, column, compiled, error, exact, nn, torch
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA device")]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import autotune
-from autotune.errors import AutotuneError, DeviceError
+from autotune.common.errors import AutotuneError, DeviceError
 from tests.support import fake_cuda
 from tests.torch.models import Block, agree, column, compiled, nn, torch
 

@@ -4,7 +4,7 @@ import weakref
 import numpy as np
 import pytest
 
-from autotune.errors import AutotuneError, InputError
+from autotune.common.errors import AutotuneError, InputError
 from tests.torch.models import error, nn, torch
 
 from autotune.torch.derived import Derived  # isort: skip

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 import autotune
-from autotune.errors import AutotuneError
+from autotune.common.errors import AutotuneError
 from tests.torch.models import Block, agree, column, error, nn, torch
 
 from autotune.torch.on_opencl import OpenclKernels  # isort: skip

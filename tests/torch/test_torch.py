@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import autotune
-from autotune.errors import AutotuneError, InputError
+from autotune.common.errors import AutotuneError, InputError
 from autotune.layers import read_layers
 from tests.helpers import ROOT, error_of, shape
 

@@ -12,9 +12,9 @@ from contextlib import closing
 import pytest
 
 import autotune
-from autotune.errors import DeviceError, InputError
-from autotune.outcome import Status
-from autotune.problem import Limits
+from autotune.common.errors import DeviceError, InputError
+from autotune.plans.outcome import Status
+from autotune.problems.convolution import Limits
 from autotune.runners.base import Timeouts
 from autotune.selection import Selector
 from autotune.store import Store

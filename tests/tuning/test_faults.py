@@ -19,7 +19,7 @@ from autotune.algorithms.direct import Direct
 from autotune.checking import ReferenceChecker
 from autotune.devices import choose_device
 from autotune.layers import parse_shape
-from autotune.outcome import Failure, Status
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.workers.runner import IsolatedRunner, Timeouts
 from autotune.store import Store
 from autotune.tuning import Settings, Tuner

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import autotune
-from autotune import interrupts
+from autotune.common import interrupts
 from autotune.store import Store
 from tests.helpers import shape
 from tests.support.commands import cli

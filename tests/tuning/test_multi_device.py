@@ -9,10 +9,10 @@ from functools import partial
 import pytest
 
 import autotune
+from autotune.common.errors import DeviceError, InputError
 from autotune.devices import Device, choose_devices, list_devices
-from autotune.errors import DeviceError, InputError
 from autotune.layers import parse_shape
-from autotune.outcome import Failure, Status
+from autotune.plans.outcome import Failure, Status
 from autotune.runners.opencl.platforms import is_simulator
 from autotune.store import Store
 from autotune.tuning import LocalMeasurer, Settings

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.search import minimize
 from autotune.search.strategies import STRATEGIES
 from autotune.search.study import Search

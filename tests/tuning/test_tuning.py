@@ -7,7 +7,7 @@ import pytest
 
 import autotune
 from autotune.algorithms import packaged_spaces
-from autotune.outcome import Status
+from autotune.plans.outcome import Status
 from autotune.runners.workers.runner import IsolatedRunner
 from autotune.store import Store
 from autotune.tuning import LocalMeasurer

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
-from autotune.facts import Facts
-from autotune.plan import Role
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
 
 LINE_FLOATS = 16
 

@@ -7,8 +7,8 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, overhang
 from autotune.algorithms.cpu.base import CpuAlgorithm
 from autotune.algorithms.packing import pack_weights
 from autotune.algorithms.stencil import MAX_PATCH_WIDTH
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 
 @dataclass(frozen=True)

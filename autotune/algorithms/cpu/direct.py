@@ -8,9 +8,9 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang,
 from autotune.algorithms.cpu.base import LINE_FLOATS, CpuAlgorithm, off_cache_sets
 from autotune.algorithms.cpu.gemm import CpuGemm
 from autotune.algorithms.packing import pack_weights
-from autotune.facts import Facts
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 #: With more, a plane and its sums leave the first-level cache.
 MAX_PLANE_FLOATS = 2048

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from autotune.algorithms.builder import PlanBuilder, overhang
 from autotune.algorithms.cpu.base import CpuBlocked, off_cache_sets
 from autotune.algorithms.packing import pack_weights
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 #: In NCHW a vector of filters is stored one lane at a time, which costs more than a shorter sum saves.
 MIN_SCATTERED_DEPTH = 96

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from autotune.algorithms.builder import PlanBuilder, overhang
 from autotune.algorithms.cpu.base import CpuBlocked, off_cache_sets
 from autotune.algorithms.winograd.base import WeightOrder, WinogradBase, running_sum_error
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 #: With fewer outputs than this, reading the larger transformed weights costs more than the products save.
 MIN_PIXELS = 96

@@ -10,8 +10,8 @@ from autotune.algorithms.builder import PlanBuilder, ceil_div, overhang, vector_
 from autotune.algorithms.gemm.tiling import MAIN_LOOP_FITS, DoubleBuffered
 from autotune.algorithms.packing import pack_weights
 from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result, steps_per_split
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 
 @dataclass(frozen=True)

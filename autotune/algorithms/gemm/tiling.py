@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 
 
 def available_registers(facts: Facts, items: int) -> int:

@@ -20,10 +20,10 @@ from autotune.algorithms.matrix.multistage import MultistageSchedule
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
 from autotune.algorithms.matrix.parameters import MatrixParameters
 from autotune.algorithms.matrix.schedule import GemmShape, Schedule, dynamic_vector_width
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.facts import Facts
-from autotune.plan import Argument, Plan
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Plan
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
 
 
 @dataclass(frozen=True)

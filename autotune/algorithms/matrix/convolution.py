@@ -21,9 +21,9 @@ from autotune.algorithms.matrix.instructions import (
 from autotune.algorithms.matrix.schedule import GemmShape, dynamic_vector_width
 from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result
 from autotune.algorithms.winograd.base import phase_taps
-from autotune.facts import Facts
-from autotune.phases import Placement
-from autotune.problem import Pair, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Pair, Problem
+from autotune.problems.phases import Placement
 
 #: A step holds the weights of every tap that shares a patch, and the patch reaches as far as they do.
 MAX_SHIFTS, MAX_SPAN = 25, 17

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from autotune.algorithms.matrix.fragments import wmma_or_dpas
-from autotune.facts import Facts
+from autotune.plans.facts import Facts
 
 #: Operands lie in local memory in vectors of this size.
 VECTOR_BYTES = 16

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autotune.algorithms.builder import PLAIN_ITEMS, PlanBuilder
 from autotune.algorithms.matrix.instructions import VECTOR_BYTES, Operands
-from autotune.plan import Argument, Role
+from autotune.plans.plan import Argument, Role
 
 
 def _units(operands: Operands) -> tuple[str, ...]:

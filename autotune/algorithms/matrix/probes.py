@@ -18,8 +18,8 @@ from autotune.algorithms.matrix.instructions import (
     local_share,
 )
 from autotune.algorithms.probe import Probe
-from autotune.facts import Facts
-from autotune.plan import Buffer, Launch, Plan, Role
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Buffer, Launch, Plan, Role
 
 #: Local memory that every device has.
 SMALL_BYTES = 16 * ALIGNMENT

@@ -8,10 +8,10 @@ from autotune.algorithms.base import Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up
 from autotune.algorithms.matrix.instructions import OCTET, OPERANDS, VECTOR_BYTES, WARP, Instruction, instructions_of
 from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, SkinnyTile, merged_gemm
-from autotune.epilogue import PLAIN, Epilogue
-from autotune.facts import Facts
-from autotune.plan import Plan, Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Plan, Role
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import PLAIN, Epilogue
 
 #: The registers that a work-item needs beside its accumulators and weights.
 SPARE_REGISTERS = 32

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autotune.algorithms.builder import ceil_div
 from autotune.algorithms.matrix.instructions import OCTET, WARP
-from autotune.problem import Problem
+from autotune.problems.convolution import Problem
 
 #: An instruction has this many pixels, and takes channels and filters in slices and blocks of `OCTET`.
 MMA_PIXELS = 16

@@ -17,8 +17,8 @@ from autotune.algorithms.matrix.instructions import (
     instructions_of,
 )
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 #: The vectors of a step, one for each lane that shares a pixel.
 K_SLICES = 4

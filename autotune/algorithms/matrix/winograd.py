@@ -23,8 +23,8 @@ from autotune.algorithms.matrix.instructions import (
 from autotune.algorithms.matrix.schedule import GemmShape
 from autotune.algorithms.winograd.base import running_sum_error
 from autotune.algorithms.winograd.transforms import WinogradTransforms
-from autotune.facts import Facts
-from autotune.problem import Pair, Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Pair, Problem
 from autotune.winograd import transforms
 
 

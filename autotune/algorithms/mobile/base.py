@@ -6,10 +6,10 @@ from typing import TypedDict
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
-from autotune.facts import Facts
-from autotune.plan import Role
-from autotune.precisions import PRECISIONS
-from autotune.problem import LAYOUTS, Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
+from autotune.problems.convolution import LAYOUTS, Problem
+from autotune.problems.precisions import PRECISIONS
 
 #: The most quads of accumulators that a work-item keeps.
 MAX_ACCUMULATORS = 16

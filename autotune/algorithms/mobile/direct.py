@@ -7,9 +7,9 @@ from autotune.algorithms.base import SWITCH, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang
 from autotune.algorithms.mobile.base import MAX_ACCUMULATORS, Mobile, MobileGemm, add_matrix, quads
 from autotune.algorithms.split_k import last_split_has_work, split_k_result
-from autotune.facts import Facts
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 #: No compute unit gains from more work-items than this.
 ITEMS_PER_UNIT = 2048

@@ -7,9 +7,9 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div
 from autotune.algorithms.mobile.base import MobileGemm, add_matrix, grid, quads
 from autotune.algorithms.winograd.base import WinogradBase
 from autotune.algorithms.winograd.nonfused import Winograd
-from autotune.facts import Facts
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 
 @dataclass(frozen=True)

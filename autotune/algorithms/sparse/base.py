@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from autotune.algorithms.base import Algorithm, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
 from autotune.algorithms.gemm.tiling import available_registers
-from autotune.facts import Facts
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 #: A kernel with more taps than this is too large for one entry.
 MAX_TAPS = 49

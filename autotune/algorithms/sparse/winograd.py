@@ -7,8 +7,8 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
 from autotune.algorithms.sparse.base import MAX_TAPS, CsrWeights, Sparse
 from autotune.algorithms.winograd.base import WeightOrder, WinogradBase
 from autotune.algorithms.winograd.transforms import WinogradTransforms
-from autotune.plan import Role
-from autotune.problem import Problem
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Problem
 
 #: The columns of the transformed weights are numbered in 16 bits.
 MAX_K = 2**16

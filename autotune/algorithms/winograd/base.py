@@ -7,8 +7,8 @@ from functools import cache
 
 from autotune.algorithms.base import Algorithm, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, overhang, round_up, vector_width
-from autotune.plan import Role
-from autotune.problem import Pair, Problem
+from autotune.plans.plan import Role
+from autotune.problems.convolution import Pair, Problem
 from autotune.winograd import MAX_POINTS, straight_line, transforms
 
 #: After an outlier in the first channel every addition rounds at full size, where on noise a sum only grows to it.

@@ -7,8 +7,8 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
 from autotune.algorithms.gemm.tiling import RegisterTiled
 from autotune.algorithms.winograd.base import WeightOrder, WinogradBase
 from autotune.algorithms.winograd.nonfused import Winograd
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 
 @dataclass(frozen=True)

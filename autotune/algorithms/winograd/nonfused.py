@@ -7,8 +7,8 @@ from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
 from autotune.algorithms.gemm.tiling import MAIN_LOOP_FITS, DoubleBuffered
 from autotune.algorithms.winograd.base import WeightOrder, running_sum_error
 from autotune.algorithms.winograd.transforms import WinogradTransforms
-from autotune.facts import Facts
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 
 
 @dataclass(frozen=True)

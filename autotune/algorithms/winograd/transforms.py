@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from autotune.algorithms.base import SWITCH, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
 from autotune.algorithms.winograd.base import WinogradBase
-from autotune.plan import Role
+from autotune.plans.plan import Role
 
 #: Floats between the positions of V and of M: see kernels/winograd/workspace.h.
 POSITION_PADDING = 32

@@ -1,11 +1,11 @@
 """The Plans of all operations but convolutions."""
 
-from autotune.facts import Facts
 from autotune.graph.launches.common import GeneratedPlan
 from autotune.graph.launches.gates import launch_gate
 from autotune.graph.launches.maps import launch_map
 from autotune.graph.launches.windows import launch_window
 from autotune.graph.operations import Gate, Map, Operation, Window
+from autotune.plans.facts import Facts
 
 
 def generated_plan(operation: Operation, facts: Facts) -> GeneratedPlan:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import PLAIN_ITEMS, ceil_div
-from autotune.facts import Facts
 from autotune.graph.expressions import Expression, as_code, nodes_of
 from autotune.graph.operations import Operation
 from autotune.graph.tensors import C_TYPES, Tensor, View
-from autotune.plan import Buffer, Launch, Plan, Role
-from autotune.precisions import BFLOAT16
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Buffer, Launch, Plan, Role
+from autotune.problems.precisions import BFLOAT16
 
 #: The work-group size on a desktop GPU, and the work-groups that keep one of its compute units busy.
 DESKTOP_ITEMS, RESIDENT_GROUPS = 256, 4

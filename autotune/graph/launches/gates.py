@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms.builder import ceil_div, round_up
-from autotune.facts import Facts
 from autotune.graph.expressions import Expression, literal
 from autotune.graph.launches.common import (
     RESIDENT_GROUPS,
@@ -20,6 +19,7 @@ from autotune.graph.launches.common import (
 )
 from autotune.graph.operations import ARGUMENT, Gate
 from autotune.graph.tensors import View
+from autotune.plans.facts import Facts
 
 #: The most channels of a work-group's tile, and the most weights that a work-item keeps in its registers.
 MAX_TILE_CHANNELS, MAX_WEIGHTS = 128, 32

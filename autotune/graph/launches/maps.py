@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 from autotune.algorithms.builder import ceil_div
-from autotune.facts import Facts
 from autotune.graph.expressions import substituted
 from autotune.graph.launches.common import (
     MIN_ROW,
@@ -19,6 +18,7 @@ from autotune.graph.launches.common import (
 )
 from autotune.graph.operations import Map
 from autotune.graph.tensors import View, merged_axes
+from autotune.plans.facts import Facts
 
 #: Work-items that share a reduction each take at least this many terms.
 MIN_TERMS = 4

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.facts import Facts
 from autotune.graph.expressions import literal
 from autotune.graph.launches.common import Access, GeneratedPlan, grid_for, listed, vector_for
 from autotune.graph.operations import Taps, Window
+from autotune.plans.facts import Facts
 
 
 def launch_window(plan: GeneratedPlan, operation: Window, facts: Facts) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 from onnx import NodeProto, helper
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.graph.builder import GraphBuilder
 from autotune.graph.expressions import Expression
 from autotune.graph.tensors import Shape, View

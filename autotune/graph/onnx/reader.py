@@ -7,8 +7,9 @@ from pathlib import Path
 
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
-from autotune.documents import context
-from autotune.errors import InputError
+from autotune.common.documents import context
+from autotune.common.errors import InputError
+from autotune.common.wording import printable
 from autotune.graph.builder import GraphBuilder
 from autotune.graph.onnx.elementwise import ARITHMETIC, CASTS
 from autotune.graph.onnx.movement import MOVEMENTS
@@ -21,8 +22,7 @@ from autotune.graph.tensors import C_TYPES, Shape, View
 from autotune.layers import onnx_inputs, onnx_model
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_shapes import STANDARD, Scope, is_open
-from autotune.problem import MAX_ELEMENTS
-from autotune.wording import printable
+from autotune.problems.convolution import MAX_ELEMENTS
 
 OPERATORS = ARITHMETIC | CASTS | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
 #: Earlier opsets broadcast in another way.

@@ -2,7 +2,6 @@
 
 from functools import reduce
 
-from autotune.facts import Facts
 from autotune.graph.operations import Graph
 from autotune.graph.passes.drop_copy import drop_copy
 from autotune.graph.passes.fold_affine import fold_affine
@@ -11,6 +10,7 @@ from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
 from autotune.graph.passes.fuse_maps import fuse_maps, fuse_unary_maps
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.merging import merge_pairs
+from autotune.plans.facts import Facts
 
 
 def optimised(graph: Graph, facts: Facts) -> Graph:

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from autotune.checking.reference import exact_activation
-from autotune.epilogue import Activation, constants
 from autotune.graph.expressions import Expression, evaluate, nodes_of
 from autotune.graph.operations import Convolution, Map, Operation
 from autotune.graph.passes.merging import read_in_place
 from autotune.graph.tensors import View
+from autotune.problems.epilogue import Activation, constants
 
 _SIZES = np.concatenate([np.arange(0, 8, 1 / 16), np.geomspace(1e-6, 1e12, 64)])
 #: A model's numbers are rounded to its type. The two kinds of GELU differ by more than either tolerance.

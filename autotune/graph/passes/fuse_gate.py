@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
-from autotune.facts import Facts
 from autotune.graph.expressions import Call, Expression, substituted
 from autotune.graph.operations import ARGUMENT, Convolution, Dense, Gate, Graph, Map, Operation
 from autotune.graph.passes.merging import read_in_place
 from autotune.graph.tensors import Tensor, View
+from autotune.plans.facts import Facts
 
 #: The most outputs of a gate's first layer.
 MAX_HIDDEN = 128

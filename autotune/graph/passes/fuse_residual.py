@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from autotune.epilogue import Residual
 from autotune.graph.expressions import Call
 from autotune.graph.operations import Convolution, Map, Operation
 from autotune.graph.passes.merging import read_in_place
 from autotune.graph.tensors import View
+from autotune.problems.epilogue import Residual
 
 
 def fuse_residual(producer: Operation, consumer: Map) -> Operation | None:

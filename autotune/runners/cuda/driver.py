@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from autotune.errors import extra
-from autotune.outcome import Failure, Status
+from autotune.common.errors import extra
+from autotune.plans.outcome import Failure, Status
 
 with extra("cuda"):
     from cuda.bindings import driver as cuda

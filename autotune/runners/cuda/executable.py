@@ -6,8 +6,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Argument, Image, Launch, Plan, Variable
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Argument, Image, Launch, Plan, Variable
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.gpu import Gpu
 

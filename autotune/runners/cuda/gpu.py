@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
-from autotune.plan import Program
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Program
 from autotune.runners import cache
 from autotune.runners.cuda import ptx
 from autotune.runners.cuda.driver import checked, cuda

@@ -5,7 +5,7 @@ NVIDIA does not document what the two differ in, so every Plan is checked on a C
 
 import re
 
-from autotune.outcome import Failure, Status
+from autotune.plans.outcome import Failure, Status
 
 #: OpenCL's runtime describes a launch in `%envreg` registers, which CUDA's leaves unset. The first six are offsets
 #: of the grid, which Plans do not use, and the next three are the number of work-groups.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.executable import Executable, check_launchable
 from autotune.runners.cuda.gpu import Gpu

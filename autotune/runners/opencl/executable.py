@@ -7,8 +7,8 @@ from typing import Any
 
 import pyopencl as cl
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Image, Launch, Texture, Variable
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Image, Launch, Texture, Variable
 from autotune.runners.opencl.launching import eventless
 from autotune.runners.opencl.platforms import work_group_limit
 from autotune.runners.opencl.programs import build, create_kernel

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from autotune.errors import DeviceError
+from autotune.common.errors import DeviceError
 from autotune.runners.description import AnyDevice, is_usable
 from autotune.runners.opencl.launching import opencl
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 import platformdirs
 import pyopencl as cl
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Program
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Program
 from autotune.runners import cache
 from autotune.runners.description import is_before_1_2
 from autotune.runners.opencl.platforms import is_simulator

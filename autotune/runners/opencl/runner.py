@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import pyopencl as cl
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan, Program, Texture
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan, Program, Texture
 from autotune.runners.opencl import programs
 from autotune.runners.opencl.executable import Executable, create_texture, is_aligned
 from autotune.runners.opencl.stopwatch import Stopwatch, wall_us

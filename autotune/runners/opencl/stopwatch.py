@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import pyopencl as cl
 
 from autotune.algorithms import sources
-from autotune.plan import Buffer, Launch, Plan, Role, Variable
+from autotune.plans.plan import Buffer, Launch, Plan, Role, Variable
 from autotune.runners.opencl.executable import Executable
 
 #: The first guess at how long the spin kernel must run, for each launch that is queued behind it.

@@ -4,8 +4,8 @@ from enum import IntEnum
 from functools import partial
 from typing import IO
 
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
 from autotune.runners import serial
 from autotune.runners.child import Child, ChildExited
 from autotune.runners.description import Description

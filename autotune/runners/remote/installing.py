@@ -11,7 +11,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from autotune.errors import DeviceError
+from autotune.common.errors import DeviceError
 from autotune.runners.native import runner_source
 from autotune.runners.remote.links import Link
 

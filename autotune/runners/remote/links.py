@@ -5,7 +5,7 @@ import shlex
 import shutil
 from dataclasses import dataclass
 
-from autotune.errors import DeviceError, InputError
+from autotune.common.errors import DeviceError, InputError
 
 SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3")
 

@@ -10,9 +10,9 @@ from operator import attrgetter
 
 import pyopencl as cl
 
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan, Variable
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan, Variable
 from autotune.runners import serial
 from autotune.runners.base import Timeouts
 from autotune.runners.description import Description

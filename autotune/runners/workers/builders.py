@@ -4,8 +4,8 @@ import queue
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan, Program
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan, Program
 from autotune.runners import control
 from autotune.runners.locks import PROCESSOR, DeviceLock
 from autotune.runners.workers.runner import IsolatedRunner, Timeouts

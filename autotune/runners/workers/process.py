@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import pyopencl as cl
 
-from autotune.outcome import Failure
+from autotune.plans.outcome import Failure
 from autotune.runners import serial
 from autotune.runners.opencl.platforms import opencl_devices
 from autotune.runners.opencl.runner import LocalRunner

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from autotune import paths
-from autotune.errors import DeviceError
-from autotune.outcome import Failure, Status
-from autotune.plan import Plan, Program
+from autotune.common import paths
+from autotune.common.errors import DeviceError
+from autotune.plans.outcome import Failure, Status
+from autotune.plans.plan import Plan, Program
 from autotune.runners import serial
 from autotune.runners.base import Timeouts
 from autotune.runners.child import Child, ChildExited

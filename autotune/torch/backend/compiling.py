@@ -11,7 +11,7 @@ from torch._inductor import list_mode_options, list_options
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch.utils import _pytree as pytree
 
-from autotune.errors import unknown
+from autotune.common.errors import unknown
 from autotune.torch.assigning import Assignment
 from autotune.torch.backend.constants import Constants
 from autotune.torch.backend.fold_batch_norm import fold_batch_norm

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from autotune.epilogue import ActivationName
+from autotune.problems.epilogue import ActivationName
 from autotune.torch.backend.nodes import aten, only_user, value
 
 ACTIVATIONS = {getattr(aten, name).default: name for name in ("relu", "silu", "hardswish", "sigmoid", "tanh")}

@@ -8,7 +8,7 @@ from torch import fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 from autotune.layers.network import TRANSPOSED_3D, wrong_type
 from autotune.runtime.choosing import LayerChoices
 from autotune.torch.assigning import Assignment, Call, assign

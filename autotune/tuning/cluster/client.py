@@ -15,12 +15,12 @@ from typing import Any
 
 import distributed
 
+from autotune.common.errors import DeviceError, InputError
 from autotune.devices import Device
 from autotune.devices.discovery import ALL, device_text, name_part
-from autotune.errors import DeviceError, InputError
-from autotune.outcome import Failure, Outcome, Status
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.outcome import Failure, Outcome, Status
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
 from autotune.runners.base import Timeouts
 from autotune.store import Ceilings
 from autotune.tuning.cluster.scheduler import CONNECT_SECONDS, Scheduler

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autotune.errors import DeviceError, InputError, extra
+from autotune.common.errors import DeviceError, InputError, extra
 
 CONNECT_SECONDS = 10
 ADDRESS = re.compile(r"(?:(?P<protocol>tcp|tls)://)?(?P<host>[\w.-]+|\[[\da-fA-F:.]+\]):(?P<port>[0-9]{1,5})/?")

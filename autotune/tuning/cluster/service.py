@@ -15,12 +15,12 @@ from typing import Any
 import dask
 import distributed
 
-from autotune import paths
+from autotune.common import paths
+from autotune.common.errors import AutotuneError, DeviceError
 from autotune.devices import Device
-from autotune.errors import AutotuneError, DeviceError
-from autotune.facts import Facts
-from autotune.plan import Plan
-from autotune.problem import Problem
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
 from autotune.runners.base import Timeouts
 from autotune.tuning.cluster.scheduler import CONNECT_SECONDS, Scheduler
 from autotune.tuning.local_measurer import LocalMeasurer
@@ -29,7 +29,7 @@ from autotune.tuning.local_measurer import LocalMeasurer
 LEASE_SECONDS = 60
 LEASE_EXPIRED = "the worker has let go of this run's device; the same command resumes"
 #: The files that define the calls and what they carry. Both ends must have the same.
-PROTOCOL_FILES = *(paths.PACKAGE / f"{name}.py" for name in ("plan", "problem", "facts", "outcome")), Path(__file__)
+PROTOCOL_FILES = *sorted(paths.PACKAGE.glob("plans/*.py")), *sorted(paths.PACKAGE.glob("problems/*.py")), Path(__file__)
 PROTOCOL_DIGEST = hashlib.sha256("".join(file.read_text("utf-8") for file in PROTOCOL_FILES).encode()).hexdigest()[:16]
 
 

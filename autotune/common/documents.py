@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 
 MAX_BYTES = 4 * 2**20
 MAX_NESTING = 20

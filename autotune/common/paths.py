@@ -7,9 +7,9 @@ from pathlib import Path
 
 import platformdirs
 
-from autotune.errors import InputError
+from autotune.common.errors import InputError
 
-PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parents[1]
 URL = re.compile(r"\s*[\w+]{2,}:/")
 #: Text that is probably a malformed URL. Used as a file's name, it would put a password in messages and on the disk.
 MISTYPED_URL = re.compile(r"://|password=|\w\w:[^/\\]+@")

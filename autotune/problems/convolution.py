@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autotune.depth_axis import ONE_SLICE, DepthAxis
-from autotune.errors import InputError, unknown
-from autotune.image_format import MAX_KERNEL_SIDE, ImageFormat, centred_padding
-from autotune.precisions import PRECISIONS, Precision
+from autotune.common.errors import InputError, unknown
+from autotune.problems.depth_axis import ONE_SLICE, DepthAxis
+from autotune.problems.image_format import MAX_KERNEL_SIDE, ImageFormat, centred_padding
+from autotune.problems.precisions import PRECISIONS, Precision
 
 BUDGETS = {name: precision.budget for name, precision in PRECISIONS.items()}
 #: A tensor in nc4hw4 is [N, ⌈C / 4⌉, H, W, 4]. Lanes past the last channel are ignored, and written as zeros.

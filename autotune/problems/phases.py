@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
-from autotune.problem import Pair, Problem
+from autotune.problems.convolution import Pair, Problem
 
 
 @dataclass(frozen=True)

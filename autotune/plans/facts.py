@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from autotune.errors import unknown
+from autotune.common.errors import unknown
 
 PROFILES = ("desktop", "mobile", "cpu")
 #: Desktop GPUs that a search space may give starts of their own. The last are NVIDIA's with `mma.sync` and no `wgmma`.

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from autotune.errors import InputError, unknown
+from autotune.common.errors import InputError, unknown
 
 
 class Activation(IntEnum):

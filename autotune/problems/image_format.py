@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from autotune.errors import unknown
-from autotune.precisions import IMAGE_TYPES
+from autotune.common.errors import unknown
+from autotune.problems.precisions import IMAGE_TYPES
 
 #: A work-item keeps a sum for each of the kernel's rows.
 MAX_KERNEL_SIDE = 255

@@ -1,0 +1,1 @@
+"""What every other package uses: errors, messages, file locations and the YAML reader."""

@@ -1,0 +1,1 @@
+"""What is tuned: the kinds of problem, their operands and their fusions."""
