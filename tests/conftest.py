@@ -3,8 +3,10 @@
 `pytest -n 2 -m "not slow"` is the quick tier, for use between commits.
 """
 
+import os
 import signal
 
+import platformdirs
 import pyopencl as cl
 import pytest
 from hypothesis import settings
@@ -95,7 +97,13 @@ def interruptible():
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_folder(tmp_path_factory):
+    """Built programs last from run to run. Their key is the source, the options and the driver, so they hide no fault.
+
+    The answers of checks and probes could, so each run starts without them.
+    """
+    builds = os.environ.get("AUTOTUNE_BUILD_CACHE") or platformdirs.user_cache_dir("autotune-tests")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOTUNE_BUILD_CACHE", builds)
         patch.setenv("AUTOTUNE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AUTOTUNE_LOCKS", str(tmp_path_factory.mktemp("locks")))
         yield

@@ -49,6 +49,11 @@ def cache() -> Path:
     return Path(os.environ.get("AUTOTUNE_CACHE") or platformdirs.user_cache_path("autotune"))
 
 
+def build_cache() -> Path:
+    """The folder for built programs. Their keys hold the whole source, so any number of checkouts may share it."""
+    return Path(os.environ.get("AUTOTUNE_BUILD_CACHE") or cache())
+
+
 def _from_url(text: str) -> Location:
     """Errors never quote the text, since any part of a malformed URL may be the password."""
     import sqlalchemy as sa  # Slow to import, and workers never need it.

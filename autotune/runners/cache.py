@@ -15,13 +15,13 @@ BLOCK = 4096
 CHECKSUM = hashlib.sha256().digest_size
 
 
-def _path(key: tuple[str, ...]) -> Path:
-    return paths.cache() / "entries" / hashlib.sha256(repr(key).encode()).hexdigest()
+def _path(key: tuple[str, ...], folder: Path | None) -> Path:
+    return (folder or paths.cache()) / "entries" / hashlib.sha256(repr(key).encode()).hexdigest()
 
 
-def get(key: tuple[str, ...]) -> bytes | None:
-    """The value, unless it is absent or damaged."""
-    path = _path(key)
+def get(key: tuple[str, ...], folder: Path | None = None) -> bytes | None:
+    """The value stored under the key, or None if it is absent or damaged."""
+    path = _path(key, folder)
     try:
         data = path.read_bytes()
     except OSError:
@@ -32,8 +32,8 @@ def get(key: tuple[str, ...]) -> bytes | None:
     return value if hashlib.sha256(value).digest() == data[:CHECKSUM] else None
 
 
-def put(key: tuple[str, ...], value: bytes) -> None:
-    path = _path(key)
+def put(key: tuple[str, ...], value: bytes, folder: Path | None = None) -> None:
+    path = _path(key, folder)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary = path.with_name(uuid.uuid4().hex)

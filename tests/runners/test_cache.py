@@ -12,6 +12,7 @@ from autotune.runners.opencl import programs
 @pytest.fixture(autouse=True)
 def entries(tmp_path, monkeypatch):
     monkeypatch.setenv("AUTOTUNE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("AUTOTUNE_BUILD_CACHE")
     return lambda: list((paths.cache() / "entries").iterdir())
 
 
@@ -38,7 +39,7 @@ def test_a_damaged_binary_is_built_again(entries, context, device):
 
 
 def test_an_intact_entry_that_the_driver_refuses_is_built_again(context, device, monkeypatch):
-    monkeypatch.setattr(cache, "get", lambda key: b"another driver's binary")
+    monkeypatch.setattr(cache, "get", lambda key, folder: b"another driver's binary")
     built = programs.build.__wrapped__(context, device.opencl, sources.program("device/spin.cl", {}))
     assert cl.Kernel(built, "spin").num_args == 2
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 import platformdirs
 import pyopencl as cl
 
+from autotune.common import paths
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Program
 from autotune.runners import cache
@@ -18,11 +19,11 @@ MAX_PROGRAMS = 256
 
 @lru_cache(maxsize=MAX_PROGRAMS)
 def build(context: cl.Context, device: cl.Device, program: Program) -> cl.Program:
-    key = ("binary", device.platform.version, device.name, device.driver_version, program.options, program.text)
     options = _options(device, program)
+    key = ("binary", device.platform.version, device.name, device.driver_version, options, program.text)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        if binary := cache.get(key):
+        if binary := cache.get(key, paths.build_cache()):
             with contextlib.suppress(cl.Error):  # If the driver refuses it, the source is built again.
                 loaded = cl.Program(context, [device], [binary])
                 loaded.build(options, [device])
@@ -34,7 +35,7 @@ def build(context: cl.Context, device: cl.Device, program: Program) -> cl.Progra
         except cl.Error as error:
             log = built.get_build_info(device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
             raise Failure(Status.BUILD_FAILED, _first_error(str(log).strip() or str(error))) from None
-    cache.put(key, built.binaries[built.devices.index(device)])
+    cache.put(key, built.binaries[built.devices.index(device)], paths.build_cache())
     return built
 
 
