@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from autotune.graph.expressions import Expression, nodes_of, substituted
 from autotune.graph.operations import Convolution, Graph, Map, Operation, Origin, Reduction, Taps, Window
+from autotune.graph.taps import padded
 from autotune.graph.tensors import Shape, Tensor, View
 from autotune.layers import problem_from
 from autotune.layers.fields import size_fields
@@ -22,6 +23,8 @@ from autotune.problems.precisions import PRECISIONS, precisions_for
 
 #: A convolution's name for each mode of `numpy.pad` that it has.
 CONVOLUTION_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+#: The most elements that the windows of one operation may read. A GPU takes seconds for them.
+MAX_READS = 2**40
 
 
 class GraphBuilder:
@@ -77,6 +80,9 @@ class GraphBuilder:
     ) -> View:
         shape = [len(taps[axis].indices) if axis in taps else size for axis, size in enumerate(x.shape)]
         output = self.empty(shape, x, dtype)
+        terms = math.prod(one.indices.shape[1] for one in taps.values())
+        if terms > MAX_ELEMENTS or terms * output.size > MAX_READS:
+            raise Unsupported("its windows are too large: one has 2^31 places or more, or all have more than 2^40")
         return self._add(
             Window(output=output, input=x, taps=taps, reduction=reduction, fill=fill, origins=self._origins)
         )
@@ -85,13 +91,8 @@ class GraphBuilder:
         """`pads` is [axes][2], and negative ones crop. `mode` is one of `numpy.pad`."""
         for axis, (before, after) in enumerate(np.minimum(pads, 0).tolist()):
             x = x.sliced(axis, range(-before, x.shape[axis] + after))
-        pads, options = np.maximum(pads, 0), {"constant_values": -1} if mode == "constant" else {}
-        self.empty((x.shape + pads.sum(axis=1)).tolist())  # It refuses a huge result before its tables are made.
-        taps = {
-            axis: Taps(np.pad(np.arange(x.shape[axis]), pads[axis], mode, **options)[:, None])
-            for axis in range(x.rank)
-            if pads[axis].any()
-        }
+        pads = np.maximum(pads, 0)
+        taps = {axis: padded(x.shape[axis], pair, mode) for axis, pair in enumerate(pads.tolist()) if any(pair)}
         result = self.window(x, taps, fill=fill) if taps else x
         if taps and not pads[:2].any() and mode in CONVOLUTION_MODES and (mode != "constant" or fill == 0):
             self._padded[result] = x, pads, CONVOLUTION_MODES[mode]
@@ -185,5 +186,7 @@ def _weight(view: View) -> tuple[bool, int]:
 
 def _broadcast(value: Expression, shape: Sequence[int]) -> tuple[Expression, View | None]:
     """The expression with all its views in that shape, and the largest of them."""
+    if math.prod(shape) > MAX_ELEMENTS:  # A broadcast has no tensor of its own, which `empty` would refuse.
+        raise Unsupported(TOO_LARGE)
     views = {node: node.broadcast(shape) for node in nodes_of(value) if isinstance(node, View)}
     return substituted(value, views), max(views.values(), key=_weight, default=None)

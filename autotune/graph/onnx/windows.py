@@ -1,44 +1,32 @@
 """Pooling and resizing, as tables of the inputs that each output reads along each axis."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.graph import taps
 from autotune.graph.onnx.node import Node, Translator
-from autotune.graph.operations import Taps
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 
-ROUNDINGS: dict[str, Callable[[Any], Any]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
-
 
 def _pool(node: Node, *, average: bool) -> View:
-    x, given, taps = node.view(), node.attributes, {}
+    x, given, tables = node.view(), node.attributes, {}
     axes = x.rank - 2
     pads, auto_pad = given.get("pads", [0] * 2 * axes), given.get("auto_pad", "")
     for axis, (size, outputs, kernel) in enumerate(
         zip(x.shape[2:], node.shape[2:], given["kernel_shape"], strict=True)
     ):
         stride, dilation = (given.get(name, [1] * axes)[axis] for name in ("strides", "dilations"))
-        indices = np.arange(outputs)[:, None] * stride + np.arange(kernel) * dilation
         before, after = pads[axis], pads[axes + axis]
         if auto_pad.startswith("SAME"):
-            total = max(0, indices.max() + 1 - size)
+            total = max(0, (outputs - 1) * stride + (kernel - 1) * dilation + 1 - size)
             before = (total + (auto_pad == "SAME_LOWER")) // 2
             after = total - before
-        indices -= before
-        inside = (indices >= 0) & (indices < size)
-        counted = indices < size + after if given.get("count_include_pad") else inside
-        taps[2 + axis] = Taps(np.where(inside, indices, -1), 1 / np.maximum(counted.sum(axis=1, keepdims=True), 1))
-    return node.builder.window(x, taps, "sum" if average else "max")
+        counted = bool(given.get("count_include_pad"))
+        tables[2 + axis] = taps.pooling(size, outputs, kernel, stride, dilation, (before, after), count_padding=counted)
+    return node.builder.window(x, tables, "sum" if average else "max")
 
 
 def _resize(node: Node) -> View:
@@ -49,20 +37,14 @@ def _resize(node: Node) -> View:
         raise Unsupported(f"its mode is {given['mode']}")
     if given.get("antialias"):
         raise Unsupported("it antialiases")
-    taps = {}
+    tables = {}
     for axis, (size, outputs, scale) in enumerate(zip(x.shape, node.shape, _scales(node), strict=True)):
         if scale == 1:
             continue
-        places = _sources(given.get("coordinate_transformation_mode", "half_pixel"), size, outputs, scale)
-        places = np.clip(places, 0, size - 1)[:, None]
-        if given["mode"] == "nearest":
-            rounding = "ceil" if node.opset < 11 and scale < 1 else given.get("nearest_mode", "round_prefer_floor")
-            taps[axis] = Taps(ROUNDINGS[rounding](places).astype(np.int64))
-        else:
-            indices = np.floor(places).astype(np.int64) + np.arange(2)
-            weights = 1 - np.abs(places - indices)
-            taps[axis] = Taps(np.where(weights > 0, indices, -1), weights)
-    return node.builder.window(x, taps) if taps else x
+        places = taps.places(given.get("coordinate_transformation_mode", "half_pixel"), size, outputs, scale)
+        rounding = "ceil" if node.opset < 11 and scale < 1 else given.get("nearest_mode", "round_prefer_floor")
+        tables[axis] = taps.nearest(size, places, rounding) if given["mode"] == "nearest" else taps.linear(size, places)
+    return node.builder.window(x, tables) if tables else x
 
 
 def _scales(node: Node) -> NDArray[np.float32]:
@@ -76,25 +58,6 @@ def _scales(node: Node) -> NDArray[np.float32]:
     if (policy := node.attributes.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
         scales[axes] = scales[axes].min() if policy == "not_larger" else scales[axes].max()
     return scales
-
-
-def _sources(mode: str, size: int, outputs: int, scale: np.float32) -> NDArray[Any]:
-    """Where in the input each output lies."""
-    x = np.arange(outputs, dtype=np.float32)
-    match mode:
-        case "align_corners" | "pytorch_half_pixel" if outputs == 1:
-            return x
-        case "half_pixel" | "pytorch_half_pixel":
-            return (x + 0.5) / scale - 0.5
-        case "half_pixel_symmetric":
-            return np.asarray((x + 0.5) / scale - 0.5 + (size - outputs / scale) / 2)
-        case "align_corners":
-            return x * (size - 1) / (outputs - 1)
-        case "asymmetric":
-            return x / scale
-        case "tf_half_pixel_for_nn":
-            return (x + 0.5) / scale
-    raise Unsupported(f"its coordinate transformation is {mode}")
 
 
 WINDOWS: dict[str, Translator] = {

@@ -1,0 +1,86 @@
+"""Pooling, resizing and padding along one axis, as tables of the inputs that each output reads."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.graph.operations import Taps
+from autotune.layers.network import Unsupported
+
+#: The most entries that a table may have. The host needs about 40 bytes for each while it makes them.
+MAX_TAPS = 2**26
+
+ROUNDINGS: dict[str, Callable[[Any], Any]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+def _check(entries: int) -> None:
+    if entries > MAX_TAPS:
+        raise Unsupported("its windows read more than 2^26 places along one axis")
+
+
+def pooling(
+    size: int,
+    outputs: int,
+    kernel: int,
+    stride: int = 1,
+    dilation: int = 1,
+    padding: Sequence[int] = (0, 0),
+    *,
+    count_padding: bool = False,
+) -> Taps:
+    """The weights give each window's mean. A window that reaches past the padding, as in ceil mode, ends there."""
+    _check(outputs * kernel)
+    indices = np.arange(outputs)[:, None] * stride + np.arange(kernel) * dilation - padding[0]
+    inside = (indices >= 0) & (indices < size)
+    counted = indices < size + padding[1] if count_padding else inside
+    return Taps(np.where(inside, indices, -1), 1 / np.maximum(counted.sum(axis=1, keepdims=True), 1))
+
+
+def padded(size: int, padding: Sequence[int], mode: Any) -> Taps:
+    """`mode` is one of `numpy.pad`. Constant padding reads no input."""
+    _check(size + sum(padding))
+    options = {"constant_values": -1} if mode == "constant" else {}
+    return Taps(np.pad(np.arange(size), padding, mode, **options)[:, None])
+
+
+def places(mode: str, size: int, outputs: int, scale: float) -> NDArray[Any]:
+    """Where in the input each output of a resizing lies. The modes are ONNX's coordinate transformations.
+
+    The arithmetic is float32 as in ONNX Runtime, so that a place between two pixels rounds the same way.
+    """
+    _check(2 * outputs)
+    x, factor = np.arange(outputs, dtype=np.float32), np.float32(scale)
+    match mode:
+        case "align_corners" | "pytorch_half_pixel" if outputs == 1:
+            return x
+        case "half_pixel" | "pytorch_half_pixel":
+            return (x + 0.5) / factor - 0.5
+        case "half_pixel_symmetric":
+            return np.asarray((x + 0.5) / factor - 0.5 + (size - outputs / factor) / 2)
+        case "align_corners":
+            return x * (size - 1) / (outputs - 1)
+        case "asymmetric":
+            return x / factor
+        case "tf_half_pixel_for_nn":
+            return (x + 0.5) / factor
+    raise Unsupported(f"its coordinate transformation is {mode}")
+
+
+def nearest(size: int, sources: NDArray[Any], rounding: str = "floor") -> Taps:
+    """Each output is the input at its place among `sources`, rounded by one of `ROUNDINGS`."""
+    return Taps(ROUNDINGS[rounding](np.clip(sources, 0, size - 1))[:, None].astype(np.int64))
+
+
+def linear(size: int, sources: NDArray[Any]) -> Taps:
+    """Each output is interpolated between the two inputs around its place among `sources`."""
+    inside = np.clip(sources, 0, size - 1)[:, None]
+    indices = np.floor(inside).astype(np.int64) + np.arange(2)
+    weights = 1 - np.abs(inside - indices)
+    return Taps(np.where(weights > 0, indices, -1), weights)
