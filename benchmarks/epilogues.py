@@ -6,6 +6,7 @@ python -m benchmarks.epilogues --layers resnet50 --batch 32 --precision fp16 --l
 import argparse
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.checking.ceilings import measure_ceilings
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     rows, totals = [], [0.0] * (len(EPILOGUES) + 1)
     for layer, choice in zip(layers, choices, strict=True):
-        variants = [choice.with_epilogue(epilogue) for epilogue in EPILOGUES.values()] * ROUNDS
+        variants = [selector.select(replace(layer.problem, epilogue=one)) for one in EPILOGUES.values()] * ROUNDS
         timings, _ = time_network(variants, [1] * len(variants), device)
         times = [statistics.median(t.time_us for t in timings[i :: len(EPILOGUES)]) for i in range(len(EPILOGUES))]
         times.append(1e6 * layer.problem.elements["output"] * layer.problem.element_bytes / bandwidth)

@@ -222,7 +222,7 @@ class Onnx(Contender):
         selector = Selector.open(device, Limits(), paths.database(None))
         # The backend builds most of the same programs meanwhile, starting from the first layer.
         for layer in [one for one in reversed(graph.operations) if isinstance(one, Convolution)]:
-            dataclasses.replace(selector, epilogue=layer.epilogue).select(layer.problem, check=True)
+            selector.select(layer.problem, check=True)
         self._network = planned(graph, selector)
 
     def measure(self) -> Result:

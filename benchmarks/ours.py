@@ -59,7 +59,7 @@ def from_cuda_graph(cases: Sequence[Case], device: Device, limits: Limits, db: P
     ours, calls, selector = Figures("autotune"), [], Selector.open(device, limits, db)
     for case in cases:
         problem, card = dataclasses.replace(case.problem, layout=layout), card_of(case.x.device)
-        kernels = CudaKernels(selector.select(problem), card, UNBOUNDED)
+        kernels = CudaKernels(selector.select(problem), card, bytes(UNBOUNDED))
         memory_format = memory_format_of(layout, case.x.dim())
         x = case.x.contiguous(memory_format=memory_format)
         y = x.new_empty((problem.batch, problem.out_channels, *problem.output_size))

@@ -147,6 +147,14 @@ def tensors(problem, seed=0):
     return tuple(tensor.astype(problem.dtype) for tensor in (x, w / math.sqrt(problem.depth), bias))
 
 
+def with_epilogue(algorithm, epilogue):
+    """The same configuration for a variant of its layer."""
+    changes = {"problem": dataclasses.replace(algorithm.problem, epilogue=epilogue)}
+    if algorithm.problem.transposed:
+        changes["parts"] = tuple(with_epilogue(part, epilogue) for part in algorithm.parts)
+    return dataclasses.replace(algorithm, **changes)
+
+
 def run_plan(queue, problem, plan, x, w, bias, clamp=(-math.inf, math.inf), residual=None):
     context = queue_context(queue)
     kernels, y = LoadedPlan(context, plan), np.full(problem.output_shape, np.nan, problem.type_of("output"))

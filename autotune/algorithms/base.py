@@ -17,7 +17,6 @@ from autotune.common.errors import InputError, unknown
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
 from autotune.problems.convolution import MAX_ELEMENTS, Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.problems.phases import phases_of
 
 Config = Mapping[str, int]
@@ -204,19 +203,17 @@ class Algorithm(ABC):
     def config(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in self.parameters()}
 
-    def plan(self, *, epilogue: Epilogue = PLAIN, dynamic_shape: bool = False) -> Plan:
+    def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """With `dynamic_shape`, the programs take batch, height and width as arguments instead of constants."""
         # A plugin's kernel may have been written when a clamp was the only epilogue, and may need an exact `fma`.
         built_in = not _is_plugin(type(self))
-        fused = epilogue if built_in else PLAIN
-        builder = PlanBuilder(
-            self.problem, self.facts, self.config, self.folder(), epilogue=fused, dynamic_shape=dynamic_shape
-        )
+        fused = self.problem if built_in else self.problem.plain
+        builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
         if built_in:
             builder.define(**device_defines(self.facts))
         self.describe(builder)
-        if fused != epilogue:
-            builder.append_epilogue(epilogue)
+        if fused != self.problem:
+            builder.append_epilogue(self.problem.epilogue)
         plan = builder.finish()
         if any(math.prod(launch.items) > self.facts.max_work_items for launch in plan.launches):
             raise NotApplicable("its work-groups are larger than the device allows")

@@ -15,10 +15,10 @@ from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role, V
 from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.epilogue import UNBOUNDED, Epilogue
 
-#: The activation's constants: see `epilogue.constants`.
-RANGE = Variable("range")
+#: The argument that takes the bytes of `ActivationConstants`. Stored bundles know it by this name.
+CONSTANTS = Variable("range")
 #: The arguments for a kernel's OUTPUT_PARAMETERS. Where the epilogue has a residual, `launch` adds that.
-OUTPUT = ("bias", "output", RANGE)
+OUTPUT = ("bias", "output", CONSTANTS)
 #: The caller's buffer with the residual. Its name is one that no plugin's own buffer is likely to have.
 RESIDUAL = "epilogue_residual"
 #: The work-group size of a kernel that gives each element a work-item and is not tuned: see `plain_items`.
@@ -86,14 +86,7 @@ def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | 
 
 class PlanBuilder:
     def __init__(
-        self,
-        problem: Problem,
-        facts: Facts,
-        parameters: Defines,
-        folder: Path,
-        *,
-        epilogue: Epilogue,
-        dynamic_shape: bool,
+        self, problem: Problem, facts: Facts, parameters: Defines, folder: Path, *, dynamic_shape: bool
     ) -> None:
         """Kernel files are looked for in `folder`, and then among the package's."""
         self.problem, self.dynamic_shape, self._facts, self._folder = problem, dynamic_shape, facts, folder
@@ -105,7 +98,7 @@ class PlanBuilder:
         self._buffers = [Buffer(name, role, problem.bytes_of(name)) for name, role in TENSORS.items()]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []
-        self._use_epilogue(epilogue)
+        self._use_epilogue(problem.epilogue)
 
     def define(self, **defines: int | str) -> None:
         """Adds to the defines, which start as the problem's sizes and the parameters in capitals."""
@@ -152,8 +145,8 @@ class PlanBuilder:
         """Runs the kernel named like `file` in each call. Its last parameter is `sizes`."""
         path = sources.located(file, self._folder)
         program = sources.program(path, self._defines, generated=generated, options=options)
-        if self.epilogue.residual and RANGE in arguments:
-            end = arguments.index(RANGE) + 1
+        if self.epilogue.residual and CONSTANTS in arguments:
+            end = arguments.index(CONSTANTS) + 1
             arguments = (*arguments[:end], RESIDUAL, *arguments[end:])
         # Work-groups lie along the first dimension alone, because some devices limit the others to 65535.
         grid = (groups, *(1 for _ in items[1:]))
@@ -180,7 +173,7 @@ class PlanBuilder:
     def append_epilogue(self, epilogue: Epilogue) -> None:
         """For kernels that only know how to clamp: they run with no bounds, and `epilogue` follows in place."""
         for number, launch in enumerate(self._launches):
-            arguments = tuple(UNBOUNDED if argument == RANGE else argument for argument in launch.arguments)
+            arguments = tuple(bytes(UNBOUNDED) if argument == CONSTANTS else argument for argument in launch.arguments)
             self._launches[number] = dataclasses.replace(launch, arguments=arguments)
         self._defines = {"SPLIT_K": 1}
         self._use_epilogue(epilogue)
@@ -209,7 +202,7 @@ class PlanBuilder:
             self.buffer(RESIDUAL, Role.INPUT, self.problem.elements["output"] * self.problem.element_bytes)
 
     def _add(self, buffer: Buffer) -> None:
-        if buffer.name in (RANGE.name, *(other.name for other in self._buffers)):
+        if buffer.name in (CONSTANTS.name, *(other.name for other in self._buffers)):
             raise InputError(f"the name {buffer.name!r} is taken; give the buffer another")
         self._buffers.append(buffer)
 

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, NotApplicable, constraint, parameter
+from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, round_up
 from autotune.algorithms.matrix.instructions import instructions_of
-from autotune.problems.epilogue import PLAIN
 from autotune.problems.precisions import STORAGE_TYPES, largest_integer
 
 #: Of a work-item's unrolled code for one row, and of the floats in its registers on a GPU and on a CPU.
@@ -89,8 +88,6 @@ class ImageFilter(Algorithm):
     def describe(self, plan: PlanBuilder) -> None:
         problem, image = self.problem, self.problem.image
         assert image
-        if plan.epilogue != PLAIN:
-            raise NotApplicable("an image filter has no residual, and no activation but a clamp")
         plan.define(INPUT_TYPE=STORAGE_TYPES[image.image_type], OUTPUT_TYPE=STORAGE_TYPES[image.output_type])
         plan.define(LARGEST_OUTPUT=largest_integer(image.output_type), SEPARABLE=image.separable)
         plan.define(ALIGNED=self.is_aligned)

@@ -8,7 +8,6 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang,
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Image, Plan
 from autotune.problems.convolution import Pair, Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 
 #: A row of the patch is held in registers.
 MAX_PATCH_WIDTH = 96
@@ -111,10 +110,10 @@ class Depthwise(Stencil):
         groups = self.problem.slices * self.problem.groups
         return ceil_div(groups, self.staged_groups) if self.stage else ceil_div(groups * self.group_tiles, self.items)
 
-    def plan(self, *, epilogue: Epilogue = PLAIN, dynamic_shape: bool = False) -> Plan:
+    def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """Local memory has a fixed size, so a program for dynamic shapes stages nothing."""
         config = replace(self, stage=False) if dynamic_shape else self
-        return Algorithm.plan(config, epilogue=epilogue, dynamic_shape=dynamic_shape)
+        return Algorithm.plan(config, dynamic_shape=dynamic_shape)
 
     def describe(self, plan: PlanBuilder) -> None:
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)

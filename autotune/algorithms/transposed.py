@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autotune.algorithms.base import Algorithm, Config, NotApplicable
-from autotune.algorithms.builder import OUTPUT, RANGE, RESIDUAL, PlanBuilder, vector_width
+from autotune.algorithms.builder import CONSTANTS, OUTPUT, RESIDUAL, PlanBuilder, vector_width
 from autotune.algorithms.matrix.convolution import MatrixConvolution
 from autotune.algorithms.split_k import split_k_result
 from autotune.plans.facts import Facts
@@ -102,15 +102,15 @@ class Transposed(Algorithm):
                 if self.stores_in_place:
                     assert isinstance(part, MatrixConvolution)
                     part = replace(part, placement=Placement.of(self.problem, phases))
-                _include(plan, number, part.plan(epilogue=plan.epilogue, dynamic_shape=plan.dynamic_shape), given)
+                _include(plan, number, part.plan(dynamic_shape=plan.dynamic_shape), given)
 
     def _to_workspace(self, plan: PlanBuilder, number: int) -> str:
         """Runs a part with no epilogue, and names its results."""
         part, bias, output = self.parts[number], f"phases{number}_bias", f"phases{number}_output"
         plan.constant(bias, bytes(part.problem.out_channels * part.problem.element_bytes))
         plan.buffer(output, Role.SCRATCH, part.problem.elements["output"] * part.problem.element_bytes)
-        given: dict[str, Argument] = {"bias": bias, "output": output, RANGE.name: UNBOUNDED}
-        _include(plan, number, part.plan(dynamic_shape=plan.dynamic_shape), given)
+        given: dict[str, Argument] = {"bias": bias, "output": output, CONSTANTS.name: bytes(UNBOUNDED)}
+        _include(plan, number, replace(part, problem=part.problem.plain).plan(dynamic_shape=plan.dynamic_shape), given)
         return output
 
     def _interleave(self, plan: PlanBuilder, results: list[str]) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from autotune.algorithms.builder import RANGE, RESIDUAL, TENSORS
+from autotune.algorithms.builder import CONSTANTS, RESIDUAL, TENSORS
 from autotune.checking.comparison import comparison_plan, judge, judge_structured, totals_bytes
 from autotune.checking.image import image_noise, white
 from autotune.checking.noise import Noise
@@ -20,7 +20,7 @@ from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import PLAIN, Activation, Epilogue, constants
+from autotune.problems.epilogue import Activation, ActivationConstants
 from autotune.problems.phases import main_forward
 from autotune.runners.base import Runner
 
@@ -34,7 +34,7 @@ SAMPLES, SAMPLE_TOLERANCE = 48, 2e-6
 _numbers = itertools.count()
 
 
-def noise_for(problem: Problem, epilogue: Epilogue = PLAIN) -> dict[str, Noise]:
+def noise_for(problem: Problem) -> dict[str, Noise]:
     if problem.image:
         return image_noise(problem)
     kernel = main_forward(problem).kernel
@@ -46,7 +46,7 @@ def noise_for(problem: Problem, epilogue: Epilogue = PLAIN) -> dict[str, Noise]:
         terms = max(1.0, terms * pattern.mean(axis=(1, 2, 3)).max())
         kept = np.packbits(pattern).tobytes()
     scales = {"input": 1.0, "weights": 3 / math.sqrt(terms), "bias": BIAS_SCALE}
-    if epilogue.residual:
+    if problem.epilogue.residual:
         scales[RESIDUAL] = RESIDUAL_SCALE
     counts = problem.elements | {RESIDUAL: problem.elements["output"]}
     return {
@@ -62,14 +62,15 @@ def support_plans(problem: Problem, facts: Facts) -> list[Plan]:
 
 
 class ReferenceChecker:
-    def __init__(self, runner: Runner, problem: Problem, facts: Facts, epilogue: Epilogue = PLAIN) -> None:
-        self._runner, self._problem, self._facts, self._epilogue = runner, problem, facts, epilogue
-        self._noise = noise_for(problem, epilogue)
+    def __init__(self, runner: Runner, problem: Problem, facts: Facts) -> None:
+        self._runner, self._problem, self._facts = runner, problem, facts
+        self._noise = noise_for(problem)
         prefix = f"checker{next(_numbers)}."
         self._names = {name: prefix + name for name in (*TENSORS, RESIDUAL, "expected", "totals", "setup", "compare")}
-        is_clamp = epilogue.activation == Activation.CLAMP
+        is_clamp = problem.epilogue.activation == Activation.CLAMP
         clamp = (0, white(problem, "output")) if problem.image else CLAMP
-        self._variables = {RANGE.name: constants(*clamp) if is_clamp else constants(LEAKY_SLOPE)}
+        self._constants = ActivationConstants(*clamp) if is_clamp else ActivationConstants(slope=LEAKY_SLOPE)
+        self._variables = {CONSTANTS.name: bytes(self._constants)}
         try:
             self._set_up()
         except Failure:
@@ -117,10 +118,10 @@ class ReferenceChecker:
     @cached_property
     def _patterns(self) -> list[tuple[AnyPattern, Plan, Plan]]:
         """Each with the Plans that fill the tensors with it and compare the output."""
-        problem, facts, epilogue = self._problem, self._facts, self._epilogue
+        problem, facts, epilogue = self._problem, self._facts, self._problem.epilogue
         found: list[tuple[AnyPattern, Plan, Plan]] = []
         for pattern in transposed_patterns(problem) if problem.transposed else patterns_for(problem):
-            expected = exact_activation(pattern.output, epilogue.activation, self._variables[RANGE.name])
+            expected = exact_activation(pattern.output, epilogue.activation, self._constants)
             filling = filling_plan(pattern, facts, residual=bool(epilogue.residual))
             found.append((pattern, filling, periodic_comparison_plan(problem, facts, expected, pattern.box)))
         return found
@@ -147,14 +148,14 @@ class ReferenceChecker:
         runner.allocate(names["totals"], totals_bytes(self._facts))
 
         self._fill_with_noise()
-        reference = reference_plan(problem, self._facts, self._epilogue)
+        reference = reference_plan(problem, self._facts)
         self.reference_us = self._run_once(reference, names | {"output": names["expected"]})
         runner.load(names["compare"], comparison_plan(problem, self._facts), names, {})
 
         count = problem.elements["output"]
         points = [0, count - 1, *map(int, np.random.default_rng(0).integers(count, size=SAMPLES - 2))]
         found = np.frombuffer(runner.read(names["expected"], [4 * point for point in points], 4), np.float32)
-        exact = [exact_output(problem, tensors, point, self._epilogue, self._variables[RANGE.name]) for point in points]
+        exact = [exact_output(problem, tensors, point, self._constants) for point in points]
         # The reference compensates between the kernel's rows, but not within one.
         tolerance = SAMPLE_TOLERANCE * max(1, math.sqrt(problem.kernel[1] / 32)) * white(problem, "output")
         if not np.abs(found - exact).max() <= tolerance:

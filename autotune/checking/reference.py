@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms import sources
-from autotune.algorithms.builder import RANGE, RESIDUAL, TENSORS, plain_items, plain_launch
+from autotune.algorithms.builder import CONSTANTS, RESIDUAL, TENSORS, plain_items, plain_launch
 from autotune.checking.noise import Noise
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role
 from autotune.problems.convolution import PADDING_MODES, Problem
-from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
+from autotune.problems.epilogue import Activation, ActivationConstants, Residual
 from autotune.problems.precisions import STORAGE_TYPES
 
 #: The most multiply-adds that one launch gives each compute unit of a GPU. Windows resets a GPU that is busy with one
@@ -30,13 +30,13 @@ def _steps(problem: Problem, depth: int, channels: int, height: int, width: int)
     return plane, channels * depth * plane, depth * plane, width, 1
 
 
-def reference_plan(problem: Problem, facts: Facts, epilogue: Epilogue = PLAIN) -> Plan:
+def reference_plan(problem: Problem, facts: Facts) -> Plan:
     """Its output is float32 at every precision."""
-    plan, count = _sums(problem, facts), problem.elements["output"]
+    plan, count, epilogue = _sums(problem, facts), problem.elements["output"], problem.epilogue
     residual = [Buffer(RESIDUAL, Role.INPUT, count * problem.element_bytes)] if epilogue.residual else []
     size = count, problem.out_channels, problem.out_height * problem.out_width, problem.layout == "nc4hw4"
     values = struct.pack("<2i", epilogue.activation, epilogue.residual), struct.pack("<4I", *size)
-    arguments: tuple[Argument, ...] = ("output", RESIDUAL if residual else "bias", RANGE, *values)
+    arguments: tuple[Argument, ...] = ("output", RESIDUAL if residual else "bias", CONSTANTS, *values)
     launch = plain_launch(_program(problem, facts), "reference_epilogue", count, facts, *arguments)
     return Plan((*plan.buffers, *residual), (), (*plan.launches, launch))
 
@@ -119,11 +119,12 @@ def _between_relayouts(problem: Problem, facts: Facts) -> Plan:
     )
 
 
-def exact_activation(x: NDArray[np.float64], activation: Activation, constants: bytes) -> NDArray[np.float64]:
-    first, second = struct.unpack("<2f", constants)
+def exact_activation(
+    x: NDArray[np.float64], activation: Activation, constants: ActivationConstants
+) -> NDArray[np.float64]:
     functions: dict[Activation, Callable[[], NDArray[np.float64]]] = {
-        Activation.CLAMP: lambda: np.clip(x, first, second),
-        Activation.LEAKY_RELU: lambda: np.where(x > 0, x, first * x),
+        Activation.CLAMP: lambda: np.clip(x, constants.low, constants.high),
+        Activation.LEAKY_RELU: lambda: np.where(x > 0, x, (constants.slope or 0) * x),
         Activation.SILU: lambda: x / 2 * (1 + np.tanh(x / 2)),
         Activation.GELU: lambda: x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2)),
         Activation.GELU_TANH: lambda: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
@@ -154,9 +155,7 @@ def _weights_at(problem: Problem, weights: Noise, coordinates: list[NDArray[np.i
     return weights.at(np.ravel_multi_index((r, s) if problem.image else coordinates, problem.weights_shape))
 
 
-def exact_output(
-    problem: Problem, tensors: Mapping[str, Noise], index: int, epilogue: Epilogue, constants: bytes
-) -> float:
+def exact_output(problem: Problem, tensors: Mapping[str, Noise], index: int, constants: ActivationConstants) -> float:
     """One output, by its flat index."""
     place = [int(coordinate) for coordinate in np.unravel_index(index, problem.output_shape)]
     if problem.layout == "nc4hw4":
@@ -178,6 +177,7 @@ def exact_output(
     planes = (channels, np.full_like(c, k % problem.group_filters)) if problem.transposed else (np.full_like(c, k), c)
     weights = _weights_at(problem, tensors["weights"], [axis[inside] for axis in (*planes, *taps)])
     total = tensors["input"].at(pixels) @ weights + tensors["bias"].at(np.array([0 if problem.image else k]))[0]
+    epilogue = problem.epilogue
     residual = float(tensors[RESIDUAL].at(np.array([index]))[0]) if epilogue.residual else 0.0
     before, after = (residual, 0.0) if epilogue.residual == Residual.BEFORE else (0.0, residual)
     return float(exact_activation(np.array(total + before), epilogue.activation, constants)) + after

@@ -71,18 +71,18 @@ def best(
 
 def _fastest(selector: Selector, choice: Choice, count: int) -> list[dict[str, Any]]:
     """The choice, and the next best that could serve from the database that it came from."""
-    if choice.winner is None:
+    if choice.stored is None:
         return []
-    problem, facts = choice.algorithm.problem, selector.device.facts
+    problem, facts = choice.stored.as_measured.algorithm.problem, selector.device.facts
     if choice.source == "shipped":
         assert selector.shipped
         results = selector.shipped.across_drivers(problem, facts, lambda ranking: ranking.results)
     else:
         assert selector.user
         results = selector.user.ranking(problem, selector.tuned_under(problem)).results
-    others = (entry for entry in results if entry.measurement != choice.winner.measurement)
+    others = (entry for entry in results if entry.measurement != choice.stored.winner.measurement)
     rivals = islice(selector.usable(selector.fitter(problem), others), count - 1)
-    return [_entry(one) for one in (StoredCandidate(choice.algorithm, choice.plan, choice.winner), *rivals)]
+    return [_entry(one) for one in (choice.stored, *rivals)]
 
 
 def _entry(stored: StoredCandidate) -> dict[str, Any]:

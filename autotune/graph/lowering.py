@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.algorithms.builder import RANGE, RESIDUAL
+from autotune.algorithms.builder import CONSTANTS, RESIDUAL
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.launches import generated_plan
 from autotune.graph.memory import Usage, lay_out, most_alive
@@ -17,11 +17,10 @@ from autotune.layers import Layer
 from autotune.layers.pruning import with_weights
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
-from autotune.problems.epilogue import Epilogue
 from autotune.selection import Choice
 
 #: Selects the kernel for a convolution.
-Choose = Callable[[Layer, Epilogue], Choice]
+Choose = Callable[[Layer], Choice]
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ class _Part:
         buffers = {buffer.name: replace(placed[key], region=None) for key, buffer in self.buffers()}
         given: dict[str, Argument] = {name: buffer.name for name, buffer in buffers.items()}
         if isinstance(self.operation, Convolution):
-            given[RANGE.name] = self.operation.constants
+            given[CONSTANTS.name] = bytes(self.operation.constants)
 
         def stage(launches: tuple[Launch, ...]) -> tuple[Launch, ...]:
             return tuple(launch.replacing(given) for launch in launches)
@@ -132,7 +131,7 @@ class _Part:
 
 def _part(operation: Operation, facts: Facts, choose: Choose) -> _Part:
     if isinstance(operation, Convolution):
-        choice = choose(_layer(operation), operation.epilogue)
+        choice = choose(_layer(operation))
         tensors = {"output": operation.output.tensor}
         tensors |= dict(zip(("input", RESIDUAL), (view.tensor for view in operation.operands), strict=False))
         for name, array in (("weights", operation.weights), ("bias", operation.bias)):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from autotune.graph.expressions import Expression, Node, nodes_of
 from autotune.graph.tensors import Tensor, View
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import PLAIN, UNBOUNDED, Epilogue
+from autotune.problems.epilogue import PLAIN, UNBOUNDED, ActivationConstants
 
 Reduction = Literal["sum", "max"]
 
@@ -123,9 +123,7 @@ class Convolution(Operation):
     input: View
     weights: NDArray[Any]
     bias: NDArray[Any]
-    epilogue: Epilogue = PLAIN
-    #: Those of its activation.
-    constants: bytes = UNBOUNDED
+    constants: ActivationConstants = UNBOUNDED
     residual: View | None = None
 
     @property
@@ -135,7 +133,7 @@ class Convolution(Operation):
     @property
     def is_linear(self) -> bool:
         """Whether it has no activation."""
-        return self.epilogue.activation == PLAIN.activation and self.constants == UNBOUNDED
+        return self.problem.epilogue.activation == PLAIN.activation and self.constants == UNBOUNDED
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 
 from autotune.algorithms.matrix.fragments import wmma_or_dpas
@@ -13,7 +12,6 @@ from autotune.graph.passes import optimised
 from autotune.graph.tensors import Shape
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Limits, Problem
-from autotune.problems.epilogue import Epilogue
 from autotune.problems.precisions import PRECISIONS
 from autotune.selection import Choice, Selector
 
@@ -42,8 +40,8 @@ def planned(graph: Graph, selector: Selector, *, exact: bool = False) -> Planned
     device = selector.device
 
     @cache
-    def select(problem: Problem, epilogue: Epilogue) -> Choice:
-        return replace(selector, epilogue=epilogue).select(problem, exact=exact, check=device.handle is not None)
+    def select(problem: Problem) -> Choice:
+        return selector.select(problem, exact=exact, check=device.handle is not None)
 
     portable = selector.limits.portable
-    return lower(graph, device.facts, lambda layer, epilogue: select(layer.problem, epilogue), portable=portable)
+    return lower(graph, device.facts, lambda layer: select(layer.problem), portable=portable)

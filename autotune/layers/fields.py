@@ -10,6 +10,7 @@ from autotune.layers.layer import Layer
 from autotune.layers.pruning import sparsity_from
 from autotune.problems.convolution import DENSE, SHAPE_KEYS, TRANSPOSED_KEYS, Pair, Problem
 from autotune.problems.depth_axis import DepthAxis
+from autotune.problems.epilogue import Epilogue, Residual, activation_named
 from autotune.problems.image_format import IMAGE_KEYS, ImageFormat, centred_padding
 
 LAYER_KEYS = (
@@ -19,6 +20,8 @@ LAYER_KEYS = (
     "padding_mode",
     *TRANSPOSED_KEYS,
     *IMAGE_KEYS,
+    "activation",
+    "residual",
     "count",
     "precision",
     "layout",
@@ -26,6 +29,7 @@ LAYER_KEYS = (
 )
 REQUIRED = ("in_channels", "out_channels", "height", "width", "kernel")
 ALIASES = {"kernel_size": "kernel"}
+SWITCH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 #: By the number of axes.
 AXES = {2: "height, width", 3: "depth, height, width"}
 SIDES = {2: "top, left, bottom, right", 3: "front, top, left, back, bottom, right"}
@@ -85,6 +89,7 @@ def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
         output_padding=output_padding,
         depth_axis=depth_axis,
         image=image,
+        epilogue=_epilogue(fields),
         precision=_word(fields.get("precision", "fp32")),
         layout=_word(fields.get("layout", "nchw")),
         sparsity=sparsity_from(fields.get("sparsity", DENSE)),
@@ -109,10 +114,9 @@ def _word(value: object) -> str:
 
 
 def _switch(key: str, value: object) -> bool:
-    words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-    if _word(value) not in words:
+    if _word(value) not in SWITCH_WORDS:
         raise InputError(f"{key} must be true or false, not {value!r:.60}")
-    return words[_word(value)]
+    return SWITCH_WORDS[_word(value)]
 
 
 def _image_format(fields: Mapping[str, Any]) -> ImageFormat | None:
@@ -122,6 +126,15 @@ def _image_format(fields: Mapping[str, Any]) -> ImageFormat | None:
         return None
     image, output = fields["image_type"], fields.get("output_type", fields["image_type"])
     return ImageFormat(_word(image), _word(output), _switch("separable", fields.get("separable", False)))
+
+
+def _epilogue(fields: Mapping[str, Any]) -> Epilogue:
+    activation, residual = (_word(fields.get(key)) for key in ("activation", "residual"))
+    places = {place.name.lower(): place for place in Residual}
+    places |= {word: Residual.BEFORE if on else Residual.NONE for word, on in SWITCH_WORDS.items()}
+    if residual not in places:
+        raise InputError(f"residual must be before or after the activation, or none, not {fields['residual']!r:.60}")
+    return Epilogue(activation_named(None if activation == "none" else activation)[0], places[residual])
 
 
 def _integers(key: str, value: object) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from autotune.common.errors import InputError, unknown
 from autotune.problems.depth_axis import ONE_SLICE, DepthAxis
+from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.problems.image_format import MAX_KERNEL_SIDE, ImageFormat, centred_padding
 from autotune.problems.precisions import PRECISIONS, Precision
 
@@ -68,6 +69,8 @@ class Problem:
     depth_axis: DepthAxis | None = None
     #: Makes it an image filter: a depthwise layer in NHWC that keeps the size, and has types and weights of its own.
     image: ImageFormat | None = None
+    #: What is fused after the sums. A problem with another than the plain one is a variant of the plain layer.
+    epilogue: Epilogue = PLAIN
     precision: str = "fp32"
     layout: str = "nchw"
     #: The class of its zero weights, such as "0.9 kernels": see layers/pruning.py.
@@ -125,6 +128,8 @@ class Problem:
         for key, value in (fixed | kind).items():
             if getattr(self, key) != value:
                 raise InputError(f"an image filter's {key} is {value}, not {getattr(self, key)}; leave it out")
+        if self.epilogue != PLAIN:
+            raise InputError("an image filter has no activation and no residual; leave them out")
         if max(self.kernel) > MAX_KERNEL_SIDE:
             raise InputError(f"an image filter has at most {MAX_KERNEL_SIDE} taps on a side, not {_by(self.kernel)}")
 
@@ -305,6 +310,11 @@ class Problem:
         return replace(self, sparsity=DENSE, pattern=b"") if self.pruned else self
 
     @property
+    def plain(self) -> "Problem":
+        """The same layer with nothing fused into it."""
+        return self if self.epilogue == PLAIN else replace(self, epilogue=PLAIN)
+
+    @property
     def density(self) -> float:
         """The share of the weights that are not zero, as its class has it."""
         return 1 - float(self.sparsity.split()[0]) if self.pruned else 1.0
@@ -317,9 +327,9 @@ class Problem:
         return self.batch, channels, *size
 
     def shape(self) -> dict[str, Any]:
-        """The sizes, and any padding mode and image format, as JSON and layers files spell them."""
+        """The sizes, and any padding mode, image format and fusions, as JSON and layers files spell them."""
         mode = {} if self.pads_with_zeros else {"padding_mode": self.padding_mode}
-        return self._sizes() | mode | (asdict(self.image) if self.image else {})
+        return self._sizes() | mode | (asdict(self.image) if self.image else {}) | self.epilogue.fields()
 
     def _sizes(self) -> dict[str, Any]:
         values = {key: getattr(self, key) for key in SHAPE_KEYS + TRANSPOSED_KEYS * self.transposed}
@@ -351,7 +361,7 @@ class Problem:
             words.append(f"{self.groups} groups")
         if self.pruned:
             words.append(f"sparsity {self.sparsity}")
-        return ", ".join(words)
+        return ", ".join([*words, *(f"{key} {value}" for key, value in self.epilogue.fields().items())])
 
 
 def padding_refusal(mode: str, padding: Sequence[int], size: Sequence[int]) -> str | None:

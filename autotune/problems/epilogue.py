@@ -38,36 +38,43 @@ class Epilogue:
     activation: Activation = Activation.CLAMP
     residual: Residual = Residual.NONE
 
+    def fields(self) -> dict[str, str]:
+        """What differs from the plain epilogue, as JSON and layers files spell it."""
+        return {key: value.name.lower() for key, value in vars(self).items() if value}
 
-#: The bias and a clamp, which serves for ReLU, ReLU6 and no activation. Configurations are tuned with this one.
+
+#: The bias and a clamp, which serves for ReLU, ReLU6 and no activation.
 PLAIN = Epilogue()
+
+
+@dataclass(frozen=True)
+class ActivationConstants:
+    """The numbers of an activation: a clamp's bounds, or a leaky ReLU's slope. The other activations have none."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    slope: float | None = None
+
+    def __bytes__(self) -> bytes:
+        """The kernel argument: two floats, with a slope in the first."""
+        return struct.pack("<2f", *((self.low, self.high) if self.slope is None else (self.slope, 0)))
+
+
+UNBOUNDED = ActivationConstants()
 
 #: An activation as users name it: a key of `ACTIVATIONS`, ("leaky_relu", slope), or None.
 ActivationName = str | tuple[str, float] | None
 
+ACTIVATIONS = {
+    "relu": (Activation.CLAMP, ActivationConstants(low=0)),
+    "relu6": (Activation.CLAMP, ActivationConstants(low=0, high=6)),
+    "leaky_relu": (Activation.LEAKY_RELU, ActivationConstants(slope=0.01)),
+} | {one.name.lower(): (one, UNBOUNDED) for one in Activation if one > Activation.LEAKY_RELU}
+
 _FLOAT_MAX = 3.4e38
 
 
-def constants(first: float = 0.0, second: float = 0.0) -> bytes:
-    """The kernel argument `range`: a clamp's bounds, or a leaky ReLU's slope."""
-    return struct.pack("<2f", first, second)
-
-
-UNBOUNDED = constants(-math.inf, math.inf)
-ACTIVATIONS = {
-    "relu": (Activation.CLAMP, constants(0, math.inf)),
-    "relu6": (Activation.CLAMP, constants(0, 6)),
-    "leaky_relu": (Activation.LEAKY_RELU, constants(0.01)),
-    "silu": (Activation.SILU, constants()),
-    "gelu": (Activation.GELU, constants()),
-    "gelu_tanh": (Activation.GELU_TANH, constants()),
-    "hardswish": (Activation.HARDSWISH, constants()),
-    "sigmoid": (Activation.SIGMOID, constants()),
-    "tanh": (Activation.TANH, constants()),
-}
-
-
-def activation_named(name: object) -> tuple[Activation, bytes]:
+def activation_named(name: object) -> tuple[Activation, ActivationConstants]:
     """The function to compile, and its constants."""
     match name:
         case None:
@@ -77,5 +84,5 @@ def activation_named(name: object) -> tuple[Activation, bytes]:
         case ["leaky_relu", slope]:
             if not (isinstance(slope, int | float | np.floating) and -_FLOAT_MAX < slope < _FLOAT_MAX):
                 raise InputError(f"the slope of leaky_relu must be a finite number, not {slope!r:.60}")
-            return Activation.LEAKY_RELU, constants(float(slope))
+            return Activation.LEAKY_RELU, ActivationConstants(slope=float(slope))
     raise unknown("activation", name, ACTIVATIONS)

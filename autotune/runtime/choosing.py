@@ -12,7 +12,6 @@ from autotune.common.errors import StoreError
 from autotune.common.paths import Location
 from autotune.devices import Device
 from autotune.problems.convolution import Limits, Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.runners.base import Launcher
 from autotune.selection import Choice, Selector, SpecialisationCache
 from autotune.selection.warning import warn_once
@@ -33,7 +32,6 @@ class _Request:
     db: Location
     exact: bool
     preparing: bool = False
-    epilogue: Epilogue = PLAIN
     context: cl.Context | None = None
     launcher: Launcher | None = None
     #: Changes when the database may have, or a plugin was loaded.
@@ -44,7 +42,7 @@ class _Request:
 
         def from_database(db: Location | None) -> Choice:
             selector = Selector.open(self.device, self.limits, db, preparing=self.preparing)
-            selector = replace(selector, epilogue=self.epilogue, launcher=self.launcher)
+            selector = replace(selector, launcher=self.launcher)
             return select(selector, problem, exact=self.exact, context=self.context)
 
         try:
@@ -90,7 +88,6 @@ def checked_choice(
     *,
     exact: bool,
     preparing: bool,
-    epilogue: Epilogue = PLAIN,
     layer: LayerChoices | None = None,
 ) -> Choice:
     """A choice that has passed its check `through` what will launch it. The database is queried only after changes."""
@@ -106,7 +103,7 @@ def checked_choice(
         layer = _entry(_function_layers, (geometry, kind), LayerChoices)
     version = *stamp(db), len(ALGORITHMS)
     context, launcher = (None, through) if isinstance(through, Launcher) else (through, None)
-    return layer.choice(problem, _Request(device, limits, db, exact, preparing, epilogue, context, launcher, version))
+    return layer.choice(problem, _Request(device, limits, db, exact, preparing, context, launcher, version))
 
 
 @lru_cache(maxsize=MAX_CHOICES)

@@ -12,7 +12,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
-from autotune.algorithms.builder import RANGE, ceil_div
+from autotune.algorithms.builder import CONSTANTS, ceil_div
 from autotune.common import paths
 from autotune.common.errors import DeviceError, InputError, unknown
 from autotune.layers import problem_from
@@ -88,7 +88,7 @@ class Convolution(ABC):
             arrays.check_tensor("bias", bias, 1, w.dtype)
             if bias.shape != (filters,):
                 raise InputError(f"bias must have one value for each of {filters} filters, not {bias.shape[0]}")
-        self._activation, self._range = activation_named(activation)
+        self._activation, self._constants = activation_named(activation)
         if layout not in (layouts := LAYOUTS if self._axes == 2 else LAYOUTS[:2]):
             raise unknown("layout", layout, layouts)
         if padding_mode not in PADDING_MODES:
@@ -166,19 +166,19 @@ class Convolution(ABC):
     def _bind(self, context: QueueContext, shape: tuple[int, ...], adds_residual: bool) -> BoundPlan:
         """The queue's lock is held."""
         queue = self._last_queue = None if context.private else context.queue
+        epilogue = Epilogue(self._activation, Residual.BEFORE if adds_residual else Residual.NONE)
         choice = checked_choice(
-            self._problem(shape),
+            dataclasses.replace(self._problem(shape), epilogue=epilogue),
             context.device,
             self._limits,
             self._db,
             context.opencl,
             exact=self._exact,
             preparing=self._prepares_in_each_call,
-            epilogue=Epilogue(self._activation, Residual.BEFORE if adds_residual else Residual.NONE),
             layer=self._choices,
         )
         kernels, weights = self._load(context, choice.plan)
-        bound = BoundPlan(context, choice, kernels, {**weights, RANGE.name: self._range})
+        bound = BoundPlan(context, choice, kernels, {**weights, CONSTANTS.name: bytes(self._constants)})
         return remember(self._bound_plans, (queue, shape, adds_residual), bound, MAX_SHAPES)
 
     def _problem(self, shape: tuple[int, ...]) -> Problem:

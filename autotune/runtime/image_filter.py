@@ -8,7 +8,7 @@ import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pyopencl.array import Array
 
-from autotune.algorithms.builder import RANGE
+from autotune.algorithms.builder import CONSTANTS
 from autotune.common import paths
 from autotune.common.errors import InputError, unknown
 from autotune.layers import problem_from
@@ -56,7 +56,9 @@ def filter2d(
             )
             given = {"weights": taps if factors is None else factors, "bias": np.zeros(1, np.float32)}
             bindings = {name: context.upload(array) for name, array in given.items()}
-            bound = BoundPlan(context, choice, context.common_kernels(choice.plan), {**bindings, RANGE.name: UNBOUNDED})
+            bound = BoundPlan(
+                context, choice, context.common_kernels(choice.plan), {**bindings, CONSTANTS.name: bytes(UNBOUNDED)}
+            )
             y: Any = bound.on_device(x, None, None) if isinstance(x, Array) else bound.on_host(x, None, None)
     except (cl.Error, Failure) as error:
         raise device_failed(error) from error

@@ -17,7 +17,6 @@ from autotune.graph.tensors import Shape
 from autotune.layers import Layer
 from autotune.plans.outcome import Failure
 from autotune.problems.convolution import Limits
-from autotune.problems.epilogue import Epilogue
 from autotune.runtime import arrays, recording
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork
@@ -143,10 +142,10 @@ class Model:
             return bound
         self._last_queue, planner, device = None if context.private else context.queue, self._planner, context.device
 
-        def choose(layer: Layer, epilogue: Epilogue) -> Choice:
+        def choose(layer: Layer) -> Choice:
             where = device, planner.limits, self._db, context.opencl
             own = self._choices[layer.name, layer.problem.weights_shape]
-            return checked_choice(layer.problem, *where, exact=False, preparing=False, epilogue=epilogue, layer=own)
+            return checked_choice(layer.problem, *where, exact=False, preparing=False, layer=own)
 
         graph = planner.graph(dict(zip(planner.model.dtypes, shapes, strict=True)), device.facts)
         network = lower(graph, device.facts, choose, portable=planner.limits.portable)

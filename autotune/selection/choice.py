@@ -1,12 +1,12 @@
 """A configuration chosen for a problem, and how it is reported."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 from autotune.algorithms import Algorithm
 from autotune.plans.plan import Plan
-from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.selection.fitting import Candidate
+from autotune.selection.stored import StoredCandidate
 from autotune.store import Winner
 
 Source = Literal["tuned", "shipped", "nearest", "default"]
@@ -30,23 +30,21 @@ class Choice:
     plan: Plan
     source: Source
     reason: str
-    #: What `plan` was made for.
-    epilogue: Epilogue = PLAIN
     dynamic_shape: bool = False
     #: Its error, if it was checked for this very problem, device and driver.
     checked_error: float | None = None
-    #: Its measurement for this problem on this device model.
-    winner: Winner | None = None
-    #: Whether the Plan has changed since `winner` was measured. Its times are then old, and its error says nothing.
-    outdated: bool = False
+    #: The result that it is, if it was measured on this device model.
+    stored: StoredCandidate | None = None
     trials: int | None = None
 
-    def with_epilogue(self, epilogue: Epilogue) -> "Choice":
-        """The same configuration. Its Plan is another, so that has yet to be checked."""
-        if epilogue == self.epilogue:
-            return self
-        plan = self.algorithm.plan(epilogue=epilogue, dynamic_shape=self.dynamic_shape)
-        return replace(self, plan=plan, epilogue=epilogue, checked_error=None)
+    @property
+    def winner(self) -> Winner | None:
+        return self.stored.winner if self.stored else None
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the Plan has changed since it was measured. Its times are then old, and its error says nothing."""
+        return self.stored is not None and self.stored.outdated
 
     def report(self, name: str | None) -> dict[str, Any]:
         """The fields of `best --json`."""

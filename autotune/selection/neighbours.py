@@ -32,7 +32,7 @@ def neighbours(fitter: Fitter, similar: Sequence[Similar], has_failed: HasFailed
         distance, other, device, winners = one
         if fitted := list(_fitted(fitter, winners, other, device, has_failed)):
             slowness, candidate = min(fitted, key=lambda entry: entry[0])
-            if other != problem:
+            if other.plain != problem.plain:
                 # A small problem's time is mostly launch latency, which says little about the speed on a larger one.
                 extrapolation = min(problem.flops, peak * winners[0].ranking_us) / other.flops
                 distance += SLOWNESS_DISTANCE * math.log2(slowness * math.sqrt(max(1.0, extrapolation)))

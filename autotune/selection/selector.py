@@ -3,19 +3,17 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 
 import pyopencl as cl
 
-from autotune.algorithms import ALGORITHMS, NotApplicable, Space, check_size, packaged_spaces
+from autotune.algorithms import ALGORITHMS, Space, check_size, packaged_spaces
 from autotune.common import paths
 from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
 from autotune.devices import Device
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure
 from autotune.problems.convolution import Limits, Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.problems.phases import main_forward
 from autotune.runners.base import Launcher
 from autotune.selection.choice import Choice, Guess, Source
@@ -43,7 +41,6 @@ class Selector:
     shipped: Store | None
     #: Whether the weights are prepared in every call, so that their time counts.
     preparing: bool = False
-    epilogue: Epilogue = PLAIN
     #: With one, every choice is checked through it.
     launcher: Launcher | None = None
     #: The Plans that could not be built or run for their check, by digest. That may pass, so it is not kept on disk.
@@ -72,7 +69,7 @@ class Selector:
         check_size(problem, self.device.facts)
         budget = self.limits.error_budget(problem)
         rejected, obstacle = "", None
-        for choice in self._with_epilogue(self.choices(problem, dynamic_shape, earlier)):
+        for choice in self.choices(problem, dynamic_shape, earlier):
             if exact and choice.source not in ("tuned", "shipped"):
                 why = rejected or (f" (the nearest result is {choice.reason})" if choice.source == "nearest" else "")
                 if obstacle:
@@ -86,7 +83,7 @@ class Selector:
                 error = remembered_error(problem.dense, choice.plan, self.device.facts, self.launcher)
                 if error is None and (check or context is not None or self.launcher):
                     try:
-                        error = verify(problem.dense, choice.plan, self.device, context, self.epilogue, self.launcher)
+                        error = verify(problem.dense, choice.plan, self.device, context, self.launcher)
                     except Failure as failure:
                         error, obstacle, self._unchecked[choice.plan.digest] = math.inf, obstacle or failure, failure
                 errors += [] if error is None else [error]
@@ -115,14 +112,18 @@ class Selector:
         return Fitter(problem, facts, self.limits, searched)
 
     def usable(
-        self, fitter: Fitter, results: Iterable[Winner], runners_up: Callable[[], list[Winner]] = list
+        self,
+        fitter: Fitter,
+        results: Iterable[Winner],
+        runners_up: Callable[[], list[Winner]] = list,
+        variant: Fitter | None = None,
     ) -> Iterator[StoredCandidate]:
         """The stored results that can serve, the best first: see `stored.usable`."""
-        return usable(fitter, _with_loaded_algorithm(results), self._is_rejected, runners_up, self._in_order)
+        return usable(fitter, _with_loaded_algorithm(results), self._is_rejected, runners_up, self._in_order, variant)
 
     def tuned(self, stored: StoredCandidate) -> Choice:
         assert self.user
-        problem = stored.algorithm.problem
+        problem = stored.as_measured.algorithm.problem
         trials = self.user.trials(problem, self.tuned_under(problem))
         choice = _measured_choice(stored, "tuned", "tuned for this problem on this device")
         return dataclasses.replace(choice, trials=trials)
@@ -156,17 +157,13 @@ class Selector:
     def _similar(self, fitter: Fitter, between_kinds: float = math.inf) -> list[Similar]:
         return similar_problems(fitter.problem, fitter.facts, self._stores, self._in_order, between_kinds=between_kinds)
 
-    def _with_epilogue(self, choices: Iterable[Choice]) -> Iterator[Choice]:
-        for choice in choices:
-            with suppress(NotApplicable):  # The residual may not fit the device's memory beside the workspace.
-                yield choice.with_epilogue(self.epilogue)
-
     def choices(
         self, problem: Problem, dynamic_shape: bool = False, earlier: Sequence[Choice] = ()
     ) -> Iterator[Choice]:
         """All that `select` would try, in its order and not yet checked."""
         fitter = self.fitter(problem)
-        yield from self._measured_pruned(fitter) if problem.pruned else self._measured(fitter)
+        for tuned_as in dict.fromkeys((problem, problem.plain)):
+            yield from (self._measured_pruned if problem.pruned else self._measured)(problem, tuned_as)
 
         # A sparse kernel is often slower than a dense one, so it serves only where it was measured.
         fitter = self.fitter(problem, {name: s for name, s in fitter.spaces.items() if not s.algorithm.skips_zeros})
@@ -184,8 +181,10 @@ class Selector:
             yield Guess(candidate, "nearest", origin)
         yield from map(Guess.default, fitter.defaults())
 
-    def _measured(self, fitter: Fitter) -> Iterator[Choice]:
-        problem, facts = fitter.problem, fitter.facts
+    def _measured(self, served: Problem, problem: Problem) -> Iterator[Choice]:
+        """The stored results of `problem`, planned for `served`, which is the same or a variant of it."""
+        fitter, facts = self.fitter(problem), self.device.facts
+        variant = None if served == problem else self.fitter(served)
         if user := self.user:
             under = self.tuned_under(problem)
 
@@ -198,23 +197,22 @@ class Selector:
             # Under another class's profile, the best result in its spaces may be no winner, so all results count.
             own = marked(user.ranking(problem, under).results if facts.own_profile else user.winners(problem, under))
             yield from map(
-                self.tuned, self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up))
+                self.tuned, self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up), variant)
             )
         if shipped := self._shipped_with(problem):
             results = partial(shipped.across_drivers, problem, facts)
             runners_up = partial(results, lambda ranking: ranking.runners_up)
-            for stored in self.usable(fitter, results(lambda ranking: ranking.winners), runners_up):
+            for stored in self.usable(fitter, results(lambda ranking: ranking.winners), runners_up, variant):
                 reason = (
                     f"shipped for this device model, measured with driver {stored.winner.other_driver or facts.driver}"
                 )
                 yield _measured_choice(stored, "shipped", reason)
 
-    def _measured_pruned(self, fitter: Fitter) -> list[Choice]:
+    def _measured_pruned(self, served: Problem, problem: Problem) -> list[Choice]:
         """The dense problem's winners serve too. A sparse kernel serves only if it is faster than every dense one."""
-        problem = fitter.problem
-        choices = list(self._measured(fitter))
-        for choice in self._measured(self.fitter(problem.dense)):
-            algorithm = dataclasses.replace(choice.algorithm, problem=problem)
+        choices = list(self._measured(served, problem))
+        for choice in self._measured(served.dense, problem.dense):
+            algorithm = dataclasses.replace(choice.algorithm, problem=served)
             choices.append(
                 dataclasses.replace(choice, algorithm=algorithm, reason=f"{choice.reason}, on dense weights")
             )
@@ -244,18 +242,16 @@ class Selector:
         return self.shipped if self.shipped and problem in Snapshot.of(self.shipped).searched else None
 
     def _is_rejected(self, stored: StoredCandidate) -> bool:
-        """Whether today's Plan has failed a trial, or a check before first use with this epilogue."""
+        """Whether today's Plan has failed a trial, or a check before first use."""
         problem, facts = stored.algorithm.problem, self.device.facts
-        if stored.verified and self.epilogue == PLAIN and not self.launcher:
+        if stored.verified and not self.launcher:
             return self.user is not None and self.user.has_failed(problem, facts, stored.plan.digest)
-        try:
-            plan = stored.plan if self.epilogue == PLAIN else stored.algorithm.plan(epilogue=self.epilogue)
-        except NotApplicable:
-            return True
-        if plan.digest in self._unchecked:
-            return True
-        remembered = remembered_error(problem.dense, plan, facts, self.launcher)
-        return self._has_failed(problem, facts, stored) or remembered == math.inf
+        return (
+            stored.plan.digest in self._unchecked
+            or remembered_error(problem.dense, stored.plan, facts, self.launcher) == math.inf
+            or self._has_failed(problem, facts, stored)
+            or (problem != problem.plain and self._has_failed(problem.plain, facts, stored.as_measured))
+        )
 
 
 def _measured_choice(stored: StoredCandidate, source: Source, reason: str) -> Choice:
@@ -265,8 +261,7 @@ def _measured_choice(stored: StoredCandidate, source: Source, reason: str) -> Ch
         source=source,
         reason=reason + ", before its kernel changed" * stored.outdated,
         checked_error=stored.winner.measurement.error if stored.verified else None,
-        winner=stored.winner,
-        outdated=stored.outdated,
+        stored=stored,
     )
 
 

@@ -30,7 +30,7 @@ class Similar(NamedTuple):
 
     def origin(self, fitter: Fitter, algorithm: str) -> str:
         """The `reason` of a choice that was fitted from its winner of that algorithm."""
-        problem, facts, other, device = fitter.problem, fitter.facts, self.problem, self.device
+        problem, facts, other, device = fitter.problem.plain, fitter.facts, self.problem.plain, self.device
         if other != problem and dataclasses.replace(other, precision=problem.precision) == problem:
             return f"from a similar problem (this layer in {other.precision}) on {device.name}"
         if other != problem:

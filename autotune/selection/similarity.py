@@ -37,6 +37,7 @@ def problem_distance(first: Problem, second: Problem, *, between_kinds: float = 
         + sum(map(abs, map(operator.sub, sizes, other_sizes)))
         + 0.1 * (first.padding != second.padding)
         + 0.1 * (first.depth_axis != second.depth_axis)
+        + 0.1 * (first.epilogue != second.epilogue)
         + 0.1 * (first.padding_mode != second.padding_mode)
         + (0.01 if share_kernels(first, second) else PRECISION_DISTANCE) * (first.precision != second.precision)
         + 2.0 * (first.image != second.image)

@@ -29,12 +29,12 @@ class SpecialisationCache:
     shared: deque[Choice] = field(default_factory=lambda: deque(maxlen=MAX_SHARED))
 
     def specialises(self, problem: Problem) -> bool:
-        return problem in self.specialised or len(self.specialised) < SPECIALISED_SIZES
+        return problem.plain in self.specialised or len(self.specialised) < SPECIALISED_SIZES
 
     def count(self, problem: Problem, choice: Choice) -> Choice:
         """Counts a specialised choice against the layer's allowance, unless it was tuned, and returns it."""
         if choice.winner is None:
-            self.specialised.add(problem)
+            self.specialised.add(problem.plain)
         return choice
 
     def select(

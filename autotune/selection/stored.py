@@ -14,16 +14,18 @@ class StoredCandidate(Candidate):
     """A stored result, with the Plan that its configuration gives today."""
 
     winner: Winner
+    #: Today's Plan for the problem that was measured. It is not `plan` where a plain layer's result serves a variant.
+    as_measured: Candidate
 
     @property
     def outdated(self) -> bool:
         """Whether another Plan was measured, so that the stored time, error and workspace may no longer hold."""
-        return self.plan.digest != self.winner.measurement.digest
+        return self.as_measured.plan.digest != self.winner.measurement.digest
 
     @property
     def verified(self) -> bool:
         """Whether the stored check holds: it was made with this Plan and this driver."""
-        return not self.outdated and self.winner.other_driver is None
+        return self.plan.digest == self.winner.measurement.digest and self.winner.other_driver is None
 
 
 def usable(
@@ -32,11 +34,13 @@ def usable(
     has_failed: Callable[[StoredCandidate], bool],
     runners_up: Callable[[], list[Winner]] = list,
     order: Callable[[Iterable[Winner]], list[Winner]] = in_order,
+    variant: Fitter | None = None,
 ) -> Iterator[StoredCandidate]:
     """The results that are still valid, within the limits and not known to fail, the best first.
 
     Once a result has failed, the `runners_up` of its algorithm join the others. They are slow to read, so that is
     done only then. A caller that checks each result as it comes may find the failure itself.
+    With a `variant`, the results of `fitter`'s problem are planned for that one's.
     """
     waiting = order(results)
     seen, failed_algorithms = {winner.measurement.id for winner in waiting}, set()
@@ -46,7 +50,9 @@ def usable(
             continue
         if not (candidate := fitter.instantiate(found.algorithm, found.config, measured=True)):
             continue
-        stored = StoredCandidate(candidate.algorithm, candidate.plan, winner)
+        if not (served := variant.instantiate(found.algorithm, found.config, measured=True) if variant else candidate):
+            continue
+        stored = StoredCandidate(served.algorithm, served.plan, winner, candidate)
         if not has_failed(stored):
             yield stored
         if found.algorithm not in failed_algorithms and has_failed(stored):

@@ -13,7 +13,6 @@ from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.runners import cache
 from autotune.runners.base import Launcher, Runner
 
@@ -36,26 +35,19 @@ def remembered_error(problem: Problem, plan: Plan, facts: Facts, launcher: Launc
 
 
 def verify(
-    problem: Problem,
-    plan: Plan,
-    device: Device,
-    context: cl.Context | None,
-    epilogue: Epilogue = PLAIN,
-    launcher: Launcher | None = None,
+    problem: Problem, plan: Plan, device: Device, context: cl.Context | None, launcher: Launcher | None = None
 ) -> float:
     """The Plan's error, which is infinite if its output is wrong.
 
     If it cannot be built or run, that is raised as a `Failure` and not remembered: a full disk may be the cause.
     """
     with nullcontext(launcher.runner()) if launcher else device.runner(context) as runner:
-        return _verify(problem, plan, device, runner, epilogue, launcher)
+        return _verify(problem, plan, device, runner, launcher)
 
 
-def _verify(
-    problem: Problem, plan: Plan, device: Device, runner: Runner, epilogue: Epilogue, launcher: Launcher | None
-) -> float:
+def _verify(problem: Problem, plan: Plan, device: Device, runner: Runner, launcher: Launcher | None) -> float:
     try:
-        checker = ReferenceChecker(runner, problem, device.facts, epilogue)
+        checker = ReferenceChecker(runner, problem, device.facts)
     except Failure as failure:
         raise DeviceError(f"cannot check a kernel for {problem} ({failure}); {advice(failure)}") from None
     try:

@@ -10,7 +10,7 @@ from autotune.checking import ReferenceChecker
 from autotune.layers import parse_shape
 from autotune.plans.facts import PROFILES, Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import DENSE, Limits, Problem
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
 from autotune.runners.base import Runner
 from autotune.selection.fitting import Fitter, fitter_for
@@ -78,7 +78,7 @@ def _plain_case(name: str, label: str, shape: str, facts: Facts) -> Case:
     problem = parse_shape(shape).problem
     if not (default := next(fitter_for(problem, facts, Limits()).defaults(), None)):
         return Case(name, label, NO_START)
-    return Case(name, label, partial(_error, problem, default.plan, facts, PLAIN), default.algorithm.config)
+    return Case(name, label, partial(_error, problem, default.plan, facts), default.algorithm.config)
 
 
 def _default(family: type[Algorithm], variant: Variant, facts: Facts) -> tuple[Algorithm, Plan] | None:
@@ -86,11 +86,11 @@ def _default(family: type[Algorithm], variant: Variant, facts: Facts) -> tuple[A
     for profile in dict.fromkeys((facts.profile, *PROFILES)):
         for shape in SHAPES:
             problem = parse_shape(shape, precision=variant.precision, layout=family.layouts[variant.layout]).problem
-            problem = replace(problem, sparsity=SPARSITY) if family.skips_zeros else problem
+            problem = replace(problem, epilogue=variant.epilogue, sparsity=SPARSITY if family.skips_zeros else DENSE)
             fitter = Fitter(problem, facts.with_profile(profile), Limits(), packaged_spaces(profile))
             for start in fitter.starts(family.name):
                 try:
-                    plan = start.algorithm.plan(epilogue=variant.epilogue, dynamic_shape=variant.dynamic_shape)
+                    plan = start.algorithm.plan(dynamic_shape=variant.dynamic_shape)
                 except NotApplicable:
                     continue
                 return start.algorithm, plan
@@ -102,11 +102,11 @@ def _case(family: type[Algorithm], facts: Facts, variant: Variant, default: tupl
     if default is None:
         return Case(family.name, label, NO_START)
     algorithm, plan = default
-    return Case(family.name, label, partial(_error, algorithm.problem, plan, facts, variant.epilogue), algorithm.config)
+    return Case(family.name, label, partial(_error, algorithm.problem, plan, facts), algorithm.config)
 
 
-def _error(problem: Problem, plan: Plan, facts: Facts, epilogue: Epilogue, runner: Runner) -> float:
-    checker = ReferenceChecker(runner, problem, facts, epilogue)
+def _error(problem: Problem, plan: Plan, facts: Facts, runner: Runner) -> float:
+    checker = ReferenceChecker(runner, problem, facts)
     checker.load(NAME, plan)
     checker.run_poisoned(NAME)
     error = max(checker.check(NAME), checker.check_structured(NAME))

@@ -1,6 +1,6 @@
 """Decides who runs a problem, we or PyTorch, and loads our kernels for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
@@ -107,14 +107,14 @@ def _choose(call: Call, layer: LayerChoices, device: Device, through: cl.Context
     options = call.settings.options
     activation, constants = activation_named(call.settings.activation)
     order = Residual.AFTER if call.settings.residual_last else Residual.BEFORE
+    epilogue = Epilogue(activation, order if call.has_residual else Residual.NONE)
     choice = checked_choice(
-        *(call.problem, device, options.limits, options.database, through),
+        *(replace(call.problem, epilogue=epilogue), device, options.limits, options.database, through),
         exact=options.exact,
         preparing=False,
-        epilogue=Epilogue(activation, order if call.has_residual else Residual.NONE),
         layer=layer,
     )
-    return choice, constants
+    return choice, bytes(constants)
 
 
 def _card(device: torch.device, options: Options) -> "Card | None":

@@ -8,7 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from autotune.algorithms.builder import RANGE, RESIDUAL, round_up
+from autotune.algorithms.builder import CONSTANTS, RESIDUAL, round_up
 from autotune.devices import device_of
 from autotune.plans.plan import Buffer, Role
 from autotune.runners.base import Launcher
@@ -84,7 +84,7 @@ class CudaKernels(Kernels[PreparedWeights]):
         self._constant_addresses = constants.addresses(self._constants)
 
         names = [buffer.name for part in (self._weights, constants, self._scratch) for buffer in part.buffers]
-        variables = {RANGE.name: activation_constants}
+        variables = {CONSTANTS.name: activation_constants}
         self._prepare = Executable(card.gpu, plan.prepare, ["weights", *names], variables)
         self._call = Executable(card.gpu, plan.launches, ["input", RESIDUAL, "output", *names], variables)
 

@@ -8,7 +8,7 @@ import pyopencl as cl
 import torch
 from torch import Tensor
 
-from autotune.algorithms.builder import RANGE, RESIDUAL
+from autotune.algorithms.builder import CONSTANTS, RESIDUAL
 from autotune.plans.plan import Image, Role
 from autotune.runtime import forks
 from autotune.runtime.queues import LoadedPlan, QueueContext
@@ -24,7 +24,7 @@ class OpenclKernels(Kernels[dict[str, Any]]):
     def __init__(self, choice: Choice, context: QueueContext, activation_constants: bytes) -> None:
         super().__init__(choice, context.opencl.int_ptr)
         self._context, self._loaded = context, LoadedPlan(context, choice.plan)
-        self._loaded.bind({RANGE.name: activation_constants})
+        self._loaded.bind({CONSTANTS.name: activation_constants})
         # An image can be laid over a buffer only at an alignment of the driver's own.
         has_image = any(isinstance(one, Image) for launch in choice.plan.launches for one in launch.arguments)
         self._shares_memory = context.device.opencl.type == cl.device_type.CPU and not has_image

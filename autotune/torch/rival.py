@@ -74,7 +74,7 @@ def times(kernels: Kernels[Any], card: "Card", settings: Settings, *, has_bias: 
     """They are measured once, and then come from the cache on disk."""
     choice, facts = kernels.choice, card.device.facts
     # Inductor does a whole epilogue in one pass over the output, and a lone bias within whatever comes next.
-    adds_residual = choice.epilogue.residual != Residual.NONE
+    adds_residual = choice.algorithm.problem.epilogue.residual != Residual.NONE
     activates, has_bias = settings.activation is not None, has_bias and not settings.compiled
     pytorch = torch.__version__, cudnn.version(), _cudnn_flags(), adds_residual, activates, has_bias
     key = "beside PyTorch", facts.name, facts.driver, repr(choice.algorithm.problem), choice.plan.digest, repr(pytorch)

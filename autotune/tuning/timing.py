@@ -52,7 +52,7 @@ def _time_network(
         choose_clock(runner, facts)
         for number, (choice, count) in enumerate(zip(choices, counts, strict=True)):
             plan, names = choice.plan, [f"{number}.{copy}" for copy in range(count)]
-            checker = ReferenceChecker(runner, choice.algorithm.problem, facts, choice.epilogue)
+            checker = ReferenceChecker(runner, choice.algorithm.problem, facts)
             for name in names:
                 checker.load(name, plan)
                 _, guess_us = checker.run_poisoned(name)

@@ -13,7 +13,7 @@ from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, TYPICAL, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401
-from tests.helpers import CONVOLUTIONS, GPU, for_algorithm, run_plan, shape
+from tests.helpers import CONVOLUTIONS, GPU, for_algorithm, run_plan, shape, with_epilogue
 from tests.support.configurations import random_configuration
 
 PORTABLE = [name for name in CONVOLUTIONS if not name.startswith("matrix")]
@@ -48,7 +48,8 @@ def test_tensor_cores(name, text, split_k, epilogue, instruction, device, contex
     algorithm = random_configuration(name, problem, device.facts, random.Random(text), instruction=instruction, **fixed)
     check(algorithm, device, queue)
     if epilogue:
-        assert verify(problem, algorithm.plan(epilogue=epilogue), device, context, epilogue) < BUDGETS["bf16"]
+        variant = with_epilogue(algorithm, epilogue)
+        assert verify(variant.problem, variant.plan(), device, context) < BUDGETS["bf16"]
 
 
 def test_sums_are_rounded_to_nearest_even_over_the_whole_range_of_floats(device, queue):

@@ -24,6 +24,7 @@ from tests.helpers import (
     shape,
     tensors,
     to_quads,
+    with_epilogue,
 )
 from tests.support.activations import ACTIVATIONS
 
@@ -43,8 +44,8 @@ def check_epilogue(algorithm, queue, name, mode, *, dynamic_shape=False, offset=
         expected = to_quads(from_quads(expected, problem.out_channels))
         residual = to_quads(from_quads(residual, problem.out_channels), np.nan)
 
-    plan = algorithm.plan(epilogue=Epilogue(activation, mode), dynamic_shape=dynamic_shape)
-    y = run_plan(queue, problem, plan, x, w, bias, struct.unpack("<2f", constants), residual if mode else None)
+    plan = with_epilogue(algorithm, Epilogue(activation, mode)).plan(dynamic_shape=dynamic_shape)
+    y = run_plan(queue, problem, plan, x, w, bias, struct.unpack("<2f", bytes(constants)), residual if mode else None)
     assert error_of(y, expected) < BUDGETS[problem.precision]
     return plan
 
@@ -105,10 +106,12 @@ def test_the_checker_tells_each_epilogue_from_the_next(activation, device, queue
     problem = shape("1,8,9,9,6,3,3", layout="nc4hw4")
     algorithm = ALGORITHMS["mobile_direct"].configure(problem, {}, device.facts)
     right = Epilogue(activation, Residual(1 + activation % 2))
-    checker = ReferenceChecker(LocalRunner(queue.context, device.opencl), problem, device.facts, right)
+    checker = ReferenceChecker(
+        LocalRunner(queue.context, device.opencl), with_epilogue(algorithm, right).problem, device.facts
+    )
 
     def error(epilogue):
-        checker.load("plan", algorithm.plan(epilogue=epilogue))
+        checker.load("plan", with_epilogue(algorithm, epilogue).plan())
         checker.run_poisoned("plan")
         return checker.check("plan")
 

@@ -14,7 +14,7 @@ from autotune.devices.probing import probed
 from autotune.problems.convolution import BUDGETS
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
 from tests.algorithms.test_contract import ROUNDS
-from tests.helpers import GPU, error_of, random_configuration, reference_for, run_plan, shape, tensors
+from tests.helpers import GPU, error_of, random_configuration, reference_for, run_plan, shape, tensors, with_epilogue
 from tests.support.matrix_instructions import emulated
 
 
@@ -40,7 +40,7 @@ def facts(fragments, device):
 def run(fragments, device, queue):
     def run_it(algorithm, *data, epilogue=PLAIN, dynamic_shape=False, **options):
         print(algorithm.problem, algorithm.config)
-        plan = algorithm.plan(epilogue=epilogue, dynamic_shape=dynamic_shape)
+        plan = with_epilogue(algorithm, epilogue).plan(dynamic_shape=dynamic_shape)
         real = fragments.feature in device.facts.features
         return run_plan(queue, algorithm.problem, plan if real else emulated(plan), *data, **options)
 

@@ -9,7 +9,6 @@ from autotune.algorithms import NotApplicable
 from autotune.algorithms.stencil import Depthwise
 from autotune.checking import ReferenceChecker
 from autotune.problems.convolution import BUDGETS
-from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.runners.opencl.runner import LocalRunner
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.helpers import GPU, shape
@@ -39,9 +38,9 @@ def test_each_kind_of_layer(kind, seed, device, queue):
 
 
 def test_a_residual_and_an_activation_are_applied_as_the_outputs_leave(device, context):
-    problem, epilogue = shape(LAYERS["odd planes"]), Epilogue(Activation.SILU, Residual.BEFORE)
-    checker = ReferenceChecker(LocalRunner(context, device.opencl), problem, device.facts, epilogue)
-    checker.load("plan", staged(problem, device.facts, 0).plan(epilogue=epilogue))
+    problem = shape(LAYERS["odd planes"] + ",activation=silu,residual=before")
+    checker = ReferenceChecker(LocalRunner(context, device.opencl), problem, device.facts)
+    checker.load("plan", staged(problem, device.facts, 0).plan())
     checker.run_poisoned("plan")
     assert checker.check("plan") < BUDGETS["fp32"]
 

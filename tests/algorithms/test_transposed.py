@@ -19,7 +19,7 @@ from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.problems.phases import Placement, phases_fill_output, phases_of
 from autotune.selection.fitting import fitter_for
 from autotune.selection.verification import verify
-from tests.helpers import GPU, error_of, reference, reference_for, run_plan, shape, tensors
+from tests.helpers import GPU, error_of, reference, reference_for, run_plan, shape, tensors, with_epilogue
 from tests.support.configurations import random_configuration
 
 
@@ -117,7 +117,7 @@ def test_tensor_cores_store_the_phases_in_place(case, layout, device, context, q
     assert error_of(run_plan(queue, problem, plan, *given, clamp=(0, 1)), expected.clip(0, 1)) < budget
     assert verify(problem, plan, device, context) < budget
 
-    plan = algorithm.plan(epilogue=Epilogue(Activation.TANH, Residual.AFTER), dynamic_shape=True)
+    plan = with_epilogue(algorithm, Epilogue(Activation.TANH, Residual.AFTER)).plan(dynamic_shape=True)
     residual = np.random.default_rng(1).standard_normal(problem.output_shape).astype(problem.dtype)
     y = run_plan(queue, problem, plan, *given, residual=residual)
     assert error_of(y, np.tanh(expected) + residual.astype(float)) < budget
@@ -150,15 +150,15 @@ def test_the_families_that_a_cpu_has_no_default_for(name, device, queue):
 def test_the_epilogue_runs_once_in_a_program_for_any_size(text, launches, device, context, queue):
     epilogue, programs = Epilogue(Activation.TANH, Residual.BEFORE), set()
     for height in (5, 8):
-        problem = dataclasses.replace(transposed(text), height=height)
-        plan = configured(ALGORITHMS["direct"], problem, {}, device.facts).plan(epilogue=epilogue, dynamic_shape=True)
+        problem = dataclasses.replace(transposed(text), height=height, epilogue=epilogue)
+        plan = configured(ALGORITHMS["direct"], problem, {}, device.facts).plan(dynamic_shape=True)
         given, residual = tensors(problem), np.random.default_rng(1).standard_normal(problem.output_shape, np.float32)
         y = run_plan(queue, problem, plan, *given, residual=residual)
         assert error_of(y, np.tanh(reference_for(problem, *given) + residual)) < 1e-5
         assert len(plan.launches) == launches
         programs.add(plan.programs)
     assert len(programs) == 1
-    assert verify(problem, plan, device, context, epilogue) < 1e-5
+    assert verify(problem, plan, device, context) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from autotune.algorithms.matrix import matrix_probes
 from autotune.devices import Device
 from autotune.plans.plan import Program
 from autotune.problems.convolution import Limits
-from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.selection import Selector
 from tests.helpers import for_algorithm, shape
 from tests.support.compilers import (
@@ -84,10 +83,9 @@ def test_no_start_spills(target):
 
 @every_target
 def test_no_default_spills_with_a_residual_and_a_dynamic_shape(target):
-    epilogue = Epilogue(Activation.SILU, Residual.BEFORE)
     for text, limits in DEFAULTS:
-        problem = shape(text, precision="fp16", layout="nhwc")
-        default = selector(target, limits, epilogue=epilogue).select(problem, dynamic_shape=True)
+        problem = shape(f"{text},activation=silu,residual=before", precision="fp16", layout="nhwc")
+        default = selector(target, limits).select(problem, dynamic_shape=True)
         assert not spills(target, default.plan), (text, default.algorithm.name)
 
 
@@ -108,10 +106,9 @@ def test_a_matrix_instructions_probe_and_starts_build_and_do_not_spill(target):
 
 @pytest.mark.parametrize("target", MATRIX_TARGETS)
 def test_the_default_uses_the_matrix_instruction_and_does_not_spill_with_a_residual(target):
-    epilogue = Epilogue(Activation.SILU, Residual.BEFORE)
     for text, layout in ((DENSE, "nhwc"), ("8,256,56,56,64,1,1", "nchw"), ("8,3,224,224,64,7,7,stride=2", "nhwc")):
-        problem = shape(text, precision="fp16", layout=layout)
-        default = selector(target, Limits(), epilogue=epilogue).select(problem, dynamic_shape=True)
+        problem = shape(f"{text},activation=silu,residual=before", precision="fp16", layout=layout)
+        default = selector(target, Limits()).select(problem, dynamic_shape=True)
         assert default.algorithm.fragments.feature == target
         assert not spills(target, default.plan), text
 

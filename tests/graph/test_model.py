@@ -64,9 +64,9 @@ def test_networks_in_both_layouts_with_a_cpus_and_a_gpus_kernels(
     file = (net := Net()).save(tmp_path, *build(net))
     planner, facts = Planner(file, precision, Limits()), device.facts.with_profile(profile)
 
-    def choose(layer, epilogue):
+    def choose(layer):
         where = device, Limits(), db, queue.context
-        return checked_choice(layer.problem, *where, exact=False, preparing=False, epilogue=epilogue)
+        return checked_choice(layer.problem, *where, exact=False, preparing=False)
 
     network = lower(planner.graph(planner.model.shapes(), facts, layout), facts, choose)
     found = BoundNetwork(queue_context(queue), network).on_host(list(net.data.values()))
@@ -83,7 +83,7 @@ def test_a_tensor_that_is_viewed_as_an_image_is_no_sub_buffer(tmp_path, device, 
     if not facts.max_image_texels:
         pytest.skip("the device has no images")
 
-    def choose(layer, epilogue):
+    def choose(layer):
         return sample("filter", layer.problem, facts, lambda plan: plan.viewed)
 
     network = lower(planner.graph(planner.model.shapes(), facts, "nchw"), facts, choose)

@@ -8,7 +8,7 @@ import pytest
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
 from autotune.problems.convolution import Limits
-from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, Residual, constants
+from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, ActivationConstants, Residual
 from tests.helpers import GPU
 from tests.support.models import Net, residual_network
 
@@ -56,8 +56,10 @@ def test_an_activation_is_fused_however_it_is_spelled(name, spelling, dtype, tmp
     spelling(net, net.conv(net.input(1, 4, 5, 5), 4, 4))
     (convolution,) = operations_of(net, tmp_path)
     activation, expected = ACTIVATIONS[name]
-    assert convolution.epilogue.activation == activation
-    np.testing.assert_allclose(np.frombuffer(convolution.constants, "<f4"), np.frombuffer(expected, "<f4"), 1e-3)
+    assert convolution.problem.epilogue.activation == activation
+    np.testing.assert_allclose(
+        np.frombuffer(bytes(convolution.constants), "<f4"), np.frombuffer(bytes(expected), "<f4"), 1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_a_function_that_only_resembles_an_activation_stays_apart(spelling, tmp_
     net = Net()
     spelling(net, net.conv(net.input(1, 4, 5, 5), 4, 4))
     convolution, _ = operations_of(net, tmp_path)
-    assert (convolution.epilogue.activation, convolution.constants) == (Activation.CLAMP, UNBOUNDED)
+    assert (convolution.problem.epilogue.activation, convolution.constants) == (Activation.CLAMP, UNBOUNDED)
 
 
 def test_a_residual_network_is_one_step_for_each_convolution_and_pooling(tmp_path):
@@ -98,7 +100,10 @@ def test_padding_and_a_residual_after_the_activation_are_fused(tmp_path):
     net.Add(x, net.Relu(net.conv(net.Pad(x, [0, 0, 1, 0, 0, 0, 0, 2]), 4, 4, 3, 3, pads=[0, 0, 1, 0])))
     (convolution,) = operations_of(net, tmp_path)
     assert convolution.problem.padding == (1, 0, 1, 2)
-    assert (convolution.epilogue.residual, convolution.constants) == (Residual.AFTER, constants(0, math.inf))
+    assert (convolution.problem.epilogue.residual, convolution.constants) == (
+        Residual.AFTER,
+        ActivationConstants(low=0),
+    )
 
 
 @pytest.mark.parametrize(

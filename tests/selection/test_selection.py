@@ -86,7 +86,9 @@ def test_an_edited_winner_is_checked_first_and_the_next_best_stands_in(epilogue,
     user.add(problem, facts, [*trials, measured(start("gemm", problem, facts), 50.0)])
 
     def served(**options):
-        choice = Selector(device, Limits(), user, None, epilogue=epilogue).select(problem, exact=True, **options)
+        choice = Selector(device, Limits(), user, None).select(
+            dataclasses.replace(problem, epilogue=epilogue), exact=True, **options
+        )
         return choice.winner.measurement, choice.outdated, choice.checked_error is not None
 
     with edited_kernel(tmp_path, "direct.cl"):

@@ -23,7 +23,6 @@ from autotune.algorithms.matrix.schedule import GemmShape, Schedule, dynamic_vec
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Plan
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 
 
 @dataclass(frozen=True)
@@ -74,12 +73,12 @@ class Matrix(MatrixParameters):
         most = half if self.schedule.shape.pixels <= half else self.mma_n
         return (replace(self, mma_n=pixels) for pixels in range(most, 0, -self.stride_n))
 
-    def plan(self, *, epilogue: Epilogue = PLAIN, dynamic_shape: bool = False) -> Plan:
+    def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """A program for dynamic shapes takes its tile's size as an argument, up to the largest that costs no speed."""
         for config in self.narrowings() if dynamic_shape else ():
             if config.dynamic_schedule.is_as_good_as(self.schedule):
-                return Algorithm.plan(config, epilogue=epilogue, dynamic_shape=True)
-        return super().plan(epilogue=epilogue)
+                return Algorithm.plan(config, dynamic_shape=True)
+        return super().plan()
 
     @constraint("the device lacks that instruction; the emulation is for testing on devices that have none")
     def instruction_exists(self) -> bool:

@@ -11,7 +11,6 @@ from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, SkinnyTile, merge
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan, Role
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import PLAIN, Epilogue
 
 #: The registers that a work-item needs beside its accumulators and weights.
 SPARE_REGISTERS = 32
@@ -159,8 +158,8 @@ class MatrixSkinny(Algorithm):
         outputs = tile.count * MMA_PIXELS * tile.warps_m * tile.work_height * OCTET * tile.blocks
         return 2 * outputs * k / self.problem.flops
 
-    def plan(self, *, epilogue: Epilogue = PLAIN, dynamic_shape: bool = False) -> Plan:
-        return Algorithm.plan(replace(self, problem=self.view), epilogue=epilogue, dynamic_shape=dynamic_shape)
+    def plan(self, *, dynamic_shape: bool = False) -> Plan:
+        return Algorithm.plan(replace(self, problem=self.view), dynamic_shape=dynamic_shape)
 
     def describe(self, plan: PlanBuilder) -> None:
         problem, tile = self.problem, self.dynamic_tile if plan.dynamic_shape else self.tile

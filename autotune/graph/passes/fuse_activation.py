@@ -14,7 +14,7 @@ from autotune.graph.expressions import Expression, evaluate, nodes_of
 from autotune.graph.operations import Convolution, Map, Operation
 from autotune.graph.passes.merging import read_in_place
 from autotune.graph.tensors import View
-from autotune.problems.epilogue import Activation, constants
+from autotune.problems.epilogue import UNBOUNDED, Activation, ActivationConstants
 
 _SIZES = np.concatenate([np.arange(0, 8, 1 / 16), np.geomspace(1e-6, 1e12, 64)])
 #: A model's numbers are rounded to its type. The two kinds of GELU differ by more than either tolerance.
@@ -26,19 +26,20 @@ def fuse_activation(producer: Operation, consumer: Map) -> Operation | None:
         return None
     if consumer.operands != (sums,) or not (found := _recognised(consumer.value, sums)):
         return None
-    epilogue = replace(producer.epilogue, activation=found[0])
-    return replace(producer, output=producer.output.of(consumer.output.tensor), epilogue=epilogue, constants=found[1])
+    problem = replace(producer.problem, epilogue=replace(producer.problem.epilogue, activation=found[0]))
+    return replace(producer, output=producer.output.of(consumer.output.tensor), problem=problem, constants=found[1])
 
 
-def _recognised(value: Expression, x: View) -> tuple[Activation, bytes] | None:
+def _recognised(value: Expression, x: View) -> tuple[Activation, ActivationConstants] | None:
     numbers = [abs(node) for node in nodes_of(value) if isinstance(node, float) and math.isfinite(node)]
     sizes = np.concatenate([_SIZES, np.outer(numbers, [0.5, 1, 2]).ravel()])
     grid = np.concatenate([-sizes, sizes])
     found = evaluate(value, {x: grid})
     with np.errstate(all="ignore"):
-        low, high, at_minus_one = evaluate(value, {x: np.array([-math.inf, math.inf, -1])}).astype(np.float32)
-        candidates = dict.fromkeys(Activation, constants())
-        candidates |= {Activation.CLAMP: constants(low, high), Activation.LEAKY_RELU: constants(-at_minus_one)}
+        low, high, at_minus_one = evaluate(value, {x: np.array([-math.inf, math.inf, -1])}).astype(np.float32).tolist()
+        candidates = dict.fromkeys(Activation, UNBOUNDED)
+        candidates[Activation.CLAMP] = ActivationConstants(low, high)
+        candidates[Activation.LEAKY_RELU] = ActivationConstants(slope=-at_minus_one)
         for activation, given in candidates.items():
             expected = exact_activation(grid, activation, given)
             # In a flat tail the output is almost zero, so there a difference counts relative to the input, up to 1.

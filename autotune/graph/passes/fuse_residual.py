@@ -19,6 +19,8 @@ def fuse_residual(producer: Operation, consumer: Map) -> Operation | None:
             return None
     if other != sums.of(other.tensor) or other.dtype != sums.dtype:
         return None
-    epilogue = replace(producer.epilogue, residual=Residual.BEFORE if producer.is_linear else Residual.AFTER)
+    epilogue = replace(producer.problem.epilogue, residual=Residual.BEFORE if producer.is_linear else Residual.AFTER)
     output = producer.output.of(consumer.output.tensor)
-    return replace(producer, output=output, residual=output.of(other.tensor), epilogue=epilogue)
+    return replace(
+        producer, output=output, residual=output.of(other.tensor), problem=replace(producer.problem, epilogue=epilogue)
+    )
