@@ -43,8 +43,7 @@ INLINE int peel(uint* index, const uint extent) {
 
 #ifdef BFLOAT16_TENSORS
 #include "common/bfloat16.h"
-#else
-#if HALF
+#elif HALF
 typedef half element;
 #define READ(tensor, index) vload_half(0, (tensor) + (index))
 
@@ -80,5 +79,4 @@ INLINE void load_aligned(float* to, global const float* from, const int count) {
 INLINE void store_aligned(global float* to, const float* from, const int count) {
   STORE_ALIGNED(global, to, from, count)
 }
-#endif
 #endif

@@ -1,7 +1,7 @@
 """Makes a Program from a kernel file: its headers inlined, and its defines in front."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -11,13 +11,6 @@ from autotune.plans.facts import Facts
 from autotune.plans.plan import Program
 
 Defines = Mapping[str, int | str]
-
-#: `#ifdef` of these is resolved here, and not by the compiler. So the code for a rarer kind of layer is no part of
-#: other layers' programs or digests, and editing it outdates none of their results.
-RESOLVED = frozenset({"INPUT_PADDING_MODE", "CONVOLUTION_3D", "BFLOAT16_TENSORS", "BFLOAT16_OPERANDS"})
-RESOLVED |= {"TRANSPOSED_LAYER", "PHASES_IN_PLACE", "PHASES_ALONG_ROWS", "FILTERS_OUTERMOST", "STAGED_PLANES"}
-#: Likewise the code for other GPUs than the one that the shipped results are for.
-RESOLVED |= {"PARTIAL_UNROLL", "SUBGROUP_MMA", "AMD_WMMA", "INTEL_DPAS", "LITERAL_BARRIERS", "PTX_TARGET"}
 
 
 @cache
@@ -40,7 +33,7 @@ def program(file: str | Path, defines: Defines, *, generated: str = "", options:
     Only the defines that the code mentions are kept, so that configurations which differ in one kernel
     share the builds of the others.
     """
-    source = _expanded(file, RESOLVED.intersection(defines))
+    source = _expanded(file)
     words, more = _words(source), _words(generated)
     lines = [
         f"#define {name} {int(value) if isinstance(value, bool) else value}\n"
@@ -51,8 +44,8 @@ def program(file: str | Path, defines: Defines, *, generated: str = "", options:
 
 
 @cache
-def _expanded(file: str | Path, defined: frozenset[str]) -> str:
-    return "".join(_lines(paths.packaged("kernels") / file, set(), defined))
+def _expanded(file: str | Path) -> str:
+    return "".join(_lines(paths.packaged("kernels") / file, set()))
 
 
 @lru_cache(maxsize=512)
@@ -60,31 +53,17 @@ def _words(code: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", re.sub(r"//.*", "", code)))
 
 
-def _lines(path: Path, included: set[Path], defined: frozenset[str]) -> list[str]:
-    """Each header is included once. `#line` keeps the compiler's messages pointing at the real files."""
+def _lines(path: Path, included: set[Path]) -> list[str]:
+    """Returns a file's lines, with each header inlined where it is first included, even if that is under an `#if`."""
     lines = [f'#line 1 "{path.name}"\n']
-    for number, line in enumerate(_resolved(path.read_text("utf-8-sig", "replace").splitlines(), defined), start=1):
+    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), start=1):
         if not (header := re.match(r'\s*#\s*include\s*"(.+?)"', line)):
             # Some compilers take only ASCII, even in comments.
             lines.append(line.encode("ascii", "replace").decode() + "\n")
-            continue
-        if (found := located(header[1], path.parent)) not in included:
+        elif (found := located(header[1], path.parent)) not in included:
             included.add(found)
-            lines += _lines(found, included, defined)
-        lines.append(f'#line {number + 1} "{path.name}"\n')
+            lines += _lines(found, included)
+        # `#line` keeps the compiler's messages pointing at the real files. One in a skipped branch has no effect.
+        if header or re.fullmatch(r"#(else|endif|elif [^\\]*)", line):
+            lines.append(f'#line {number + 1} "{path.name}"\n')
     return lines
-
-
-def _resolved(lines: Iterable[str], defined: frozenset[str]) -> Iterator[str]:
-    """Blanks each `#ifdef` of a name in RESOLVED, with its `#else`, its `#endif` and the branch that is not taken."""
-    taken: list[bool | None] = []  # For each open conditional. It is None for those that are left to the compiler.
-    for line in lines:
-        directive, name, *_ = *line.split(), "", ""
-        if re.match(r"\s*#\s*if", line):
-            taken.append(name in defined if directive == "#ifdef" and name in RESOLVED else None)
-        is_ours = directive in ("#ifdef", "#else", "#endif") and bool(taken) and taken[-1] is not None
-        yield "" if is_ours or False in taken else line
-        if is_ours and directive == "#else":
-            taken[-1] = not taken[-1]
-        elif taken and re.match(r"\s*#\s*endif", line):
-            taken.pop()

@@ -6,7 +6,7 @@
 //   replicate   a a | a b c d | d d
 //   circular    c d | a b c d | a b
 //
-// INPUT_PADDING_MODE   one of the numbers below. It is not defined for zeros, whose programs lack this file.
+// INPUT_PADDING_MODE   one of the numbers below. It is not defined for zeros.
 
 #define PADDING_REFLECT 1
 #define PADDING_REPLICATE 2

@@ -4,7 +4,7 @@
 //
 //   z = FIRST_Z(n) + t · DILATION_Z,   at   INPUT_INDEX(n, c, y, x) + SLICE_OFFSET(z),   if INSIDE_Z(z)
 //
-// CONVOLUTION_3D   is not defined for other layers, whose programs lack this file
+// CONVOLUTION_3D   is defined only for 3-D layers
 // DEPTH            is a constant even in a program for dynamic shapes
 
 #define SPAN_DEPTH ((KERNEL_DEPTH - 1) * DILATION_Z + 1)

@@ -16,14 +16,12 @@
 #ifdef BFLOAT16_TENSORS
 #define LOAD_VECTOR(from) FROM_BFLOAT(VECTOR, JOIN(vload, VECTOR)(0, from))
 #define STORE_VECTOR(to, vector) JOIN(vstore, VECTOR)(TO_BFLOAT(VECTOR, vector), 0, to)
-#else
-#if HALF
+#elif HALF
 #define LOAD_VECTOR(from) JOIN(vload_half, VECTOR)(0, from)
 #define STORE_VECTOR(to, vector) JOIN(vstore_half, VECTOR)(vector, 0, to)
 #else
 #define LOAD_VECTOR(from) JOIN(vload, VECTOR)(0, from)
 #define STORE_VECTOR(to, vector) JOIN(vstore, VECTOR)(vector, 0, to)
-#endif
 #endif
 
 typedef union {

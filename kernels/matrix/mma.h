@@ -15,6 +15,7 @@
 // B_ROWS      rows of operand B in local memory, one for each pixel; a multiple of 8
 
 #include "weights.h"
+#include "mma_sync_kind.h"
 
 #define UNROLLED _Pragma("unroll")
 

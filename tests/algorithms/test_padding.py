@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from autotune.algorithms import ALGORITHMS, NotApplicable, sources
+from autotune.algorithms import ALGORITHMS, NotApplicable
 from autotune.algorithms.direct import Direct
 from autotune.problems.convolution import PADDING_MODES
 from autotune.selection.verification import verify
@@ -63,12 +63,3 @@ def test_a_plugin_is_not_given_such_a_layer():
     plugin.configure(shape("1,4,8,8,4,3,3,pad=1"), {}, GPU)
     with pytest.raises(NotApplicable, match="padded with zeros"):
         plugin.configure(shape("1,4,8,8,4,3,3,pad=1,padding_mode=circular"), {}, GPU)
-
-
-def test_only_the_branch_that_is_taken_is_part_of_a_program(tmp_path):
-    lines = ["#if A", "#ifdef INPUT_PADDING_MODE", "#ifdef B", "new", "#else", "newer", "#endif", "#else", "old"]
-    (file := tmp_path / "k.cl").write_text("\n".join([*lines, "#endif", "#else", "other", "#endif"]))
-    without, with_mode = (sources.program(file, defines).source for defines in ({}, {"INPUT_PADDING_MODE": 1}))
-    assert " ".join(without.split()[3:]) == "#if A old #else other #endif"
-    assert " ".join(with_mode.split()[3:]) == "#if A #ifdef B new #else newer #endif #else other #endif"
-    assert without.splitlines().index("old") == len(lines), "messages must point at the file's own lines"

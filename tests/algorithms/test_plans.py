@@ -1,4 +1,4 @@
-"""Plans, search spaces and defaults, none of which need a device."""
+"""Programs, Plans, search spaces and defaults. No kernel runs."""
 
 import dataclasses
 import math
@@ -6,12 +6,14 @@ import random
 
 import pytest
 
-from autotune.algorithms import ALGORITHMS, NotApplicable, check_size, overridden, packaged_spaces
+from autotune.algorithms import ALGORITHMS, NotApplicable, check_size, overridden, packaged_spaces, sources
 from autotune.common.errors import InputError
 from autotune.layers import bundled_networks, read_layers
 from autotune.plans.facts import PROFILES
+from autotune.plans.outcome import Failure
 from autotune.problems.convolution import Limits
 from autotune.runners import serial
+from autotune.runners.opencl.programs import build
 from autotune.selection.fitting import Fitter
 from tests.helpers import GPU, HARD_SHAPES, for_algorithm, random_algorithm, shape
 
@@ -154,3 +156,9 @@ def test_a_start_is_shrunk_to_the_work_groups_of_a_small_device(name):
     facts = dataclasses.replace(GPU, max_work_items=128, register_option="")
     plan = next(Fitter(problem, facts, Limits(), packaged_spaces("desktop")).starts(name)).plan
     assert max(math.prod(launch.items) for launch in (*plan.prepare, *plan.launches)) <= 128
+
+
+def test_a_compilers_message_names_the_real_line_after_a_header_in_a_skipped_branch(tmp_path, queue):
+    (file := tmp_path / "k.cl").write_text('#if 0\n#include "base.h"\n#else\nkernel void k() { unknown; }\n#endif\n')
+    with pytest.raises(Failure, match=r"k\.cl(:|\W+line )4\b"):
+        build(queue.context, queue.device, sources.program(file, {}))

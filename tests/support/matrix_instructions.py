@@ -18,7 +18,7 @@ PTX = {
 def emulated(plan):
     def rewritten(launch):
         program = launch.program
-        if "multiply_fragments" not in program.source:
+        if "SUBGROUP_MMA" not in program.preamble or "multiply_fragments" not in program.source:
             portable = program.preamble.replace("#define INSTRUCTION 1", "#define INSTRUCTION 0")
             return dataclasses.replace(launch, program=dataclasses.replace(program, preamble=portable))
         source = program.source.replace(
