@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from autotune.common.errors import AutotuneError
+from autotune.migrations.pickles import provide_released_names
 
 if TYPE_CHECKING:
     from autotune.api import (
@@ -34,6 +35,8 @@ __all__ = [
     "record",
     "tune",
 ]
+
+provide_released_names()
 
 
 def __getattr__(name: str) -> Any:

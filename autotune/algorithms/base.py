@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from autotune.algorithms.builder import PlanBuilder
-from autotune.algorithms.renamed import current_name
 from autotune.algorithms.sources import device_defines
 from autotune.common.errors import InputError, unknown
+from autotune.migrations.parameters import current_name
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
 from autotune.problems.convolution import MAX_ELEMENTS, Problem

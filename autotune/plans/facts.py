@@ -68,17 +68,6 @@ class Facts:
             return "intel"
         return "mma_sync" if "mma" in self.features and "wgmma" not in self.features else ""
 
-    @property
-    def without_release(self) -> Self:
-        """With only the version that the driver reports. Older databases have their results under these."""
-        return replace(self, driver=self.driver.partition(RELEASE)[0])
-
-    @property
-    def with_default_registers(self) -> Self:
-        """With the registers and the subgroup size that older databases' results assumed for every device."""
-        names = "subgroup_size", "register_file", "max_registers"
-        return replace(self, **{name: getattr(Facts, name) for name in names})
-
     def with_profile(self, profile: str | None) -> Self:
         if profile not in (None, *PROFILES):
             raise unknown("profile", profile, PROFILES)

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 from autotune.plans.plan import Argument, Buffer, Image, Launch, Plan, Program, Region, Role, Texture, Variable
 
 MAGIC = b"ATPLAN\0\0"
-#: The second has a list of regions at its end. A Plan with none is written in the first.
-VERSION, WITH_REGIONS = 2, 3
+VERSION = 3
 
 Item = TypeVar("Item")
 #: A value that `fields` can encode. A list's items follow their count, and a tuple's items have no count.
@@ -89,12 +88,12 @@ def dumps(plan: Plan) -> bytes:
         return programs.index(value.program), value.kernel, sizes, list(map(argument, value.arguments))
 
     return MAGIC + fields(
-        WITH_REGIONS if regions else VERSION,
+        VERSION,
         [(program.preamble, program.source, program.options) for program in programs],
         list(map(buffer, plan.buffers)),
         list(map(launch, plan.prepare)),
         list(map(launch, plan.launches)),
-        regions or (),
+        regions,
     )
 
 
@@ -122,11 +121,11 @@ def loads(serial: bytes) -> Plan:
         groups, items = zip(*listed(lambda: (number(), number())), strict=True)
         return Launch(program, kernel, groups, items, listed(argument))
 
-    if reader.take(len(MAGIC)) != MAGIC or (version := number()) not in (VERSION, WITH_REGIONS):
-        raise ValueError(f"this is not a Plan of version {VERSION} or {WITH_REGIONS}")
+    if reader.take(len(MAGIC)) != MAGIC or number() != VERSION:
+        raise ValueError(f"this is not a Plan of version {VERSION}")
     programs = listed(lambda: Program(text(), text(), text()))
     buffers = list(listed(buffer))
     prepare, launches = listed(launch), listed(launch)
-    for part, arena, offset in listed(lambda: (number(), number(), number())) if version == WITH_REGIONS else ():
+    for part, arena, offset in listed(lambda: (number(), number(), number())):
         buffers[part] = replace(buffers[part], region=Region(buffers[arena].name, offset))
     return Plan(tuple(buffers), prepare, launches)

@@ -18,6 +18,7 @@ from autotune.common.errors import DeviceError, InputError, unknown
 from autotune.layers import problem_from
 from autotune.layers.fields import integer, size_fields
 from autotune.layers.pruning import sparsity_of
+from autotune.migrations import pickles
 from autotune.plans.outcome import Failure
 from autotune.plans.plan import Buffer, Launch, Plan, Role
 from autotune.problems.convolution import BUDGETS, DENSE, LAYOUTS, PADDING_MODES, Limits, Problem
@@ -30,6 +31,7 @@ from autotune.runtime.bound_plan import BoundPlan
 from autotune.runtime.choosing import LayerChoices, checked_choice
 from autotune.runtime.placement import Placement
 from autotune.runtime.queues import LoadedPlan, QueueContext
+from autotune.runtime.saving import Saved, db_argument
 
 Sizes = int | Sequence[int]
 Kind = TypeVar("Kind", NDArray[Any], Array)
@@ -89,6 +91,7 @@ class Convolution(ABC):
             if bias.shape != (filters,):
                 raise InputError(f"bias must have one value for each of {filters} filters, not {bias.shape[0]}")
         self._activation, self._constants = activation_named(activation)
+        self._activation_name = copy.copy(activation)
         if layout not in (layouts := LAYOUTS if self._axes == 2 else LAYOUTS[:2]):
             raise unknown("layout", layout, layouts)
         if padding_mode not in PADDING_MODES:
@@ -105,12 +108,8 @@ class Convolution(ABC):
         # Looking for zeros in every call would mean waiting for the device.
         is_dense = self._prepares_in_each_call or self._output_padding is not None or self._axes == 3
         self._sparsity = DENSE if is_dense else sparsity_of(arrays.on_host(self._weights))
-        self._device, self._db = device, paths.database(db)
-        self._start_unbound()
-
-    def _start_unbound(self) -> None:
-        """Sets all that belongs to this process's OpenCL objects. It is rebuilt on demand."""
-        self._placement = Placement(self._device)
+        self._device, self._db, self._has_own_db = device, paths.database(db), bool(db)
+        self._placement = Placement(device)
         #: By the input's queue (None for NumPy), its shape, and whether there is a residual.
         self._bound_plans: dict[tuple[cl.CommandQueue | None, tuple[int, ...], bool], BoundPlan] = {}
         self._prepared: dict[tuple[QueueContext, tuple[Launch, ...], tuple[Buffer, ...]], Bindings] = {}
@@ -214,10 +213,12 @@ class Convolution(ABC):
         return {**given, **prepared}
 
 
-class Conv2d(Convolution):
+class Conv2d(Convolution, Saved):
     """A convolution whose weights are copied and prepared once. It takes the arguments of `conv2d`."""
 
+    __module__ = "autotune"
     _prepares_in_each_call = False
+    _migrated = staticmethod(pickles.convolution_arguments)
 
     def selection(self, shape: Sequence[int]) -> dict[str, Any]:
         """What serves inputs of this shape, with the fields of `autotune best --json`."""
@@ -229,14 +230,13 @@ class Conv2d(Convolution):
             bound = self._bound_plans.get((queue, shape, False)) or self._bound_plans.get((queue, shape, True))
             return (bound or self._bind(context, shape, False)).choice.report(None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle has the weights and the arguments, and loads its kernels again when it is called."""
-        unbound = ("_placement", "_bound_plans", "_prepared", "_last_queue", "_choices")
-        return {name: value for name, value in vars(self).items() if name not in unbound}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start_unbound()
+    def _arguments(self) -> dict[str, Any]:
+        geometry = {name: value for name, value in self._fields.items() if name != "transposed"}
+        return {
+            **{"w": self._weights, "bias": self._bias, **geometry, "activation": self._activation_name},
+            **{"layout": self._layout, "precision": self._precision, **vars(self._limits), "exact": self._exact},
+            **{"device": self._device, "db": db_argument(self._db if self._has_own_db else None)},
+        }
 
     def _keep(self, tensor: Tensor) -> Tensor:
         return np.array(arrays.on_host(tensor))

@@ -28,6 +28,8 @@ class _Transposed(Convolution):
 class ConvTranspose2d(_Transposed, Conv2d):
     """A transposed convolution whose weights are copied and prepared once, with the arguments of `conv_transpose2d`."""
 
+    __module__ = "autotune"
+
 
 class _SingleTransposedCall(_Transposed, SingleCall):
     pass

@@ -9,6 +9,7 @@ from autotune.runtime.convolution import Conv2d, Keywords, Kind, SingleCall, Siz
 class Conv3d(Conv2d):
     """A 3-D convolution whose weights are copied and prepared once. It takes the arguments of `conv3d`."""
 
+    __module__ = "autotune"
     _axes = 3
 
 

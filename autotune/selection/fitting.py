@@ -8,6 +8,7 @@ from functools import partial
 
 from autotune.algorithms import ALGORITHMS, Algorithm, Config, NotApplicable, Space, configured, packaged_spaces
 from autotune.common.errors import InputError
+from autotune.migrations.facts import with_default_registers
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
 from autotune.problems.convolution import Limits, Problem
@@ -119,7 +120,7 @@ class Fitter:
         except NotApplicable:
             if not measured:
                 raise
-        return replace(configured(family, self.problem, config, self.facts.with_default_registers), facts=self.facts)
+        return replace(configured(family, self.problem, config, with_default_registers(self.facts)), facts=self.facts)
 
     def _nearest_values(self, name: str, config: Config) -> Config | None:
         space = self.spaces.get(name)

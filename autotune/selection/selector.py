@@ -11,6 +11,7 @@ from autotune.algorithms import ALGORITHMS, Space, check_size, packaged_spaces
 from autotune.common import paths
 from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
 from autotune.devices import Device
+from autotune.migrations.facts import without_release
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure
 from autotune.problems.convolution import Limits, Problem
@@ -133,10 +134,8 @@ class Selector:
 
         Older databases do not name a Mali or Apple driver's release. Such results serve until this release has its own.
         """
-        facts = self.device.facts
-        if facts == facts.without_release or not self.user or self.user.winners(problem, facts):
-            return facts
-        return facts.without_release
+        facts, older = self.device.facts, without_release(self.device.facts)
+        return facts if facts == older or not self.user or self.user.winners(problem, facts) else older
 
     def neighbours(self, fitter: Fitter) -> list[tuple[Candidate, str]]:
         found = neighbours(fitter, self._similar(fitter), self._has_failed)

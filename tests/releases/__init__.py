@@ -1,5 +1,5 @@
-"""Files from earlier releases, which must go on working. Never edit or format those in a release's folder."""
+"""What users stored with each release, which must go on working. Never edit the files in a release's folder."""
 
 from pathlib import Path
 
-RELEASE = Path(__file__).with_name("7d1894e")
+FIRST, SECOND = RELEASES = Path(__file__).with_name("7d1894e"), Path(__file__).with_name("5a8076b")

@@ -8,7 +8,7 @@ from autotune import plugin
 from autotune.algorithms import ALGORITHMS
 from autotune.problems.convolution import BUDGETS
 from tests.helpers import error_of, reference_for, shape, tensors
-from tests.releases import RELEASE
+from tests.releases import FIRST
 from tests.support.activations import ACTIVATIONS
 from tests.support.incumbents import forget_incumbents
 
@@ -19,7 +19,7 @@ SHAPE = "2,12,9,7,16,1,1,stride=2"
 def loaded():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ALGORITHMS, "data", dict(ALGORITHMS))
-        plugin.load(RELEASE / "pointwise/pointwise.py")
+        plugin.load(FIRST / "pointwise/pointwise.py")
         yield
 
 

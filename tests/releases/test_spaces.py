@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from autotune.algorithms import overridden, packaged_spaces
-from tests.releases import RELEASE
+from tests.releases import FIRST
 
 #: For each algorithm, the released name and default of every parameter.
-DEFAULTS = json.loads((RELEASE / "parameter_defaults.json").read_text())
+DEFAULTS = json.loads((FIRST / "parameter_defaults.json").read_text())
 #: Stated here again, so that a wrong entry in the product's own table fails the test.
 RENAMED = {
     "blocks": "repeats_m",
@@ -31,7 +31,7 @@ RENAMED = {
 @pytest.mark.parametrize("profile", ["desktop", "mobile", "cpu"])
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_a_released_space_file_means_what_it_did(name, profile):
-    file = RELEASE / "search_spaces" / f"{name}.yaml"
+    file = FIRST / "search_spaces" / f"{name}.yaml"
     general = yaml.safe_load(file.read_text())[name]
     section = general.get(profile, {})
     values = general.get("values", {}) | section.get("values", {})

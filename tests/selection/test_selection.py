@@ -3,9 +3,9 @@
 import dataclasses
 
 import pytest
+from autotune.algorithms.renamed import RENAMED_PARAMETERS
 
 from autotune.algorithms import ALGORITHMS, configured, packaged_spaces
-from autotune.algorithms.renamed import RENAMED_PARAMETERS
 from autotune.common import paths
 from autotune.common.errors import NotTunedError
 from autotune.devices import Device

@@ -8,6 +8,7 @@ from autotune.algorithms import ALGORITHMS, NotApplicable, packaged_spaces
 from autotune.algorithms.spaces import overridden
 from autotune.common.errors import InputError
 from autotune.devices import Device
+from autotune.migrations.facts import with_default_registers
 from autotune.problems.convolution import Limits
 from autotune.selection import Selector
 from autotune.selection.fitting import fitter_for
@@ -69,7 +70,7 @@ def test_a_files_starts_replace_those_of_every_architecture_that_it_does_not_nam
 def test_what_does_not_fit_the_device_is_not_searched_but_serves_once_measured(facts, config, db):
     with pytest.raises(NotApplicable, match="whole subgroups, and all fits the registers"):
         ALGORITHMS["gemm"].configure(PROBLEM, config, facts)
-    older = ALGORITHMS["gemm"].configure(PROBLEM, config, facts.with_default_registers)
+    older = ALGORITHMS["gemm"].configure(PROBLEM, config, with_default_registers(facts))
     Store.create(db).add(PROBLEM, older.facts, [measured(older, 5.0)])
     chosen = select(facts, PROBLEM, db, exact=True)
     assert (chosen.algorithm.config, chosen.algorithm.facts, chosen.outdated) == (older.config, facts, False)

@@ -6,7 +6,7 @@
 
 #include "memory.h"
 
-enum { AT_PLAN_VERSION = 2, AT_WITH_REGIONS = 3 };
+enum { AT_PLAN_VERSION = 3 };
 enum { AT_INPUT, AT_WEIGHTS, AT_BIAS, AT_OUTPUT, AT_PREPARED, AT_CONSTANT, AT_SCRATCH, AT_ROLES };
 enum { AT_BUFFER, AT_VALUE, AT_VARIABLE, AT_VIEW, AT_KINDS };
 
@@ -115,9 +115,8 @@ static inline bool at_read_plan(at_device* device, at_span data, at_plan* plan) 
   const at_span magic = {(const unsigned char*)"ATPLAN\0", 8};
   memset(plan, 0, sizeof *plan);
   const uint64_t version = at_same(at_take(&reader, magic.size), magic) ? at_number(&reader) : 0;
-  if (version != AT_PLAN_VERSION && version != AT_WITH_REGIONS) {
-    return at_fail(device, AT_REFUSED, "this is not a Plan of version %d or %d", AT_PLAN_VERSION,
-                   AT_WITH_REGIONS);
+  if (version != AT_PLAN_VERSION) {
+    return at_fail(device, AT_REFUSED, "this is not a Plan of version %d", AT_PLAN_VERSION);
   }
   plan->programs = at_list(&reader, &plan->program_count, sizeof *plan->programs);
   for (size_t i = 0; i < plan->program_count; ++i) {
@@ -131,7 +130,7 @@ static inline bool at_read_plan(at_device* device, at_span data, at_plan* plan) 
     stage->launches = at_list(&reader, &stage->count, sizeof *stage->launches);
     for (size_t i = 0; i < stage->count; ++i) at_read_launch(&reader, plan, &stage->launches[i]);
   }
-  if (version == AT_WITH_REGIONS) at_read_regions(&reader, plan);
+  at_read_regions(&reader, plan);
   return (!reader.failed && !reader.rest.size) || at_fail(device, AT_REFUSED, "the Plan is damaged");
 }
 
