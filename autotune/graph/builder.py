@@ -25,6 +25,7 @@ from autotune.problems.precisions import PRECISIONS, precisions_for
 CONVOLUTION_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 #: The most elements that the windows of one operation may read. A GPU takes seconds for them.
 MAX_READS = 2**40
+EMPTY = "one of its tensors is empty"
 
 
 class GraphBuilder:
@@ -33,6 +34,7 @@ class GraphBuilder:
     def __init__(self, layout: str, precision: str | None) -> None:
         self._layout, self._precision = layout, precision
         self._inputs: dict[str, View] = {}
+        self._weights: set[Tensor] = set()
         self._operations: list[Operation] = []
         #: For each padding that a convolution could do: what was padded, by how much on each side, and in which mode.
         self._padded: dict[View, tuple[View, NDArray[np.int64], str]] = {}
@@ -48,14 +50,21 @@ class GraphBuilder:
         view = self._inputs[name] = self.empty(shape, dtype=dtype)
         return view
 
-    def constant(self, array: NDArray[Any]) -> View:
-        data = np.ascontiguousarray(array, array.dtype if precisions_for(array.dtype.name) else np.float32).ravel()
-        return View.dense(Tensor(data.size, data.dtype.name, data), array.shape)
+    def strided_input(self, name: str, view: View, *, is_weight: bool) -> View:
+        """An input that is read where it lies, in any strides."""
+        if view.tensor.size > MAX_ELEMENTS or not view.size:
+            raise Unsupported(TOO_LARGE if view.size else EMPTY)
+        self._inputs[name] = view
+        if is_weight:
+            self._weights.add(view.tensor)
+        return view
+
+    constant = staticmethod(View.constant)
 
     def empty(self, shape: Sequence[int], like: View | None = None, dtype: str | None = None) -> View:
         """A new tensor, whose axes are ordered in memory like those of a view of the same rank."""
         if not 0 < (size := math.prod(shape)) <= MAX_ELEMENTS:
-            raise Unsupported(TOO_LARGE if size else "one of its tensors is empty")
+            raise Unsupported(TOO_LARGE if size else EMPTY)
         order = None
         if like is not None:  # Axes of size 1 leave the order open, and then the graph's layout decides.
             usual = self._layout_order(like.rank)
@@ -110,9 +119,9 @@ class GraphBuilder:
     def reshape(self, x: View, shape: Sequence[int]) -> View:
         return x.reshaped(shape) or View.dense(self._copy(x, None, x.dtype).tensor, shape)
 
-    def convolve(self, x: View, weights: NDArray[Any], bias: NDArray[Any] | None, fields: Mapping[str, Any]) -> View:
+    def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
         """`x` is [N, C] and then one, two or three axes. `fields` describe the layer as a layers file does."""
-        precision = self._precision or precisions_for(self._dtype)[0]
+        precision = self._precision or fields.get("precision") or precisions_for(self._dtype)[0]
         problem = problem_from(fields, precision=precision, layout=self._layout)
         if not problem.transposed and x in self._padded:
             x, problem = self._with_padding(x, problem)
@@ -122,19 +131,20 @@ class GraphBuilder:
         if not source.is_dense(order) or source.dtype != self._dtype:
             source = self._copy(source, order, self._dtype)
         shape = problem.batch, problem.out_channels, *problem.output_size
+        first, *rest = problem.weights_shape
         output = self._add(
             Convolution(
                 output=View.dense(self.empty(shape).tensor, shape, order),
                 problem=problem,
                 input=source,
-                weights=weights.reshape(problem.weights_shape),
-                bias=np.zeros(shape[1], np.float32) if bias is None else bias.reshape(shape[1]),
+                weights=self.reshape(weights, (problem.groups, first // problem.groups, *rest)),
+                bias=self.reshape(bias or View.constant(np.zeros(shape[1])), shape[1:2]),
                 origins=self._origins,
             )
         )
         return output if x.rank > 3 else self.reshape(output, (*shape[:2], shape[3]))
 
-    def matrix_product(self, x: View, weights: NDArray[Any]) -> View:
+    def matrix_product(self, x: View, weights: View, precision: str | None = None) -> View:
         """x @ weights, as a 1×1 convolution whose channels are the last axis of `x`."""
         *rows, channels = x.shape
         # The rows are spread over images and pixels as they come, so that a transposed image needs no copy.
@@ -142,19 +152,23 @@ class GraphBuilder:
         height, width = (1, 1, *plane)[-2:]
         image = self.reshape(x, (batch, height, width, channels)).transposed((0, 3, 1, 2))
         fields = {"batch": batch, "in_channels": channels, "height": height, "width": width}
-        result = self.convolve(image, weights.T, None, fields | {"out_channels": weights.shape[1], "kernel": 1})
+        layer = {**fields, "out_channels": weights.shape[1], "kernel": 1, "precision": precision}
+        result = self.convolve(image, weights.transposed((1, 0)), None, layer)
         return self.reshape(result.transposed((0, 2, 3, 1)), (*rows, weights.shape[1]))
 
-    def finish(self, results: Mapping[str, tuple[View, str]]) -> Graph:
-        """`results` are the outputs, each with its type in the model. Operations that none needs are dropped."""
+    def finish(self, results: Mapping[str, tuple[View, str]], orders: Mapping[str, Shape] | None = None) -> Graph:
+        """The graph of all that the outputs need. `results` has each with its type in the model.
+
+        `orders` lists an output's axes from the slowest to the fastest in memory. The default is C's.
+        """
         self._origins = ()
-        outputs = {name: self._copy(view, None, dtype) for name, (view, dtype) in results.items()}
+        outputs = {name: self._copy(view, (orders or {}).get(name), dtype) for name, (view, dtype) in results.items()}
         needed, kept = {view.tensor for view in outputs.values()}, []
         for operation in reversed(self._operations):
             if operation.output.tensor in needed:
                 needed.update(operation.inputs)
                 kept.append(operation)
-        return Graph(self._inputs, outputs, tuple(reversed(kept)))
+        return Graph(self._inputs, outputs, tuple(reversed(kept)), frozenset(self._weights))
 
     def _with_padding(self, x: View, problem: Problem) -> tuple[View, Problem]:
         """The input before it was padded, and the convolution that pads it. Where none can, both are as they were."""

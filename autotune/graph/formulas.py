@@ -108,8 +108,23 @@ def group_norm(
 ) -> View:
     """Group normalisation. The scale and the bias have a value for each channel, or for each group."""
     grouped = builder.reshape(x, (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
-    affine = (one and builder.reshape(one, (groups, one.size // groups, *[1] * (x.rank - 2))) for one in (scale, bias))
-    return builder.reshape(normalised(builder, grouped, range(2, grouped.rank), epsilon, *affine)[0], x.shape)
+    channels = (*grouped.shape[:3], *[1] * (x.rank - 2))
+
+    def group_mean(value: Expression) -> View:
+        """Each channel is summed by itself first, so that loads are adjacent in either layout."""
+        return mean(builder, mean(builder, value, grouped.shape, range(3, grouped.rank)), channels, [2])
+
+    def for_each_channel(value: Expression) -> View:
+        return builder.reshape(builder.map(value, channels, "float32"), (*x.shape[:2], *channels[3:]))
+
+    def in_groups(one: View) -> View:
+        return builder.reshape(one, (groups, one.size // groups, *channels[3:]))
+
+    centre = for_each_channel(group_mean(grouped))
+    centred = grouped - builder.reshape(centre, channels)
+    deviation = call("sqrt", group_mean(centred * centred) + epsilon)
+    y = (x - centre) * for_each_channel(call("divide", in_groups(scale) if scale else 1.0, deviation))
+    return builder.map(y + for_each_channel(in_groups(bias)) if bias else y, x.shape)
 
 
 def batch_norm(

@@ -1,18 +1,17 @@
 """Joins the Plans of a graph's operations into one, whose intermediate tensors and scratch share an arena."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms.builder import CONSTANTS, RESIDUAL
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.launches import generated_plan
 from autotune.graph.memory import Usage, lay_out, most_alive
-from autotune.graph.operations import Convolution, Graph, Operation
-from autotune.graph.tensors import Tensor, View
+from autotune.graph.operations import Convolution, Graph, Operation, Origin
+from autotune.graph.tensors import Tensor, View, views_of
 from autotune.layers import Layer
 from autotune.layers.pruning import with_weights
 from autotune.plans.facts import Facts
@@ -28,15 +27,16 @@ class Step:
     """One operation, with its share of the network's Plan. That has no arena, so each buffer gets guard bands."""
 
     name: str
-    operators: tuple[str, ...]
+    origins: tuple[Origin, ...]
     plan: Plan
-    #: Of a convolution.
+    #: A convolution's kernel.
     choice: Choice | None
 
     def report(self) -> dict[str, Any]:
         kernel = self.choice.algorithm.name if self.choice else self.plan.launches[-1].kernel
         source = self.choice.source if self.choice else "generated"
-        return {"name": self.name, "operators": list(self.operators), "kernel": kernel, "source": source}
+        operators = [origin.operator for origin in self.origins]
+        return {"name": self.name, "operators": operators, "kernel": kernel, "source": source}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PlannedNetwork:
     #: By the model's names. The Plan calls them input0, input1 and so on, and output0.
     inputs: Mapping[str, View]
     outputs: Mapping[str, View]
-    #: The contents of the Plan's buffers with the role WEIGHTS.
+    #: The contents of the Plan's buffers with the role WEIGHTS, but for those that are among the inputs.
     weights: Mapping[str, NDArray[Any]]
     #: What the Plan's workspace would be if tensors could share memory perfectly.
     most_alive_bytes: int
@@ -60,11 +60,13 @@ def layers_of(graph: Graph) -> list[Layer]:
 def lower(graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False) -> PlannedNetwork:
     """With `portable`, the generated kernels use only standard OpenCL C."""
     facts = replace(facts, features=()) if portable else facts
-    parts = [_part(operation, facts, choose) for operation in graph.operations]
+    parts = [_part(operation, graph.static, facts, choose) for operation in graph.operations]
+    called = {key for part in parts for key, buffer in part.buffers() if buffer.name in part.plan.called}
     placed: dict[Hashable, Buffer] = {}
     for role, views in ((Role.INPUT, graph.inputs), (Role.OUTPUT, graph.outputs)):
         for number, view in enumerate(views.values()):
-            placed[view.tensor] = Buffer(f"{role.name.lower()}{number}", role, view.tensor.bytes)
+            own = Role.WEIGHTS if view.tensor in graph.weights else role
+            placed[view.tensor] = Buffer(f"{role.name.lower()}{number}", own, view.tensor.bytes)
 
     weights: dict[str, NDArray[Any]] = {}
     usages: dict[Hashable, Usage] = {}
@@ -75,6 +77,8 @@ def lower(graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False)
             if isinstance(key, Tensor) and key.data is not None:
                 placed[key] = Buffer(f"weights{len(weights)}", Role.WEIGHTS, key.bytes)
                 weights[placed[key].name] = key.data
+            elif isinstance(key, Tensor) and key in graph.static and key in called:
+                placed[key] = Buffer(f"folded{len(placed)}", Role.PREPARED, key.bytes)
             elif isinstance(key, Tensor) or (buffer.role == Role.SCRATCH and not buffer.texture):
                 size = key.bytes if isinstance(key, Tensor) else buffer.size
                 usages[key] = Usage(usages[key].first if key in usages else step, step, size)
@@ -95,6 +99,7 @@ def lower(graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False)
         tuple(launch for step in steps for launch in step.plan.prepare),
         tuple(launch for step in steps for launch in step.plan.launches),
     )
+    steps = tuple(step for step in steps if step.plan.launches)
     return PlannedNetwork(plan, steps, graph.inputs, graph.outputs, weights, most_alive(usages.values()))
 
 
@@ -124,26 +129,33 @@ class _Part:
             return tuple(launch.replacing(given) for launch in launches)
 
         plan = Plan(tuple(dict.fromkeys(buffers.values())), stage(self.plan.prepare), stage(self.plan.launches))
-        return Step(
-            _name(self.operation), tuple(origin.operator for origin in self.operation.origins), plan, self.choice
-        )
+        return Step(_name(self.operation), self.operation.origins, plan, self.choice)
 
 
-def _part(operation: Operation, facts: Facts, choose: Choose) -> _Part:
+def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choose) -> _Part:
+    """An operation whose result is static runs only when the weights are prepared."""
+    is_static, choice = operation.output.tensor in static, None
     if isinstance(operation, Convolution):
         choice = choose(_layer(operation))
-        tensors = {"output": operation.output.tensor}
-        tensors |= dict(zip(("input", RESIDUAL), (view.tensor for view in operation.operands), strict=False))
-        for name, array in (("weights", operation.weights), ("bias", operation.bias)):
-            data = np.ascontiguousarray(array, operation.problem.dtype).ravel()
-            tensors[name] = Tensor(data.size, data.dtype.name, data)
-        return _Part(operation, choice.plan, tensors, choice)
-    generated = generated_plan(operation, facts)
-    return _Part(operation, generated.finished(), generated.external())
+        plan, (weights, bias) = choice.plan, views_of(operation.weights, operation.bias)
+        views = {"input": operation.input, RESIDUAL: operation.residual, "weights": weights, "bias": bias}
+        tensors = {name: view.tensor for name, view in (views | {"output": operation.output}).items() if view}
+        if weights.tensor not in static:  # They are computed in each call, and so must be packed in each.
+            buffers = (replace(one, role=Role.SCRATCH) if one.role == Role.PREPARED else one for one in plan.buffers)
+            plan = Plan(tuple(buffers), (), plan.prepare + plan.launches)
+    else:
+        generated = generated_plan(operation, facts, dynamic_shape=is_static)
+        plan, tensors = generated.finished(), generated.external()
+    return _Part(
+        operation, Plan(plan.buffers, plan.prepare + plan.launches, ()) if is_static else plan, tensors, choice
+    )
 
 
 def _layer(convolution: Convolution) -> Layer:
-    return with_weights([Layer(_name(convolution), convolution.problem, weights=lambda: convolution.weights)])[0]
+    layer, weights = Layer(_name(convolution), convolution.problem), views_of(convolution.weights)[0]
+    if weights.tensor.data is None:
+        return layer
+    return with_weights([replace(layer, weights=lambda: weights.values.reshape(layer.problem.weights_shape))])[0]
 
 
 def _name(operation: Operation) -> str:

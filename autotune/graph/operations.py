@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import Expression, Node, nodes_of
-from autotune.graph.tensors import Tensor, View
+from autotune.graph.expressions import Expression, Node
+from autotune.graph.tensors import Tensor, View, views_of
 from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import PLAIN, UNBOUNDED, ActivationConstants
 
@@ -51,7 +51,7 @@ class Map(Operation):
 
     @cached_property
     def operands(self) -> tuple[View, ...]:
-        return tuple(node for node in nodes_of(self.value) if isinstance(node, View))
+        return views_of(self.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +85,10 @@ ARGUMENT = Node()
 
 @dataclass(frozen=True, eq=False)
 class Dense:
-    """A fully connected layer. Its weights are [outputs][inputs]."""
+    """A fully connected layer. Its weights and its bias are those of the 1×1 convolution that it stands for."""
 
-    weights: NDArray[Any]
-    bias: NDArray[Any]
+    weights: Expression
+    bias: Expression
     activation: Expression
 
 
@@ -108,27 +108,34 @@ class Gate(Operation):
 
     @cached_property
     def used(self) -> tuple[View, ...]:
-        return tuple(node for node in nodes_of(self.value) if isinstance(node, View))
+        return views_of(self.value)
 
     @property
     def operands(self) -> tuple[View, ...]:
-        return self.input, *self.used
+        first, second = self.first, self.second
+        return self.input, *self.used, *views_of(first.weights, first.bias, second.weights, second.bias)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Convolution(Operation):
-    """Its views are [N, C, H, W] or [N, C, D, H, W], and dense in the problem's layout."""
+    """Its views are [N, C, H, W] or [N, C, D, H, W], and dense in the problem's layout.
+
+    The weights are [groups][filters][channels] and the kernel's axes, or [groups][channels][filters] if it is
+    transposed. They and the bias are expressions while passes fold into them, and dense views afterwards.
+    """
 
     problem: Problem
     input: View
-    weights: NDArray[Any]
-    bias: NDArray[Any]
+    weights: Expression
+    bias: Expression
+    #: The nodes that were folded into those two.
+    folded: tuple[Origin, ...] = ()
     constants: ActivationConstants = UNBOUNDED
     residual: View | None = None
 
     @property
     def operands(self) -> tuple[View, ...]:
-        return (self.input,) if self.residual is None else (self.input, self.residual)
+        return self.input, *filter(None, [self.residual]), *views_of(self.weights, self.bias)
 
     @property
     def is_linear(self) -> bool:
@@ -138,8 +145,19 @@ class Convolution(Operation):
 
 @dataclass(frozen=True)
 class Graph:
-    """Its operations are in the order in which they run. Its inputs and outputs are dense, in C's order."""
+    """Operations in the order in which they run. Its inputs and outputs are the caller's memory."""
 
     inputs: Mapping[str, View]
     outputs: Mapping[str, View]
     operations: tuple[Operation, ...]
+    #: The inputs that seldom change, such as the parameters of a PyTorch model.
+    weights: frozenset[Tensor] = frozenset()
+
+    @cached_property
+    def static(self) -> frozenset[Tensor]:
+        """The constants, the weights, and all that is computed from those alone, and so need not be in each call."""
+        varying = {view.tensor for view in (*self.inputs.values(), *self.outputs.values())} - self.weights
+        for operation in self.operations:
+            if not varying.isdisjoint(operation.inputs):
+                varying.add(operation.output.tensor)
+        return frozenset(tensor for one in self.operations for tensor in (*one.inputs, one.output.tensor)) - varying

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import Node
+from autotune.graph.expressions import Expression, Node, nodes_of
+from autotune.problems.precisions import precisions_for
 
 Shape = tuple[int, ...]
 
@@ -50,6 +51,20 @@ class View(Node):
         strides = (math.prod(shape[later] for later in axes[axes.index(axis) + 1 :]) for axis in range(len(shape)))
         return cls(tensor, tuple(shape), tuple(strides))
 
+    @classmethod
+    def constant(cls, array: NDArray[Any]) -> "View":
+        """A new tensor that holds the array. Numbers of any other type than the kernels' floats become float32."""
+        data = np.ascontiguousarray(array, array.dtype if precisions_for(array.dtype.name) else np.float32).ravel()
+        return cls.dense(Tensor(data.size, data.dtype.name, data), array.shape)
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """A constant's elements, with no copy. An axis along which they repeat has size 1."""
+        data = self.tensor.data
+        assert data is not None
+        strides = [stride * data.itemsize for stride in self.strides]
+        return np.ndarray(self.unbroadcast, data.dtype, data.view(np.uint8), self.offset * data.itemsize, strides)
+
     @property
     def rank(self) -> int:
         return len(self.shape)
@@ -63,9 +78,14 @@ class View(Node):
         return self.tensor.dtype
 
     @property
+    def unbroadcast(self) -> Shape:
+        """Its shape, with size 1 along each axis that only repeats its elements."""
+        return tuple(size if stride else 1 for size, stride in zip(self.shape, self.strides, strict=True))
+
+    @property
     def distinct(self) -> int:
         """Its elements, not counting the repeats of a broadcast."""
-        return math.prod(size for size, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return math.prod(self.unbroadcast)
 
     @property
     def order(self) -> Shape:
@@ -107,6 +127,10 @@ class View(Node):
             strides.insert(0, step)
             left, step = left // size, step * size
         return replace(self, shape=tuple(shape), strides=tuple(strides))
+
+
+def views_of(*expressions: Expression) -> tuple[View, ...]:
+    return tuple(node for expression in expressions for node in nodes_of(expression) if isinstance(node, View))
 
 
 def merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:

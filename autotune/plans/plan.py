@@ -139,6 +139,11 @@ class Plan:
     def programs(self) -> tuple[Program, ...]:
         return tuple(dict.fromkeys(launch.program for launch in self.prepare + self.launches))
 
+    @cached_property
+    def called(self) -> set[object]:
+        """The names of the buffers that a call uses, and its other arguments."""
+        return {one.buffer if isinstance(one, Image) else one for launch in self.launches for one in launch.arguments}
+
     @property
     def viewed(self) -> set[str]:
         """The buffers that a launch sees as an `Image`."""

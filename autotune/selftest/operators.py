@@ -59,10 +59,11 @@ def _weighted_window(x: View, values: Floats) -> tuple[Window, Floats]:
 
 def _gated(x: View, values: Floats) -> tuple[Gate, Floats]:
     rng, (_, pixels, channels), hidden = np.random.default_rng(1), SHAPE, 10
-    first = Dense(rng.standard_normal((hidden, channels)), rng.standard_normal(hidden), call("maximum", ARGUMENT, 0.0))
-    second = Dense(rng.standard_normal((channels, hidden)), rng.standard_normal(channels), call("tanh", ARGUMENT))
-    squeezed = np.maximum(values.mean(axis=1, keepdims=True) @ first.weights.T + first.bias, 0)
-    exact = values * np.tanh(squeezed @ second.weights.T + second.bias)
+    arrays = [rng.standard_normal(shape) for shape in ((channels, hidden), hidden, (hidden, channels), channels)]
+    first = Dense(View.constant(arrays[0]), View.constant(arrays[1]), call("maximum", ARGUMENT, 0.0))
+    second = Dense(View.constant(arrays[2]), View.constant(arrays[3]), call("tanh", ARGUMENT))
+    squeezed = np.maximum(values.mean(axis=1, keepdims=True) @ arrays[0] + arrays[1], 0)
+    exact = values * np.tanh(squeezed @ arrays[2] + arrays[3])
     output, value = _result(x, *SHAPE), x * ARGUMENT
     return Gate(output=output, input=x, scale=1 / pixels, first=first, second=second, value=value, origins=()), exact
 

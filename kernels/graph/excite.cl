@@ -1,8 +1,7 @@
 // Finishes the first layer, computes the second for a tile's channels, and evaluates an elementwise
 // expression of those gates and the operands. See gate.h.
 //
-//   weights   [CHANNEL_TILES][HIDDEN][TILE_CHANNELS]
-//   biases    [HIDDEN] of the first layer, and then [CHANNEL_TILES][TILE_CHANNELS] of the second
+//   weights   [HIDDEN][CHANNELS], of the second layer
 //
 // PARTIALS                              the partial results of an image
 // FIRST_ACTIVATION, SECOND_ACTIVATION   the bodies of functions of x
@@ -17,21 +16,25 @@ INLINE float expression(const float* x, const float gate) { EXPRESSION }
 // clang-format on
 
 #define OPERAND(number, type) global const type* restrict operand##number,
-kernel void excite(OPERAND_TYPES global const float* restrict partials, global const float* restrict weights,
+kernel void excite(OPERAND_TYPES global const float* restrict partials,
+                   global const float* restrict first_biases, global const float* restrict weights,
                    global const float* restrict biases, global RESULT* restrict output) {
 #undef OPERAND
   local float hidden[HIDDEN], gates[TILE_CHANNELS], shares[ITEMS];
   const uint item = get_local_id(0);
   const Tile tile = own_tile();
   float own_weights[STEPS(HIDDEN, TILE_CHANNELS)];
-  load_weights(own_weights, weights + tile.first_channel * HIDDEN, HIDDEN, TILE_CHANNELS);
-  const float first_bias = biases[item % HIDDEN];
-  const float second_bias = biases[HIDDEN + tile.first_channel + item % TILE_CHANNELS];
+  EACH (step, STEPS(HIDDEN, TILE_CHANNELS))
+    own_weights[step] = element_at(weights + tile.first_channel, step, HIDDEN, TILE_CHANNELS, HIDDEN,
+                                   CHANNELS - tile.first_channel, CHANNELS);
+  const float first_bias = first_biases[item % HIDDEN];
+  const float second_bias = biases[min(tile.first_channel + (int)item % TILE_CHANNELS, CHANNELS - 1)];
 
   float share = 0;
 #pragma unroll 8
   for (int step = 0; step < STEPS(PARTIALS, HIDDEN); ++step)
-    share += element_at(partials + tile.image * PARTIALS * HIDDEN, step, PARTIALS, HIDDEN);
+    share += element_at(partials + tile.image * PARTIALS * HIDDEN, step, PARTIALS, HIDDEN, PARTIALS, HIDDEN,
+                        HIDDEN);
   const float first_sum = total_of(share, shares, HIDDEN);
   if (item < HIDDEN) hidden[item] = first_activation(first_sum + first_bias);
   barrier(CLK_LOCAL_MEM_FENCE);

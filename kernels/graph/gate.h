@@ -6,7 +6,7 @@
 // its own tile. Each work-group of `excite` adds those partial results up, computes the gates of its own
 // channels, and uses them on its tile.
 //
-//   axes          [images][pixels][channels]
+//   axes          [images][PIXELS][CHANNELS]
 //   work-groups   [images][PIXEL_TILES][CHANNEL_TILES]
 //   work-items    [ROWS of pixels][COLUMNS of LANES channels], and a few more that only help with the layers
 //   partials      [the work-groups of `squeeze`][HIDDEN]
@@ -33,8 +33,8 @@ INLINE Tile own_tile(void) {
   tile.image = group;
   tile.channel = tile.first_channel + peel(&row, COLUMNS) * LANES;
   tile.first_pixel = first_pixel + row;
-  const bool has_pixels = row < ROWS && tile.channel < size_of(2);
-  tile.end_pixel = has_pixels ? min(first_pixel + TILE_PIXELS, size_of(1)) : 0;
+  const bool has_pixels = row < ROWS && tile.channel < CHANNELS;
+  tile.end_pixel = has_pixels ? min(first_pixel + TILE_PIXELS, PIXELS) : 0;
   return tile;
 }
 
@@ -57,9 +57,13 @@ INLINE bool has_term(const int step, const int terms, const int width) {
   return step + 1 < STEPS(terms, width) || (uint)get_local_id(0) < (terms - step * (ITEMS / width)) * width;
 }
 
-// A work-item's element of a [terms][width] matrix in one of its steps, or 0 if it has none.
-INLINE float element_at(global const float* matrix, const int step, const int terms, const int width) {
-  return has_term(step, terms, width) ? (matrix + get_local_id(0))[step * (ITEMS / width) * width] : 0;
+// A work-item's element of a [terms][width] tile in one of its steps. The tile is the corner of a matrix
+// whose rows are `pitch` apart. Past that matrix's `rows` and `columns`, the element is 0.
+INLINE float element_at(global const float* matrix, const int step, const int terms, const int width,
+                        const int rows, const int columns, const int pitch) {
+  uint row = get_local_id(0);
+  const int column = peel(&row, width), term = step * (ITEMS / width) + row;
+  return term < min(terms, rows) && column < columns ? matrix[term * pitch + column] : 0;
 }
 
 // Gives the first `width` work-items the totals. A barrier must follow before `shares` is written again.
@@ -73,13 +77,7 @@ INLINE float total_of(const float share, local float* shares, const int width) {
   return total;
 }
 
-// Loads a work-item's weights of a [terms][width] matrix. This comes first, so that other work hides the
-// wait.
-INLINE void load_weights(float* own, global const float* matrix, const int terms, const int width) {
-  EACH (step, STEPS(terms, width)) own[step] = element_at(matrix, step, terms, width);
-}
-
-// A vector times that matrix, as `total_of` gives it.
+// A vector times a [terms][width] tile, of which `own` has the work-item's elements. See `total_of`.
 INLINE float product(local const float* vector, const float* own, local float* shares, const int terms,
                      const int width) {
   vector += (uint)get_local_id(0) / width;

@@ -38,11 +38,16 @@ INLINE void combine_sharers(float* totals, local float* partials, const int shar
 }
 
 #define OPERAND(number, type) global const type* restrict operand##number,
+#ifdef DYNAMIC_SHAPE
+kernel void map(OPERAND_TYPES global const int* restrict table, global RESULT* restrict output) {
+  Place place = {.table = table};
+#else
 kernel void map(OPERAND_TYPES global RESULT* restrict output) {
+  Place place;
+#endif
 #undef OPERAND
   const uint item = get_local_id(0);
   const int sharer = ADJACENT_TERMS || SHARERS == 1 ? item % SHARERS : item / GROUP_RESULTS;
-  Place place;
   const int result = ADJACENT_TERMS || SHARERS == 1 ? item / SHARERS : item % GROUP_RESULTS;
   const bool exists = locate_result(&place, result, GROUP_RESULTS, REDUCED_RANK);
   if (SHARERS == 1 && !exists) return;

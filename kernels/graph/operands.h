@@ -2,11 +2,10 @@
 // adjacent places: VECTOR of them along the last axis or, if that is short, VECTOR whole rows of it. Whatever
 // the tensors' types, it computes in float.
 //
-// RANK, SIZES       the axes
-// STRIDES, OFFSETS  where each view's elements lie: [views][RANK] and [views]. View 0 is the result.
-// VECTORS           for each view, which lanes make aligned vectors: adjacent ones, those at the same place
-// in
-//                   each row, or none
+// GEOMETRY          the sizes of the RANK axes, and then each view's strides and offset. View 0 is the
+// result. DYNAMIC_SHAPE     defined if RESULTS and GEOMETRY are in a table, which is an argument VECTORS for
+// each view, which lanes make aligned vectors: adjacent ones, those at the same place
+//                   in each row, or none
 // OPERAND_TYPES     OPERAND(number, type) for each of the OPERANDS. Operand n is view n + 1.
 // RESULT            the result's type
 // ALONG_ROWS        a work-group stays within one row of the last axis, so that a CPU's compiler can make
@@ -19,21 +18,27 @@
 
 typedef struct {
   int along[RANK];
+#ifdef DYNAMIC_SHAPE
+  global const int* table;
+#endif
 } Place;
 
-INLINE int size_of(const int axis) {
-  const int sizes[] = {SIZES};
-  return sizes[axis];
+INLINE int geometry(const Place* place, const int index) {
+#ifdef DYNAMIC_SHAPE
+  return place->table[1 + index];
+#else
+  const int numbers[] = {GEOMETRY};
+  return numbers[index];
+#endif
 }
 
-INLINE int stride_of(const int view, const int axis) {
-  const int strides[] = {STRIDES};
-  return strides[view * RANK + axis];
-}
+#define SIZE(axis) geometry(place, axis)
+#define STRIDE(view, axis) geometry(place, RANK + (view) * (RANK + 1) + (axis))
+#define OFFSET(view) STRIDE(view, RANK)
 
 // Sets the axes from `first` up to `end` to the coordinates of a flat index.
 INLINE void locate(Place* place, uint index, const int first, const int end) {
-  EACH (i, end - first) place->along[end - 1 - i] = peel(&index, size_of(end - 1 - i));
+  EACH (i, end - first) place->along[end - 1 - i] = peel(&index, SIZE(end - 1 - i));
 }
 
 // Moves `place` to the first result of the work-item that is number `item` among `items` in its work-group,
@@ -41,7 +46,7 @@ INLINE void locate(Place* place, uint index, const int first, const int end) {
 INLINE bool locate_result(Place* place, const int item, const int items, const int first) {
 #if ALONG_ROWS
   uint row = get_group_id(0);
-  const int length = size_of(RANK - 1), column = peel(&row, CEIL_DIV(length, items)) * items + item;
+  const int length = SIZE(RANK - 1), column = peel(&row, CEIL_DIV(length, items)) * items + item;
   locate(place, row, first, RANK - 1);
   place->along[RANK - 1] = column;
   return length % items == 0 || column < length;
@@ -53,15 +58,14 @@ INLINE bool locate_result(Place* place, const int item, const int items, const i
 }
 
 INLINE int index_of(const int view, const Place* place) {
-  const int offsets[] = {OFFSETS};
-  int index = offsets[view];
-  EACH (axis, RANK) index += place->along[axis] * stride_of(view, axis);
+  int index = OFFSET(view);
+  EACH (axis, RANK) index += place->along[axis] * STRIDE(view, axis);
   return index;
 }
 
-INLINE int lane_offset(const int view, const int lane) {
-  const int row = LESSER(LANES, size_of(RANK - 1));
-  return lane % row * stride_of(view, RANK - 1) + lane / row * stride_of(view, GREATER(RANK - 2, 0));
+INLINE int lane_offset(const Place* place, const int view, const int lane) {
+  const int row = LESSER(LANES, SIZE(RANK - 1));
+  return lane % row * STRIDE(view, RANK - 1) + lane / row * STRIDE(view, GREATER(RANK - 2, 0));
 }
 
 enum { NO_VECTORS, ALONG_LANES, DOWN_ROWS };
@@ -125,11 +129,11 @@ INLINE void write_halves(global half* to, const WIDE(float) v) {
   INLINE void load_##type(float* lanes, global const type* from, const int view, const Place* place) { \
     from += index_of(view, place);                                                                     \
     if (vectors_of(view) == NO_VECTORS) {                                                              \
-      EACH (lane, LANES) lanes[lane] = READ_ONE(from, lane_offset(view, lane));                        \
+      EACH (lane, LANES) lanes[lane] = READ_ONE(from, lane_offset(place, view, lane));                 \
       return;                                                                                          \
     }                                                                                                  \
     EACH (vector, LANES / VECTOR) {                                                                    \
-      global const type* at = from + lane_offset(view, lane_in(view, vector, 0));                      \
+      global const type* at = from + lane_offset(place, view, lane_in(view, vector, 0));               \
       float values[WIDTH];                                                                             \
       WIDE(vstore)(READ_VECTOR, 0, values);                                                            \
       EACH (i, VECTOR) lanes[lane_in(view, vector, i)] = values[i];                                    \
@@ -138,11 +142,11 @@ INLINE void write_halves(global half* to, const WIDE(float) v) {
   INLINE void store_##type(global type* to, const float* lanes, const Place* place) {                  \
     to += index_of(0, place);                                                                          \
     if (vectors_of(0) == NO_VECTORS) {                                                                 \
-      EACH (lane, LANES) WRITE_ONE(to, lane_offset(0, lane), lanes[lane]);                             \
+      EACH (lane, LANES) WRITE_ONE(to, lane_offset(place, 0, lane), lanes[lane]);                      \
       return;                                                                                          \
     }                                                                                                  \
     EACH (vector, LANES / VECTOR) {                                                                    \
-      global type* at = to + lane_offset(0, lane_in(0, vector, 0));                                    \
+      global type* at = to + lane_offset(place, 0, lane_in(0, vector, 0));                             \
       float values[WIDTH];                                                                             \
       EACH (i, VECTOR) values[i] = lanes[lane_in(0, vector, i)];                                       \
       const WIDE(float) whole = WIDE(vload)(0, values);                                                \

@@ -1,6 +1,6 @@
 // Sums a tile over its pixels, and multiplies the sums with the first layer's weights. See gate.h.
 //
-//   weights   [CHANNEL_TILES][TILE_CHANNELS][HIDDEN], with zeros past the last channel
+//   weights   [CHANNELS][HIDDEN]
 //
 // SCALE   what makes a mean of a sum
 
@@ -12,8 +12,11 @@ kernel void squeeze(OPERAND_TYPES global const float* restrict weights, global f
   local float row_sums[ITEMS * LANES], means[TILE_CHANNELS], shares[ITEMS];
   const int item = get_local_id(0);
   const Tile tile = own_tile();
+  // The weights are loaded first, so that other work hides the wait.
   float own_weights[STEPS(TILE_CHANNELS, HIDDEN)];
-  load_weights(own_weights, weights + tile.first_channel * HIDDEN, TILE_CHANNELS, HIDDEN);
+  EACH (step, STEPS(TILE_CHANNELS, HIDDEN))
+    own_weights[step] = element_at(weights + tile.first_channel * HIDDEN, step, TILE_CHANNELS, HIDDEN,
+                                   CHANNELS - tile.first_channel, HIDDEN, HIDDEN);
 
   float sums[LANES];
   EACH (lane, LANES) sums[lane] = 0;

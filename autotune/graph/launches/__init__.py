@@ -8,8 +8,8 @@ from autotune.graph.operations import Gate, Map, Operation, Window
 from autotune.plans.facts import Facts
 
 
-def generated_plan(operation: Operation, facts: Facts) -> GeneratedPlan:
-    plan = GeneratedPlan(operation, facts)
+def generated_plan(operation: Operation, facts: Facts, *, dynamic_shape: bool = False) -> GeneratedPlan:
+    plan = GeneratedPlan(operation, facts, dynamic_shape=dynamic_shape)
     match operation:
         case Map():
             launch_map(plan, operation, facts)

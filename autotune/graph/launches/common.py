@@ -1,13 +1,13 @@
 """What the kernels of kernels/graph share: their work-groups, and the defines of operands.h."""
 
 import math
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import PLAIN_ITEMS, ceil_div
@@ -54,13 +54,15 @@ class Access:
     def lanes(self) -> int:
         return self.vector * (self.views[0].shape[-1] if self.whole_rows else 1)
 
+    def geometry(self) -> list[int]:
+        """The sizes, and then each view's strides and offset."""
+        return [*self.views[0].shape, *(number for view in self.views for number in (*view.strides, view.offset))]
+
     def defines(self) -> dict[str, int | str]:
         result, *operands = self.views
         return {
             "RANK": result.rank,
-            "SIZES": listed(result.shape),
-            "STRIDES": listed([stride for view in self.views for stride in view.strides]),
-            "OFFSETS": listed([view.offset for view in self.views]),
+            "GEOMETRY": listed(self.geometry()),
             "VECTORS": listed([int(self._vectors(view)) for view in self.views]),
             "VECTOR": self.vector,
             "LANES": self.lanes,
@@ -120,9 +122,13 @@ def function_macro(name: str, value: Expression, operands: Mapping[Any, str]) ->
 
 
 class GeneratedPlan:
-    """Collects the buffers and the launches of one operation."""
+    """Collects the buffers and the launches of one operation.
 
-    def __init__(self, operation: Operation, facts: Facts) -> None:
+    With `dynamic_shape`, maps take their sizes and strides from a table, so that those of all shapes share programs.
+    """
+
+    def __init__(self, operation: Operation, facts: Facts, *, dynamic_shape: bool = False) -> None:
+        self.dynamic_shape = dynamic_shape
         inputs = {one: Buffer(f"operand{n}", Role.INPUT, one.bytes) for n, one in enumerate(operation.inputs)}
         self._buffers = inputs | {operation.output.tensor: Buffer("output", Role.OUTPUT, operation.output.tensor.bytes)}
         self._launches: list[Launch] = []
@@ -131,13 +137,6 @@ class GeneratedPlan:
     def scratch(self, name: str, floats: int) -> Tensor:
         tensor = Tensor(floats, "float32")
         self._buffers[tensor] = Buffer(name, Role.SCRATCH, tensor.bytes)
-        return tensor
-
-    def weights(self, name: str, *arrays: NDArray[Any]) -> Tensor:
-        """The arrays one after another, as floats."""
-        data = np.concatenate([array.ravel() for array in arrays]).astype(np.float32)
-        tensor = Tensor(data.size, data.dtype.name, data)
-        self._buffers[tensor] = Buffer(name, Role.WEIGHTS, tensor.bytes)
         return tensor
 
     def constant(self, name: str, data: bytes) -> Tensor:
@@ -153,6 +152,10 @@ class GeneratedPlan:
         defines = {**access.defines(), **defines, "ITEMS": grid.items, "ALONG_ROWS": grid.along_rows, "PTX": self._ptx}
         if any(view.dtype == BFLOAT16 for view in access.views) or "to_bfloat" in generated:
             defines = {**defines, "BFLOAT16_TENSORS": True}
+        if self.dynamic_shape and kernel == "map":
+            numbers = [defines["RESULTS"], *access.geometry()]
+            more = (self.constant(f"geometry{len(self._launches)}", struct.pack(f"<{len(numbers)}i", *numbers)),)
+            defines = {**defines, "DYNAMIC_SHAPE": True, "RESULTS": "place->table[0]", "GEOMETRY": 0}
         program = sources.program(f"graph/{kernel}.cl", defines, generated=generated)
         names = tuple(self._buffers[one].name for one in (*(view.tensor for view in operands), *more, result.tensor))
         self._launches.append(Launch(program, kernel, (grid.groups,), (grid.items,), names))

@@ -1,9 +1,5 @@
 """Convolutions, and matrix products with a constant operand, which run as 1×1 convolutions."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
 from autotune.graph.expressions import call
 from autotune.graph.onnx.node import Node, Translator
 from autotune.graph.tensors import View
@@ -12,10 +8,10 @@ from autotune.layers.onnx_model import geometry
 
 
 def _conv(node: Node) -> View:
-    x, weights = node.view(), node.constant(1)
+    x, weights = node.view(), View.constant(node.constant(1))
     fields = geometry(node.proto, list(x.shape), list(weights.shape))
     constant_bias = node.has(2) and node.is_constant(2)
-    y = node.builder.convolve(x, weights, node.constant(2) if constant_bias else None, fields)
+    y = node.builder.convolve(x, weights, node.view(2) if constant_bias else None, fields)
     if constant_bias or not node.has(2):
         return y
     return node.builder.map(y + node.operand(2, (y.shape[1], *[1] * (x.rank - 2))), y.shape)
@@ -25,10 +21,10 @@ def _product(node: Node, transpose_first: bool = False, transpose_second: bool =
     def swapped(x: View, wanted: bool = True) -> View:
         return x.transposed((*range(x.rank - 2), x.rank - 1, x.rank - 2)) if wanted and x.rank > 1 else x
 
-    def matrix(index: int, transposed: bool) -> NDArray[Any]:
+    def matrix(index: int, transposed: bool) -> View:
         if (array := node.constant(index)).ndim > 2:
             raise Unsupported("its constant operand is a batch of matrices")
-        return array[:, None] if array.ndim == 1 else array.T if transposed else array
+        return swapped(View.constant(array[:, None] if array.ndim == 1 else array), transposed and array.ndim > 1)
 
     if node.is_constant(1):
         y = node.builder.matrix_product(swapped(node.view(0), transpose_first), matrix(1, transpose_second))

@@ -1,6 +1,6 @@
 """Rewrites that fuse a graph's operations, so that fewer tensors pass through memory."""
 
-from functools import reduce
+from functools import partial, reduce
 
 from autotune.graph.operations import Graph
 from autotune.graph.passes.drop_copy import drop_copy
@@ -10,12 +10,13 @@ from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
 from autotune.graph.passes.fuse_maps import fuse_maps, fuse_unary_maps
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.merging import merge_pairs
+from autotune.graph.passes.store_weights import store_weights
 from autotune.plans.facts import Facts
 
 
 def optimised(graph: Graph, facts: Facts) -> Graph:
     """A convolution takes in what follows it, in the order of its epilogue. Only then are other maps fused freely."""
-    graph = fuse_unary_maps(reduce(merge_pairs, (fold_affine, fuse_residual), graph))
+    graph = fuse_unary_maps(reduce(merge_pairs, (partial(fold_affine, graph.static), fuse_residual), graph))
     if has_gates(facts):
         graph = gather_gates(graph)
-    return reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph)
+    return store_weights(reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph))

@@ -1,54 +1,76 @@
 """Folds a scale and a shift for each channel, such as a batch norm or a bias, into the convolution before them."""
 
+from collections.abc import Set
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from autotune.graph.expressions import evaluate, fold
+from autotune.graph.expressions import Expression, call, evaluate, fold, substituted
 from autotune.graph.operations import Convolution, Map, Operation
 from autotune.graph.passes.merging import read_in_place
-from autotune.graph.tensors import View
-
-NOT_LINEAR = 2
+from autotune.graph.tensors import Tensor, View, views_of
 
 
-def fold_affine(producer: Operation, consumer: Map) -> Operation | None:
+class _Term(NamedTuple):
+    """A part of an expression that is linear in the convolution's result. Its slope is None if it lacks that."""
+
+    value: Expression
+    slope: Expression | None
+
+
+def fold_affine(static: Set[Tensor], producer: Operation, consumer: Map) -> Operation | None:
+    """`static` are the tensors that do not change from call to call."""
     if not (isinstance(producer, Convolution) and (sums := read_in_place(producer, consumer))):
         return None
-    constants = {view: _by_channel(view, sums, producer) for view in consumer.operands if view != sums}
-    if any(values is None for values in constants.values()):
+    others = [view for view in consumer.operands if view != sums]
+    vectors = {view: found for view in others if view.tensor in static and (found := _by_channel(view, sums, producer))}
+    if len(vectors) < len(others):
         return None
-    if fold(consumer.value, lambda leaf: int(leaf == sums), _degree) != 1:
+    value = substituted(consumer.value, vectors)
+    term = fold(value, lambda leaf: _Term(leaf, 1.0 if leaf == sums else None), _linear)
+    if not term or _is_known_not_finite(term.slope) or _is_known_not_finite(substituted(value, {sums: 0.0})):
         return None
 
-    def at(x: Any) -> NDArray[Any]:
-        return np.broadcast_to(evaluate(consumer.value, {**constants, sums: x}), producer.bias.shape)
+    shape = views_of(producer.weights)[0].shape
+    filters = [size if axis in (0, 1 + producer.problem.transposed) else 1 for axis, size in enumerate(shape)]
+    spread = {view: found.broadcast(shape) for view in vectors.values() if (found := view.reshaped(filters))}
+    scale = substituted(term.slope, spread)
+    return replace(
+        producer,
+        output=producer.output.of(consumer.output.tensor),
+        weights=producer.weights if scale == 1 else call("multiply", producer.weights, scale),
+        bias=substituted(value, {sums: producer.bias}),
+        folded=producer.folded + consumer.origins,
+    )
 
-    # The imaginary part meets only the scale, so a large shift takes none of its digits.
-    scale, bias = at(1j).imag, at(producer.bias.astype(np.float64))
-    if not (np.isfinite(scale).all() and np.isfinite(bias).all()):
+
+def _linear(function: str, *arguments: _Term | None) -> _Term | None:
+    """A call of linear terms, or None if that is not linear."""
+    if len(terms := list(filter(None, arguments))) < len(arguments):
         return None
-    problem = producer.problem
-    # The weights are [groups][filters][channels][taps], or [groups][channels][filters][taps] if it is transposed.
-    factors = scale.astype(np.float32).reshape(problem.groups, *((1, -1) if problem.transposed else (-1, 1)), 1)
-    by_group = producer.weights.reshape(problem.groups, -1, problem.weights_shape[1], problem.taps)
-    weights = (by_group * factors).reshape(problem.weights_shape)
-    return replace(producer, output=producer.output.of(consumer.output.tensor), weights=weights, bias=bias)
+    value = call(function, *(term.value for term in terms))
+    if all(term.slope is None for term in terms):
+        return _Term(value, None)
+    match function, *terms:
+        case ("add" | "subtract", (_, slope), (_, None)) | ("add", (_, None), (_, slope)):
+            return _Term(value, slope)
+        case "add" | "subtract", (_, first), (_, second):
+            return _Term(value, call(function, first or 0.0, second or 0.0))
+        case ("multiply" | "divide", (_, slope), (factor, None)) | ("multiply", (factor, None), (_, slope)):
+            return _Term(value, call(function, slope or 0.0, factor))
+    return None
 
 
-def _degree(function: str, *degrees: int) -> int:
-    """Of a polynomial in the convolution's result."""
-    if function in ("add", "subtract") or not any(degrees):
-        return max(degrees)
-    return sum(degrees) if function == "multiply" or (function == "divide" and not degrees[1]) else NOT_LINEAR
+def _is_known_not_finite(value: Expression) -> bool:
+    """An infinite scale would turn a zero weight into a NaN."""
+    constants = {view: view.values.astype(np.float32) for view in views_of(value) if view.tensor.data is not None}
+    return constants.keys() == set(views_of(value)) and not np.isfinite(evaluate(value, constants)).all()
 
 
-def _by_channel(view: View, sums: View, convolution: Convolution) -> NDArray[np.float64] | None:
-    """A constant's value for each channel, if it varies with nothing else."""
-    data, moving = view.tensor.data, [axis for axis, stride in enumerate(view.strides) if stride]
+def _by_channel(view: View, sums: View, convolution: Convolution) -> View | None:
+    """An operand as a vector over the convolution's channels, if it varies with nothing else."""
     channels = convolution.output.shape[1], convolution.output.strides[1]
-    if data is None or any((sums.shape[axis], sums.strides[axis]) != channels for axis in moving):
+    if any((sums.shape[axis], sums.strides[axis]) != channels for axis, stride in enumerate(view.strides) if stride):
         return None
-    return data[view.offset + np.arange(channels[0]) * sum(view.strides)].astype(np.float64)
+    return replace(view, shape=channels[:1], strides=(sum(view.strides),))

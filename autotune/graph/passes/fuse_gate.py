@@ -93,8 +93,7 @@ def _gate(pooling: Map, chain: list[Operation]) -> Gate | None:
     if functions[0] is not ARGUMENT:
         return None
     first, second = (
-        Dense(one.weights.reshape(len(one.bias), -1), one.bias, activation)
-        for one, activation in zip(convolutions, functions[1:], strict=True)
+        Dense(one.weights, one.bias, activation) for one, activation in zip(convolutions, functions[1:], strict=True)
     )
     origins = tuple(dict.fromkeys(origin for one in (pooling, *chain) for origin in one.origins))
     output = View.dense(chain[-1].output.tensor, shape)
