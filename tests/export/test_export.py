@@ -44,11 +44,13 @@ def bundle_of(choices, layer_names=None, name="net"):
     )
 
 
-def build_and_run(folder, *sources, flags=SANITIZERS):
-    command = [tool("cc"), *STRICT, *flags, "-I.", *sources, "net_layers.c", "-ldl", "-o", "program"]
+def build_and_run(folder, *sources, flags=SANITIZERS, library="net_layers.c", arguments=()):
+    command = [tool("cc"), *STRICT, *flags, "-I.", *sources, library, "-ldl", "-o", "program"]
     subprocess.run(command, cwd=folder, check=True)
     environment = os.environ | exported.opencl_environment() | sanitizer_environment(folder)
-    done = subprocess.run(["./program"], cwd=folder, env=environment, input="", capture_output=True, text=True)
+    done = subprocess.run(
+        ["./program", *arguments], cwd=folder, env=environment, input="", capture_output=True, text=True
+    )
     assert (done.returncode, sanitizer_reports(folder)) == (0, ""), done.stderr
     return done.stdout
 

@@ -1,7 +1,4 @@
-"""A released bundle of format 1, and its three Plans in serial form 2.
-
-Of the bundle, only the manifest, the kernels, the public header and the example are kept.
-"""
+"""Released bundles of format 1, of which the manifest, the public header and the example are kept."""
 
 import json
 import re
@@ -9,42 +6,55 @@ import shutil
 
 import pytest
 
-from autotune.export import write
-from tests.export.test_export import build_and_run, bundle_of, sample
-from tests.helpers import shape
-from tests.releases import FIRST
-
-BUNDLE = FIRST / "bundle"
-MANIFEST = json.loads((BUNDLE / "manifest.json").read_text())
-#: Between them, these have every role of buffer and every kind of argument.
-LAYERS = {layer["name"]: layer for layer in MANIFEST["layers"]}
-PROBLEM = shape("2,3,8,8,4,3,3,pad=1")
+from tests.export.test_export import build_and_run
+from tests.releases import FIRST, SECOND
+from tests.support.commands import cli
 
 
-@pytest.fixture
-def replaced(tmp_path, cpu_device):
-    """The released bundle's folder, after a new export of one layer into it."""
-    folder = shutil.copytree(BUNDLE, tmp_path / "bundle")
-    write(bundle_of([sample("gemm", PROBLEM, cpu_device.facts)]), folder)
-    return folder
+@pytest.fixture(
+    scope="module",
+    params=[FIRST / "layers", SECOND / "layers", SECOND / "model"],
+    ids=lambda folder: "-".join(folder.parts[-2:]),
+)
+def bundles(request, tmp_path_factory, cpu_device):
+    """A released bundle's folder, and a copy of it after a new export of the same network into it."""
+    released, scratch = request.param, tmp_path_factory.mktemp("export")
+    folder, source = shutil.copytree(released, scratch / "bundle"), ("--shape", "1,2,4,4,2,1,1")
+    if released.name == "model":
+        (net := pytest.importorskip("tests.support.models").Net()).conv(net.input(1, 2, 4, 4), 2, 2)
+        source = "--model", net.save(scratch)
+    options = "--name", "net", "--device", cpu_device.index, "--db", scratch / "none.db"
+    assert cli("export", *source, "--out", folder, *options)[0] == 0
+    return released, folder
 
 
-def test_an_export_replaces_a_released_bundle_and_keeps_its_keys(replaced):
-    manifest = json.loads((replaced / "manifest.json").read_text())
-    present = {path.relative_to(replaced).as_posix() for path in replaced.rglob("*") if path.is_file()}
-    assert present == {*manifest["files"], "manifest.json"}
-    assert manifest["version"] == MANIFEST["version"]
-
-    (new,), old = manifest["layers"], LAYERS["gemm"]
-    assert manifest.keys() >= MANIFEST.keys()
-    assert new.keys() >= old.keys()
-    for key in ("buffers", "prepare", "launches"):
-        assert new[key][0].keys() >= old[key][0].keys()
+def keys_in(value, path=()):
+    """The path to each key of a manifest, but for those that depend on the kernels."""
+    if isinstance(value, list):
+        return {found for item in value for found in keys_in(item, path)}
+    if not isinstance(value, dict) or {"files", "config", "arguments", "prepare", "image", "region"} & {*path}:
+        return {path}
+    return {found for key, item in value.items() for found in keys_in(item, (*path, key))}
 
 
-def test_a_program_written_for_a_released_bundle_runs_with_a_new_one(replaced):
+def test_an_export_replaces_a_released_bundle_and_keeps_its_keys(bundles):
+    old, new = (json.loads((folder / "manifest.json").read_text()) for folder in bundles)
+    present = {path.relative_to(bundles[1]).as_posix() for path in bundles[1].rglob("*") if path.is_file()}
+    assert present == {*new["files"], "manifest.json"}
+    assert new["version"] == old["version"]
+    assert keys_in(new) >= keys_in(old)
+
+
+def test_a_program_written_for_a_released_bundle_runs_with_a_new_one(bundles, tmp_path):
+    released, folder = bundles[0], shutil.copytree(bundles[1], tmp_path / "bundle")
     # C refuses a second declaration of a function that differs from the first.
-    declarations = re.findall(r"^(?:const char\*|void) net_\w+\([^)]*\);", (BUNDLE / "net_layers.h").read_text(), re.M)
+    header = (released / f"net_{released.name}.h").read_text()
+    declarations = re.findall(r"^[\w *]+ net_\w+\([^)]*\);", header, re.M)
     assert len(declarations) > 5
-    (replaced / "old.c").write_text("\n".join([(BUNDLE / "example.c").read_text(), *declarations, ""]))
-    assert re.fullmatch(r"gemm +[\d.]+ us\n", build_and_run(replaced, "old.c", flags=()))
+    (folder / "old.c").write_text("\n".join([(released / "example.c").read_text(), *declarations, ""]))
+    if released.name == "layers":
+        assert re.fullmatch(r".+ [\d.]+ us\n", build_and_run(folder, "old.c", flags=()))
+    else:
+        (folder / "x").write_bytes(bytes(128))
+        build_and_run(folder, "old.c", flags=(), library="net_model.c", arguments=("net.weights", "x", "y"))
+        assert (folder / "y").stat().st_size == 128

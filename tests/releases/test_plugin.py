@@ -1,4 +1,4 @@
-"""The released `examples/pointwise` is still tuned and used, with every epilogue."""
+"""The released `examples/pointwise`, the same in both releases, is still tuned and used with every epilogue."""
 
 import numpy as np
 import pytest

@@ -2,14 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 import yaml
 
 from autotune.algorithms import overridden, packaged_spaces
-from tests.releases import FIRST
+from tests.releases import FIRST, each_release
 
-#: For each algorithm, the released name and default of every parameter.
-DEFAULTS = json.loads((FIRST / "parameter_defaults.json").read_text())
 #: Stated here again, so that a wrong entry in the product's own table fails the test.
 RENAMED = {
     "blocks": "repeats_m",
@@ -28,18 +27,20 @@ RENAMED = {
 }
 
 
+@each_release
 @pytest.mark.parametrize("profile", ["desktop", "mobile", "cpu"])
-@pytest.mark.parametrize("name", DEFAULTS)
-def test_a_released_space_file_means_what_it_did(name, profile):
-    file = FIRST / "search_spaces" / f"{name}.yaml"
-    general = yaml.safe_load(file.read_text())[name]
-    section = general.get(profile, {})
-    values = general.get("values", {}) | section.get("values", {})
-    starts = [DEFAULTS[name] | start for start in (general | section).get("starts", [])]
+def test_a_released_space_file_means_what_it_did(release, profile):
+    file, renamed = release / "spaces.yaml", RENAMED if release == FIRST else {}
+    spaces = overridden(packaged_spaces(profile), file, profile)
+    released_defaults = json.loads((release / "parameter_defaults.json").read_text())
 
-    def with_released_names(found, keys):
-        return {key: found[RENAMED.get(key, key)] for key in keys}
-
-    space = overridden(packaged_spaces(profile), file, profile)[name]
-    assert with_released_names(space.values, values) == {key: tuple(sorted(values[key])) for key in values}
-    assert [with_released_names(start, DEFAULTS[name]) for start in space.starts] == starts
+    for name, general in yaml.safe_load(file.read_text()).items():
+        space, defaults, section = spaces[name], released_defaults[name], general.get(profile, {})
+        for key, values in (general.get("values", {}) | section.get("values", {})).items():
+            assert space.values[renamed.get(key, key)] == tuple(sorted(np.ravel(values))), (name, key)
+        given = section if "starts" in section else general | section
+        pairs = [(space.starts, given.get("starts", []))]
+        pairs += [(space.starts_on[kind], starts) for kind, starts in given.get("starts_on", {}).items()]
+        for found, starts in pairs:
+            with_released_names = [{key: start[renamed.get(key, key)] for key in defaults} for start in found]
+            assert with_released_names == [defaults | start for start in starts], name
