@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from autotune.devices import choose_device, device_of
-from autotune.runners.opencl.platforms import is_simulator, opencl_devices
+from tests.support.drivers import opencl_cpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -124,10 +124,7 @@ def device():
 @pytest.fixture(scope="session")
 def cpu_device():
     """Kernels that crash or hang must never run on a GPU."""
-    for found in opencl_devices():
-        if found.type & cl.device_type.CPU and not is_simulator(found):
-            return device_of(found)
-    pytest.skip("there is no CPU device")
+    return device_of(opencl_cpu())
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ import pytest
 
 from autotune.runners import native
 from benchmarks.exported import opencl_environment
+from tests.support.drivers import driver_of, opencl_cpu, with_only
 from tests.support.processes import children_of, wait_until
 
 STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
@@ -35,11 +36,16 @@ def quoted(*words):
 
 
 def sanitizer_environment(folder):
-    """Reports go to files in the folder. Leaks count unless a driver's own code made them."""
-    drivers = "libintelocl", "libcommon_clang", "libopencl-clang", "libOclCpu", "libtbb", "libpocl", "libLLVM"
-    (folder / "drivers").write_text("".join(f"leak:{name}\n" for name in (*drivers, "libOpenCL", "libcuda", "ld-")))
+    """Reports go to files in the folder. Leaks count unless the driver's own code made them.
+
+    The program sees only the CPU's driver. Mesa's leaks when it is loaded, and ASan refuses to load Intel's for GPUs.
+    """
+    driver = driver_of(opencl_cpu())
+    theirs = driver.name, "libcommon_clang", "libopencl-clang", "libOclCpu", "libtbb", "libLLVM", "libOpenCL", "ld-"
+    (folder / "drivers").write_text("".join(f"leak:{name}\n" for name in theirs))
     log = f'log_path="{folder}/report"'
     return {
+        **with_only(driver, folder),
         "ASAN_OPTIONS": f"{log}:handle_segv=0:protect_shadow_gap=0:alloc_dealloc_mismatch=0:use_sigaltstack=0",
         "UBSAN_OPTIONS": log,
         "LSAN_OPTIONS": f"suppressions={folder}/drivers:print_suppressions=0",
