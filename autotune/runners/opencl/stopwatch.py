@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 
 import pyopencl as cl
 
-from autotune.algorithms import sources
-from autotune.plans.plan import Buffer, Launch, Plan, Role, Variable
+from autotune.common import paths
+from autotune.plans.plan import Buffer, Launch, Plan, Program, Role, Variable
 from autotune.runners.opencl.executable import Executable
 
 #: The first guess at how long the spin kernel must run, for each launch that is queued behind it.
@@ -26,7 +26,9 @@ SAMPLE_ITERATIONS, MAX_SPIN_US = 2**16, 700_000
 
 def spinning(iterations: bytes | Variable) -> Plan:
     """A Plan whose one work-item only loops, to keep the device busy."""
-    launch = Launch(sources.program("device/spin.cl", {}), "spin", (1,), (1,), ("result", iterations))
+    # Read without `algorithms.sources`, whose package would more than double the time that a worker takes to start.
+    program = Program("", (paths.packaged("kernels") / "device/spin.cl").read_text("ascii"))
+    launch = Launch(program, "spin", (1,), (1,), ("result", iterations))
     return Plan((Buffer("result", Role.SCRATCH, 4),), (), (launch,))
 
 
