@@ -19,7 +19,7 @@ TOO_DEEP = f"it is nested more than {MAX_NESTING} deep; flatten it"
 
 
 class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
-    """Keeps every scalar as text: YAML would read `0x3` as 3, `010` as 8 and a layer `no` as false."""
+    """A YAML loader that keeps every scalar as text. YAML would read `0x3` as 3, `010` as 8 and `no` as false."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -42,7 +42,7 @@ class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[mi
 
 
 def name_in(pairs: Iterable[tuple[object, object]]) -> str:
-    """What a mapping calls itself, if anything."""
+    """The text under the key `name` among a mapping's pairs, or an empty string."""
     return next((value for key, value in pairs if str(key).lower() == "name" and isinstance(value, str)), "")
 
 
@@ -136,7 +136,7 @@ def _anchor_holders(data: bytes) -> dict[str, bool]:
 
 
 def mapping(value: object, known: tuple[str, ...] | None = None) -> dict[str, Any]:
-    """`value` as a dict whose keys are all `known`."""
+    """Returns `value` after checking that it is a dict, and that its keys are all `known`."""
     if not isinstance(value, dict):
         raise InputError(f"expected keys with values, not {value!r:.60}")
     for key in value:

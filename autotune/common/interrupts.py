@@ -36,7 +36,7 @@ def catching_lost() -> Iterator[None]:
 
 
 def raise_lost() -> None:
-    """Long loops call this wherever they report their progress."""
+    """Raises the interrupt that Python dropped, if any. Long loops call this wherever they report their progress."""
     if _lost.is_set() and threading.current_thread() is threading.main_thread():
         _lost.clear()
         raise KeyboardInterrupt

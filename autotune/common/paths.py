@@ -31,7 +31,7 @@ Location = Path | Server
 
 
 def packaged(name: str) -> Path:
-    """`kernels`, `search_spaces` or `results.db`: inside an installed package, or beside it in a checkout."""
+    """The path of `kernels`, `search_spaces` or `results.db`: in an installed package, or beside it in a checkout."""
     installed = PACKAGE / "data"
     return (installed if installed.is_dir() else PACKAGE.parent) / name
 
@@ -55,7 +55,7 @@ def build_cache() -> Path:
 
 
 def _from_url(text: str) -> Location:
-    """Errors never quote the text, since any part of a malformed URL may be the password."""
+    """Parses a database's URL. Errors never quote it, since any part of a malformed URL may be the password."""
     import sqlalchemy as sa  # Slow to import, and workers never need it.
 
     try:

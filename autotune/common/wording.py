@@ -12,7 +12,7 @@ def printable(text: str) -> str:
 
 
 def some_of(names: Sequence[str]) -> str:
-    """Such as `conv1, conv2 and 48 more`."""
+    """Lists the first names and counts the rest, as in `conv1, conv2 and 48 more`."""
     shown = [name if len(name) <= MAX_LISTED else f"{name[:MAX_LISTED]}..." for name in names[:MAX_LISTED]]
     while len(shown) > 1 and len(", ".join(shown)) > MAX_LISTED:
         shown.pop()
@@ -42,7 +42,7 @@ def settings(config: Mapping[str, object]) -> str:
 
 
 def rate(value: float, unit: str) -> str:
-    """Such as `65.5 TFLOP/s`."""
+    """Formats a rate with an SI prefix, as in `65.5 TFLOP/s`."""
     value = float(f"{value:.3g}")
     power = sum(value >= 1000**step for step in range(1, 6))
     return f"{value / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}".strip()

@@ -46,7 +46,7 @@ class Bundle:
         return {"shared_workspace_bytes": self.workspace_bytes, "layers": layers}
 
     def reports(self) -> list[dict[str, Any]]:
-        """The fields of `best --json`, and each layer's name in C."""
+        """For each layer, the fields of `best --json` and its identifier in C."""
         rows = zip(self.layers, self.choices, self.identifiers, strict=True)
         return [choice.report(layer.name) | {"identifier": identifier} for layer, choice, identifier in rows]
 

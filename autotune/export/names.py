@@ -15,12 +15,12 @@ def _plain(text: str) -> str:
 
 
 def _word(text: str) -> str:
-    """Long names mostly differ at their ends."""
+    """Text as part of an identifier. A long one keeps its end, where names mostly differ."""
     return _plain(text)[-MAX_LENGTH:].strip("_")
 
 
 def file_stem(name: str, kernel: str) -> str:
-    """It keeps the name's first letters, by which a folder is sorted."""
+    """The name of a kernel's file. It keeps the first letters of the layer's name, by which a folder is sorted."""
     kernel = _word(kernel)[: MAX_LENGTH // 2]
     return f"{_plain(name)[: MAX_LENGTH - len(kernel) - 1] or 'unnamed'}_{kernel}"
 
@@ -47,6 +47,6 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def literal(text: str) -> str:
-    """All but the plainest characters are octal escapes, so none can end the string or form a trigraph."""
+    """Text as a C string. All but the plainest characters are octal escapes, so none ends it or forms a trigraph."""
     encoded = text.encode(errors="backslashreplace")
     return '"' + re.sub(rb"[^\w .,:()/+=-]", lambda match: b"\\%03o" % match[0][0], encoded).decode() + '"'

@@ -15,7 +15,7 @@ BYTES_PER_LINE = 32
 
 
 def kernel_files(plans: Iterable[tuple[str, Plan]]) -> dict[Program, str]:
-    """A program's file is named after the first of the named Plans that uses it, and its kernel."""
+    """The path of each program's file, which is named after the first Plan that uses it and after its kernel."""
     uses: dict[Program, str] = {}
     for name, plan in plans:
         for launch in plan.prepare + plan.launches:

@@ -59,7 +59,7 @@ class Facts:
 
     @property
     def architecture(self) -> str:
-        """One of `ARCHITECTURES`, or empty."""
+        """The device's entry in `ARCHITECTURES`, or an empty string if it has none."""
         if self.profile != "desktop" or self.own_profile:
             return ""
         if self.vendor.startswith(("AMD", "Advanced Micro Devices")):

@@ -24,7 +24,7 @@ class Role(IntEnum):
 
     @property
     def external(self) -> bool:
-        """Whether the caller supplies it."""
+        """Whether the caller supplies a buffer of this role."""
         return self <= Role.OUTPUT
 
 
@@ -115,7 +115,7 @@ class Launch:
         return tuple(groups * items for groups, items in zip(self.groups, self.items, strict=True))
 
     def replacing(self, given: Mapping[str, Argument]) -> "Launch":
-        """With other arguments for the buffers and variables that `given` names."""
+        """A copy of the launch with other arguments for the buffers and variables that `given` names."""
 
         def replaced(argument: Argument) -> Argument:
             if isinstance(argument, Image):
@@ -130,9 +130,9 @@ class Launch:
 @dataclass(frozen=True)
 class Plan:
     buffers: tuple[Buffer, ...]
-    #: Run once for a set of weights.
+    #: The launches that run once for a set of weights.
     prepare: tuple[Launch, ...]
-    #: Run for each call.
+    #: The launches that run for each call.
     launches: tuple[Launch, ...]
 
     @property

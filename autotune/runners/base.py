@@ -52,7 +52,7 @@ class Runner(Protocol):
         """
 
     def read(self, name: str, offsets: Sequence[int], size: int) -> bytes:
-        """`size` bytes from each offset of a buffer."""
+        """Reads `size` bytes from each offset of a buffer, and joins them."""
 
     def overruns(self, name: str) -> list[str]:
         """The buffers of a Plan whose guard bands have been written to."""

@@ -27,7 +27,7 @@ class ChildExited(Exception):
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:
-    """Kills its whole process group. A descendant, such as a driver's linker, could otherwise keep its pipes open."""
+    """Kills a process and its group. A descendant, such as a driver's linker, could otherwise keep its pipes open."""
     if hasattr(os, "killpg") and process.returncode is None:
         with contextlib.suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -87,7 +87,7 @@ class Child:
             timer.cancel()
 
     def last_error_line(self) -> str:
-        """The last line of its standard error."""
+        """The last line of the process's standard error."""
         with self._lock:
             self._refuse_if_closed()
             self._log.seek(0)

@@ -39,7 +39,7 @@ def run_once(runner: Runner, plan: Plan) -> None:
 
 
 def _uncached_plan() -> Plan:
-    """Its source is new each time, so neither our cache nor the driver's can stand in for the compiler."""
+    """A trivial Plan whose source is new each time, so that no cache can stand in for the compiler."""
     plan = spinning(bytes(4))
     (launch,) = plan.launches
     source = f"{launch.program.source}\ntypedef int control_{uuid.uuid4().hex};\n"

@@ -80,10 +80,10 @@ AnyDevice = cl.Device | Description
 
 
 def is_usable(device: AnyDevice) -> bool:
-    """Mesa installs its old driver, Clover, beside Rusticl. It has only OpenCL 1.1, and builds none of our kernels."""
+    """Whether a device can build our kernels. Clover, which Mesa installs beside Rusticl, has only OpenCL 1.1."""
     return bool(device.available and device.compiler_available) and not is_before_1_2(device.platform.version)
 
 
 def is_before_1_2(version: str) -> bool:
-    """For the version of a platform, or of a device's OpenCL C."""
+    """Whether the version of a platform, or of a device's OpenCL C, is 1.0 or 1.1."""
     return bool(re.match(r"OpenCL (C )?1\.[01]\b", version))

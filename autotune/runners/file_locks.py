@@ -12,13 +12,13 @@ from typing import Protocol
 
 class FileLock(Protocol):
     def try_acquire(self, *, shared: bool) -> bool:
-        """It never waits."""
+        """Takes the lock if it is free, and says whether it did. It never waits."""
 
     def release(self) -> None: ...
 
 
 class SqliteLock:
-    """A transaction on an empty database. On Windows, the standard library has no other shared lock."""
+    """A lock that is a transaction on an empty database. On Windows, the standard library has no other shared lock."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -62,7 +62,7 @@ class DeviceLock:
 
 
 def _lock_folder() -> Path:
-    """All users must agree on it, so /tmp comes before TMPDIR, which can differ from user to user."""
+    """The folder of the locks. All users must agree on it, so /tmp comes before TMPDIR, which can differ among them."""
     return Path(os.environ.get("AUTOTUNE_LOCKS") or ("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()))
 
 

@@ -26,15 +26,15 @@ class Family:
         #: Points that were proposed, or found to be invalid.
         self._visited: set[Point] = set()
         self.results: dict[Point, float] = {}
-        #: Tried before the strategy is asked.
+        #: The points to try before the strategy is asked.
         self.starts: deque[Point] = deque()
         self.proposed = 0
         self.exhausted = False
-        #: It cannot win, so it is searched only when nothing else is left.
+        #: Whether the family cannot win, and so is searched only when nothing else is left.
         self.dropped = False
 
     def point(self, config: Config) -> Point | None:
-        """None for a configuration outside the space."""
+        """A configuration's index into each parameter's values, or None if it lies outside the space."""
         try:
             return tuple(values.index(config[name]) for name, values in self.parameters.items())
         except (KeyError, ValueError):
@@ -44,7 +44,7 @@ class Family:
         return {name: values[i] for (name, values), i in zip(self.parameters.items(), point, strict=True)}
 
     def claim(self, point: Point) -> bool:
-        """True once for each valid point."""
+        """Marks a point as visited, and says whether it is valid and new."""
         if point in self._visited:
             return False
         self._visited.add(point)

@@ -53,7 +53,7 @@ def minimize(
 
 
 def _distinct(name: str, listed: Iterable[Any]) -> list[Any]:
-    """Numbers are sorted, since the model takes neighbouring values to be more alike."""
+    """A parameter's values, each once. Numbers are sorted, since the model takes neighbours to be more alike."""
     if isinstance(listed, str) or not isinstance(listed, Iterable) or not (values := list(listed)):
         raise InputError(f"parameter {name!r} needs a list of at least one value, not {listed!r:.60}")
     if all(isinstance(value, Real) for value in values):

@@ -18,7 +18,7 @@ CHUNK = 256
 
 
 class Random:
-    """Every point of a space up to `patience` points. A larger one is sampled that often before giving up."""
+    """Proposes every point in random order. A space of over `patience` points is sampled that often instead."""
 
     def __init__(self, sizes: Sequence[int], rng: np.random.Generator, patience: int) -> None:
         self._sizes, self._rng, self._patience = np.array(sizes), rng, patience
@@ -65,7 +65,7 @@ class Tpe(Random):
 
 
 class Modelled(Random):
-    """Neighbours of the best points and some random ones, ordered by a surrogate model's upper confidence bound."""
+    """Proposes neighbours of the best points and random ones, ordered by a surrogate's upper confidence bound."""
 
     #: Until this many are measured, proposals are random.
     WARM_UP = 6
@@ -97,7 +97,7 @@ class Modelled(Random):
         return np.asarray(pool[np.argsort(-upper_bound, kind="stable")])
 
     def _neighbours(self, parents: Points) -> Points:
-        """Parents with one to three parameters changed, and the better parents more often."""
+        """Random copies of the parents with one to three parameters changed. Better parents get more."""
         count = self.NEIGHBOURS
         points = parents[np.minimum(self._rng.geometric(0.3, count), len(parents)) - 1]
         rows, free = np.arange(count), np.flatnonzero(self._sizes > 1)
@@ -110,7 +110,7 @@ class Modelled(Random):
 
 
 def _speeds(values: Floats) -> Floats:
-    """1 for the best and 0 for a failure: how slow the slow ones are does not matter."""
+    """Scores times from 1 for the best to 0 for a failure, so that how slow the slow ones are does not matter."""
     finite = values[np.isfinite(values)]
     # Values that are not times can be zero or less. They are shifted up by their spread.
     shift = 0.0 if finite.min() > 0 else float(np.median(finite) - 2 * finite.min() + 1e-300)
@@ -123,7 +123,7 @@ def _tuples(points: Points) -> Iterator[Point]:
 
 
 def quiet_study(sampler: optuna.samplers.BaseSampler) -> optuna.Study:
-    """A study in memory. Optuna would announce it on standard error."""
+    """Creates a study in memory, without Optuna's announcement on standard error."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=sampler)

@@ -54,7 +54,7 @@ class Sampler(optuna.samplers.BaseSampler):
         return self._chosen[param_name]
 
     def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        """The constraints tie the parameters together, so all are chosen here and then read out one by one."""
+        """Chooses a trial's parameters together, since constraints tie them. Optuna then reads them one by one."""
         self._chosen = {}
         if choice := self._choose():
             name, point = choice
@@ -90,7 +90,7 @@ class Sampler(optuna.samplers.BaseSampler):
 
     @staticmethod
     def _probabilities(families: list[Family]) -> list[float]:
-        """Favours the family with the highest upper confidence bound on its speed, which tightens with each trial."""
+        """Each family's chance to be picked. It rises with the upper confidence bound on the family's speed."""
         fastest = min(family.best for family in families)
         weights = []
         for family in families:
@@ -111,7 +111,7 @@ class Search:
         strategy: str | None = None,
         patience: int = 20_000,
     ) -> None:
-        """A family is given up when `patience` configurations in a row are invalid or already tried."""
+        """Starts a search. It gives a family up after `patience` configurations in a row that are invalid or tried."""
         if strategy not in (None, *STRATEGIES):
             raise unknown("sampler", strategy, STRATEGIES)
         rng = np.random.default_rng(seed)
@@ -148,7 +148,7 @@ class Search:
         self._families[family].dropped = True
 
     def ask(self) -> Proposal | None:
-        """None when nothing is left."""
+        """The next configuration to measure, or None when there is none left."""
         trial = self.study.ask()
         if not self._sampler.has_choice:
             self.study.tell(trial, state=TrialState.FAIL)
@@ -159,7 +159,7 @@ class Search:
         return Proposal(family, config, trial)
 
     def tell(self, proposal: Proposal, value: float | None) -> None:
-        """None means that it was not measured."""
+        """Records a proposal's value, which is None if it was not measured."""
         self.study.tell(proposal.trial, value, TrialState.FAIL if value is None else TrialState.COMPLETE)
 
     def _point(self, family: str, config: Config) -> Point | None:

@@ -17,7 +17,10 @@ LEARNING_STEPS, LEARNING_RATE = 2, 0.15
 
 
 class Surrogate:
-    """A point holds each parameter's index into its values. Interactions decay as exp(−Σ weight × distance)."""
+    """A model of the score at each point, which holds each parameter's index into its values.
+
+    Interactions decay as exp(−Σ weight × distance).
+    """
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self._starts = np.cumsum([0, *sizes[:-1]])
@@ -34,7 +37,7 @@ class Surrogate:
         self._log_weights = np.full(len(sizes), self._prior)
 
     def fit(self, points: Points, scores: Floats) -> None:
-        """The weights move a few steps up the likelihood in each call, and so follow the search."""
+        """Fits the model to the scores. Each call moves the weights a few steps up the likelihood."""
         self._known = self._one_hot(points)
         self._mean, self._spread = np.median(scores), scores.std() + 1e-9
         targets = (scores - self._mean) / self._spread

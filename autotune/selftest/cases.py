@@ -20,7 +20,7 @@ TIMEOUTS = Timeouts(build=120, run=120)
 class Case:
     name: str
     variant: str
-    #: It returns the relative error, if there is one to measure, or raises a `Failure`. Text is a reason to skip it.
+    #: A function that gives the relative error, if there is one, or raises a `Failure`; or the reason to skip the case.
     run: Callable[[Runner], float | None] | str
     config: Mapping[str, int] | None = None
 

@@ -49,7 +49,7 @@ def _maximum_of_columns(x: View, values: Floats) -> tuple[Map, Floats]:
 
 
 def _weighted_window(x: View, values: Floats) -> tuple[Window, Floats]:
-    """Three rows with a stride of 2. The first output's first row is padding."""
+    """A weighted sum of three rows with a stride of 2, and its result. The first output's first row is padding."""
     rows, weights = np.array([(y - 1, y, y + 1) for y in range(0, SHAPE[1], 2)]), np.array([0.25, 0.5, 0.125])
     taps = {1: Taps(rows, np.broadcast_to(weights, rows.shape))}
     output = _result(x, SHAPE[0], len(rows), SHAPE[2])

@@ -48,7 +48,7 @@ class Transforms:
 
     @cached_property
     def worst_amplification(self) -> float:
-        """The same where one input is far larger than the rest, at the worst of its places in a tile."""
+        """The `amplification` where one input is far larger than the rest, at the worst of its places in a tile."""
         outputs = len(self.output)
         totals = [Fraction(0)] * outputs
         for output, weights, inputs in zip(zip(*self.output, strict=True), self.weights, self.input, strict=True):
@@ -58,7 +58,7 @@ class Transforms:
 
 
 def finite_points(count: int) -> list[Fraction]:
-    """All but one of `count` points. The last is infinity."""
+    """The finite ones among `count` interpolation points. The one that is left is infinity."""
     pairs = [sign * Fraction(magnitude) for magnitude in MAGNITUDES[count].split() for sign in (1, -1)]
     return pairs if count % 2 else [Fraction(0), *pairs]
 

@@ -42,7 +42,7 @@ static inline long at_file_size(FILE* file) {
   return size;
 }
 
-// The built program, or NULL.
+// Loads a built program from its file, or gives NULL.
 static inline cl_program at_load_binary(const at_opencl* cl, cl_context context, cl_device_id id,
                                         const char* path, const char* options) {
   FILE* file = fopen(path, "rb");
@@ -66,7 +66,7 @@ static inline cl_program at_load_binary(const at_opencl* cl, cl_context context,
   return program;
 }
 
-// A program has a binary for each device of its context, of which only that of `id` is built.
+// Saves a built program. It has a binary for each device of its context, of which only that of `id` is built.
 static inline void at_save_binary(const at_opencl* cl, cl_program program, cl_device_id id,
                                   const char* folder, const char* path) {
   cl_device_id ids[AT_MAX_DEVICES] = {NULL};

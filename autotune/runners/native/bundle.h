@@ -42,7 +42,7 @@ static inline bool at_ends_with(const at_opencl* cl, cl_device_id id, cl_uint qu
   return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
 }
 
-// Some Adreno drivers give the model only in the version.
+// Whether a device is of the bundle's model. Some Adreno drivers give the model only in the version.
 static inline bool at_is_model(const at_session* session, cl_device_id id) {
   const at_opencl* cl = &session->device.cl;
   return at_ends_with(cl, id, CL_DEVICE_NAME, session->bundle->model) ||
@@ -108,8 +108,8 @@ static inline cl_mem at_new_memory(at_device* device, const at_buffer* shape) {
   return at_new_buffer(device, shape->size);
 }
 
-// Layers run one after another, so scratch buffers of the same name can share memory. Images must also have
-// the same size, because kernels rely on reading zeros past their edges.
+// Whether two scratch buffers can share memory. Layers run one after another, so those of the same name can.
+// Images must also have the same size, because kernels rely on reading zeros past their edges.
 static inline bool at_can_share(const at_buffer* a, const at_buffer* b) {
   return a->role == b->role && at_same(a->name, b->name) && a->width == b->width && a->height == b->height &&
          a->component_bytes == b->component_bytes;
@@ -143,7 +143,8 @@ static inline cl_mem at_shared_scratch(at_session* session, at_buffer shape) {
   return memory;
 }
 
-// Scratch belongs to the session. A sub-buffer of that, and all other memory, belong to the layer.
+// Finds or makes a buffer's memory. Scratch belongs to the session. A sub-buffer of that, and all other
+// memory, belong to the layer.
 static inline cl_mem at_internal_memory(at_layer* layer, size_t index) {
   at_device* device = &layer->session->device;
   const at_buffer* buffer = &layer->plan.buffers[index];
@@ -154,7 +155,7 @@ static inline cl_mem at_internal_memory(at_layer* layer, size_t index) {
              arena ? at_new_sub_buffer(device, arena, buffer->offset, buffer->size) : NULL;
 }
 
-// The layer has to be destroyed even after a failure.
+// Builds a layer's kernels and makes its buffers. The layer has to be destroyed even after a failure.
 static inline bool at_create_layer(at_layer* layer, at_session* session, at_span serial) {
   at_device* device = &session->device;
   at_plan* plan = &layer->plan;
@@ -245,7 +246,7 @@ static inline bool at_bind_tensor(at_layer* layer, size_t buffer, cl_mem memory,
   return at_bind_buffer(device, &layer->plan, buffer, memory);
 }
 
-// The outputs are clamped to `range`.
+// Enqueues a layer, whose outputs are clamped to `range`.
 static inline bool at_enqueue_layer(at_layer* layer, cl_mem input, cl_mem output, const float range[2]) {
   at_device* device = &layer->session->device;
   if (!layer->has_weights) return at_fail(device, AT_REFUSED, "the layer has no weights yet");

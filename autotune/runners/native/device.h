@@ -57,7 +57,8 @@ static inline bool at_no_memory(at_device* device) {
   return at_fail(device, AT_INTERRUPTED, "the host is out of memory");
 }
 
-// Another program may be holding the memory, so running out of it says nothing about a Plan.
+// Fails with `status` unless `code` is success. Running out of memory says nothing about a Plan, since
+// another program may hold it.
 static inline bool at_check(at_device* device, at_status status, const char* function, cl_int code) {
   if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY) {
     return at_fail(device, AT_INTERRUPTED, "%s ran out of memory", function);

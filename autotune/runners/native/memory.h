@@ -26,7 +26,7 @@ static inline cl_mem at_new_sub_buffer(at_device* device, cl_mem parent, size_t 
   return at_check(device, AT_INVALID, "clCreateSubBuffer", code) ? memory : NULL;
 }
 
-// Of a sub-buffer's offset, in bytes.
+// The alignment that a sub-buffer's offset needs, in bytes.
 static inline size_t at_alignment(const at_device* device) {
   cl_uint bits = 0;
   device->cl.GetDeviceInfo(device->id, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof bits, &bits, NULL);
@@ -54,7 +54,7 @@ static inline cl_mem at_parent_of(at_device* device, cl_mem memory) {
   return parent;
 }
 
-// Reading and writing wait until they are done.
+// Copies between the host and a buffer, here and below, wait until they are done.
 static inline bool at_write(at_device* device, cl_mem memory, size_t offset, const void* data, size_t size) {
   return AT_CALL(device, AT_CRASHED, EnqueueWriteBuffer, device->queue, memory, true, offset, size, data, 0,
                  NULL, NULL);

@@ -51,7 +51,7 @@ static void put_failure(message* reply, at_status status, const char* reason) {
 
 static at_reader reader_of(const message* from) { return (at_reader){{from->data, from->size}, false}; }
 
-// Returns how many bytes were moved before the file ended or failed.
+// Reads or writes `size` bytes. Returns how many were moved before the file ended or failed.
 static size_t transfer(int file, unsigned char* data, size_t size, bool writing) {
   size_t done = 0;
   while (done < size) {
@@ -86,7 +86,8 @@ static bool write_bytes(int file, link_mode mode, unsigned char* data, size_t si
   return true;
 }
 
-// Returns how many bytes it got. It never reads past them, and undoes the escaping in place.
+// Reads `size` bytes, and returns how many it got. It never reads past them, and undoes the escaping in
+// place.
 static size_t read_bytes(int file, link_mode mode, unsigned char* data, size_t size) {
   if (mode == BINARY) return transfer(file, data, size, false);
   size_t done = 0;

@@ -10,7 +10,7 @@
 
 typedef struct {
   size_t inputs, outputs;
-  // Of the weights file.
+  // The size and the checksum of the weights file.
   size_t weights_bytes;
   uint32_t weights_checksum;
 } at_network;
@@ -58,7 +58,8 @@ static inline bool at_load_weights(at_layer* layer, const at_network* network, c
   return uploaded && at_prepare(layer);
 }
 
-// `tensors` has a buffer for each input and then each output, and `extents` as much room.
+// Enqueues the network. `tensors` has a buffer for each input and then each output, and `extents` as much
+// room.
 static inline bool at_enqueue_network(at_layer* layer, const at_network* network, const cl_mem* tensors,
                                       at_extent* extents) {
   at_device* device = &layer->session->device;
@@ -72,7 +73,7 @@ static inline bool at_enqueue_network(at_layer* layer, const at_network* network
   return at_enqueue(device, &layer->plan.stages[AT_EACH_CALL], 0, NULL);
 }
 
-// Runs it on the host's memory, through buffers that the layer keeps from its first such call on.
+// Runs the network on the host's memory, through buffers that the layer keeps from its first such call on.
 static inline bool at_run_network(at_layer* layer, const at_network* network, const void* const* inputs,
                                   void* const* outputs, at_extent* extents) {
   at_device* device = &layer->session->device;

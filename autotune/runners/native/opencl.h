@@ -134,14 +134,15 @@ typedef struct {
 
 enum { AT_MAX_PLATFORMS = 16, AT_MAX_DEVICES = 64, AT_MAX_TEXT = 1024 };
 
-// ISO C cannot cast dlsym's result to a function, so its bytes are copied.
+// Looks a function up. ISO C cannot cast dlsym's result to a function, so its bytes are copied.
 static inline bool at_symbol(void* library, void* (*finder)(const char*), const char* name, void* function) {
   void* found = finder ? finder(name) : dlsym(library, name);
   memcpy(function, &found, sizeof found);
   return found != NULL;
 }
 
-// A library that loads stays loaded, because drivers leave threads behind.
+// Whether a library has every function and a platform. One that loads stays loaded, because drivers leave
+// threads behind.
 static inline bool at_try_library(at_opencl* cl, const char* path) {
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (!library) return false;

@@ -95,7 +95,8 @@ static inline bool at_is_plain_scratch(const at_buffer* buffer) {
   return buffer->role == AT_SCRATCH && !buffer->width && !buffer->in_arena;
 }
 
-// Regions come in the order of their buffers, so an arena cannot become a part of another later on.
+// Reads the regions. They come in the order of their buffers, so an arena cannot become a part of another
+// later on.
 static inline void at_read_regions(at_reader* reader, at_plan* plan) {
   for (size_t count = at_count(reader), previous = 0; count; --count) {
     const size_t index = at_below(reader, plan->buffer_count), arena = at_below(reader, index);
@@ -109,7 +110,7 @@ static inline void at_read_regions(at_reader* reader, at_plan* plan) {
   }
 }
 
-// The Plan points into `data`, which must outlive it. It has to be freed even after a failure.
+// Reads a Plan, which points into `data`, so that must outlive it. It has to be freed even after a failure.
 static inline bool at_read_plan(at_device* device, at_span data, at_plan* plan) {
   at_reader reader = {data, false};
   const at_span magic = {(const unsigned char*)"ATPLAN\0", 8};
@@ -192,7 +193,8 @@ static inline bool at_build_plan(at_device* device, at_plan* plan) {
   return true;
 }
 
-// Where the device cannot start a sub-buffer at its offset, a part of an arena gets memory of its own.
+// Whether a buffer can be a sub-buffer of its arena. If the device cannot start one at that offset, it gets
+// memory of its own.
 static inline bool at_is_sub_buffer(const at_device* device, const at_buffer* buffer) {
   return buffer->in_arena && buffer->offset % at_alignment(device) == 0;
 }

@@ -113,7 +113,7 @@ static resource** find_link(runner* self, at_span name) {
   return link;
 }
 
-// Buffers are reference-counted, so one that a loaded Plan uses outlives its name.
+// Removes a resource. Buffers are reference-counted, so one that a loaded Plan uses outlives its name.
 static void remove_resource(runner* self, resource** link) {
   resource* entry = *link;
   if (!entry) return;

@@ -59,8 +59,8 @@ static bool enqueue_passes(at_device* device, pass work, size_t repeats, cl_even
   return true;
 }
 
-// This and time_by_events record the clock after one warm-up pass, and then after each sample of `repeats`
-// passes.
+// Times passes by the host's clock. This and time_by_events record the clock after one warm-up pass, and then
+// after each sample of `repeats` passes.
 static bool time_by_wall(at_device* device, pass work, size_t samples, size_t repeats, uint64_t* clock) {
   for (size_t i = 0; i <= samples; ++i) {
     if (!enqueue_passes(device, work, i ? repeats : 1, NULL) || !at_finish(device)) return false;
@@ -69,8 +69,8 @@ static bool time_by_wall(at_device* device, pass work, size_t samples, size_t re
   return true;
 }
 
-// A `spin` kernel, if given, keeps the device busy while the launches are enqueued, so that they run back to
-// back. `in_time` says whether it lasted long enough.
+// Times passes by their events. A `spin` kernel, if given, keeps the device busy while the launches are
+// enqueued, so that they run back to back. `in_time` says whether it lasted long enough.
 static bool time_by_events(at_device* device, pass work, size_t samples, size_t repeats, uint64_t* clock,
                            const struct at_stage* spin, bool* in_time) {
   cl_event* events = calloc(samples + 2, sizeof *events);

@@ -30,7 +30,7 @@ static inline bool at_same(at_span a, at_span b) {
   return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
-// A string for the caller to free, or NULL without memory.
+// A span as a string for the caller to free, or NULL without memory.
 static inline char* at_copy(at_span span) {
   char* copy = calloc(span.size + 1, 1);
   if (copy && span.size) memcpy(copy, span.data, span.size);
@@ -53,7 +53,7 @@ static inline uint64_t at_number(at_reader* reader) {
   return number;
 }
 
-// A number that must be less than `limit`.
+// Reads a number that must be less than `limit`.
 static inline size_t at_below(at_reader* reader, size_t limit) {
   uint64_t number = at_number(reader);
   reader->failed |= number >= limit;

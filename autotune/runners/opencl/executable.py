@@ -27,12 +27,12 @@ def create_texture(context: cl.Context, texture: Texture) -> cl.Image:
 
 
 def is_aligned(offset: int, device: cl.Device) -> bool:
-    """Whether a sub-buffer may start there."""
+    """Whether a sub-buffer may start at this offset on the device."""
     return not 8 * offset % device.mem_base_addr_align
 
 
 class Executable:
-    """Not safe to share between threads: its kernels keep their arguments."""
+    """A list of launches as built kernels. Threads cannot share one, since kernels keep their arguments."""
 
     def __init__(self, queue: cl.CommandQueue, launches: Sequence[Launch]) -> None:
         self._queue = queue

@@ -18,7 +18,7 @@ IDENTITIES = {"cl_khr_pci_bus_info": 0x410F, "cl_khr_device_uuid": 0x106A}
 
 @cache
 def opencl_devices() -> tuple[cl.Device, ...]:
-    """GPUs first, then accelerators, CPUs and simulators, each once."""
+    """Every usable device, once: GPUs first, then accelerators, CPUs and simulators."""
     _register_intel_runtime()
     try:
         platforms = cl.get_platforms()
@@ -42,7 +42,7 @@ def _devices_of(platform: cl.Platform) -> list[cl.Device]:
 
 
 def is_simulator(device: AnyDevice) -> bool:
-    """A simulator claims to be every kind of device at once."""
+    """Whether the device is a simulator, which claims to be every kind of device at once."""
     return bool(device.type & cl.device_type.GPU and device.type & cl.device_type.CPU)
 
 
@@ -73,7 +73,7 @@ def rank(device: AnyDevice) -> tuple[bool, bool, bool, bool]:
 
 
 def _register_intel_runtime() -> None:
-    """The `cpu` extra's wheel does not register itself with the loader."""
+    """Tells the OpenCL loader of the `cpu` extra's runtime, whose wheel does not register itself."""
     library = Path(sys.prefix, "lib", "libintelocl.so")
     listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
     if library.exists() and str(library) not in listed:
@@ -82,7 +82,7 @@ def _register_intel_runtime() -> None:
 
 @cache
 def shared_context(device: cl.Device) -> cl.Context:
-    """The one that this process uses where the caller gives none.
+    """The context that this process uses for a device where the caller gives none.
 
     Built programs keep their context alive, and NVIDIA's driver allows a card only so many.
     """

@@ -40,7 +40,7 @@ def build(context: cl.Context, device: cl.Device, program: Program) -> cl.Progra
 
 
 def create_kernel(program: cl.Program, name: str) -> cl.Kernel:
-    """PyOpenCL keeps some Python for each kernel in a cache on disk. If that fails, the process goes on without it."""
+    """Creates a kernel. If PyOpenCL's cache on disk of the Python for each kernel fails, it goes on without that."""
     try:
         if not cl._PYOPENCL_NO_CACHE:  # If PyOpenCL itself fails to make the folder, it also prints a traceback.
             platformdirs.user_cache_dir("pytools", "pytools", ensure_exists=True)
@@ -53,7 +53,7 @@ def create_kernel(program: cl.Program, name: str) -> cl.Kernel:
 
 
 def _options(device: cl.Device, program: Program) -> str:
-    """The program's own, and what the driver needs besides. `at_driver_options` in native/device.h does the same."""
+    """A program's build options, with what the driver needs besides. `at_driver_options` in C does the same."""
     options = f"-w {program.options}"  # Some compilers print warnings to the caller's terminal.
     if is_simulator(device):  # Oclgrind cannot run `restrict` in an inlined function.
         options += " -Drestrict="

@@ -45,7 +45,7 @@ class GuardedBuffer:
             cl.enqueue_copy(self._queue, whole, whole, byte_count=count, src_offset=start, dst_offset=start + done)
 
     def part(self, offset: int, size: int) -> "Unguarded":
-        """Its neighbours are other parts, so only the bands of the whole guard it."""
+        """A sub-buffer. Its neighbours are other parts, so only the bands of the whole buffer guard it."""
         return Unguarded(self._whole.get_sub_region(self._guard + offset, size))
 
     def intact(self) -> bool:
@@ -88,7 +88,7 @@ class LocalRunner:
         self._plans: dict[str, Loaded] = {}
 
     def build(self, program: Program) -> None:
-        """Leaves the binary in the cache on disk, for whichever process loads it."""
+        """Builds a program into the cache on disk, for whichever process loads it."""
         programs.build(self._context, self._queue.device, program)
 
     def allocate(self, name: str, size: int) -> None:

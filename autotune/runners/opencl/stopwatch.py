@@ -33,8 +33,8 @@ def spinning(iterations: bytes | Variable) -> Plan:
 
 
 def longest_spin(sample_us: Callable[[], float]) -> int:
-    """The most iterations for a device, given a way to time `SAMPLE_ITERATIONS`. Its first launch may be slow."""
-    time_us = max(min(sample_us(), sample_us()), 1)
+    """The most iterations that the spin kernel may run, given a way to time `SAMPLE_ITERATIONS` of them."""
+    time_us = max(min(sample_us(), sample_us()), 1)  # The first launch may be slow.
     return min(int(SAMPLE_ITERATIONS * MAX_SPIN_US / time_us), MAX_SPIN_ITERATIONS)
 
 
@@ -64,7 +64,7 @@ class Stopwatch:
             self._longest_spin = longest_spin(self._sample_us)
 
     def time(self, stages: Sequence[Executable], *, samples: int, repeats: int) -> list[float]:
-        """Samples run from the end of one pass to the end of another, so they count the gaps between launches."""
+        """Samples the microseconds of a pass, from the end of one to the end of another, so gaps are counted too."""
         for iterations in spin_lengths(sum(map(len, stages)) * (1 + samples * repeats), self._longest_spin):
             spin = self._start_spin(iterations)
             ends = [self._passes(stages, count) for count in (1, *[repeats] * samples)]

@@ -17,7 +17,7 @@ def escaped(data: bytes) -> bytes:
 
 
 def read_escaped(stream: IO[bytes], size: int) -> bytes:
-    """`size` of the original bytes, or fewer if the stream ends."""
+    """Reads and unescapes `size` bytes, or fewer if the stream ends."""
     data = bytearray()
     while len(data) < size and (part := stream.read(size - len(data))):
         part += stream.read(1) if part.endswith(ESCAPE) else b""

@@ -24,7 +24,7 @@ class Tool:
     target: str
     package: str
     advice: str
-    #: Whether it passes every byte unchanged on every system. If not, see escaping.py.
+    #: Whether the tool passes every byte unchanged on every system. If not, see escaping.py.
     binary_safe: bool
 
 
@@ -72,7 +72,7 @@ class Link:
 
     @property
     def machine(self) -> str:
-        """Its address without the user name."""
+        """The machine's address without the user name."""
         return f"{self.program}:{self.target.removeprefix('//').rpartition('@')[2]}"
 
     def command(self, script: str) -> list[str]:

@@ -35,7 +35,7 @@ class Remote:
     """One device of a remote machine."""
 
     link: Link
-    #: Its index in the order of that machine's OpenCL loader.
+    #: The device's index in the order of that machine's OpenCL loader.
     number: int
     description: Description
 
@@ -152,7 +152,7 @@ class RemoteRunner:
         raise self._given_up
 
     def _check_identity(self, found: list[Description]) -> None:
-        """Results must not be stored under a driver that has since been updated, or under another board's name."""
+        """Raises if the device's name or driver has changed, since results would be stored under the wrong one."""
         number, identity = self._remote.number, attrgetter("name", "version", "driver_version", "platform")
         if number >= len(found) or identity(found[number]) != identity(self._remote.description):
             raise DeviceError(f"the device or the driver of {self._remote.link} has changed; run the command again")
