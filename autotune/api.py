@@ -13,7 +13,7 @@ from autotune.layers.native import spelled_out
 from autotune.layers.network import Network
 from autotune.layers.pruning import Arrays, with_weights
 from autotune.layers.shapes import is_shape
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runtime import Conv2d, Conv3d, ConvTranspose2d, Model, conv2d, conv3d, conv_transpose2d, filter2d, record
 from autotune.runtime.choosing import choose
 from autotune.selection.recorded import attached_or_recorded

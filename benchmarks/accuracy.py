@@ -21,7 +21,9 @@ from autotune.cli.output import print_table
 from autotune.common.wording import relative_error
 from autotune.devices import choose_device
 from autotune.layers import problem_from, read_layers
-from autotune.problems.convolution import BUDGETS, Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS
 from autotune.torch.settings import LAYOUTS
 from benchmarks import pytorch
 from benchmarks.contender import TORCH_DEVICE, torch_convolution
@@ -35,7 +37,7 @@ def synthetic(problem: Problem) -> Data:
     torch.manual_seed(0)
     size = problem.batch, problem.in_channels, problem.height, problem.width
     noise, w = torch.randn(size, device=TORCH_DEVICE), torch.randn(problem.weights_shape, device=TORCH_DEVICE)
-    w /= problem.depth**0.5
+    w /= problem.gemm_k**0.5
     # A random grid of values from 0 to 255, enlarged eight times.
     grid = 255 * torch.rand((*size[:2], problem.height // 8 + 2, problem.width // 8 + 2), device=TORCH_DEVICE)
     smooth = functional.interpolate(grid, scale_factor=8, mode="bicubic")[..., 4 : 4 + size[2], 4 : 4 + size[3]]

@@ -20,7 +20,9 @@ from autotune.cli.output import note, print_table
 from autotune.common.wording import duration, relative_error
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
-from autotune.problems.convolution import BUDGETS, Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS
 from autotune.torch.settings import LAYOUTS
 from autotune.tuning import LocalMeasurer, Settings
 from benchmarks import others, ours, pytorch
@@ -29,7 +31,7 @@ from benchmarks.tuning import tune
 
 KINDS: dict[str, Callable[[Problem], object]] = {
     "transposed": lambda problem: problem.transposed,
-    "3d": lambda problem: problem.depth_axis,
+    "3d": lambda problem: problem.kind == "3-D",
 }
 
 

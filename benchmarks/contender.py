@@ -26,7 +26,7 @@ class Case:
         generator = torch.Generator(TORCH_DEVICE).manual_seed(seed)
         shapes = (problem.batch, problem.in_channels, *problem.input_size), problem.weights_shape
         x, w = (torch.randn(shape, generator=generator, device=TORCH_DEVICE) for shape in shapes)
-        self.x, self.w = (tensor.to(getattr(torch, problem.dtype)) for tensor in (x, w / problem.depth**0.5))
+        self.x, self.w = (tensor.to(getattr(torch, problem.dtype)) for tensor in (x, w / problem.gemm_k**0.5))
         self._exact = torch_convolution(problem, self.x.double(), self.w.double())()
 
     def on_host(self, layout: str = "nchw") -> tuple[NDArray[Any], NDArray[Any]]:
@@ -77,7 +77,7 @@ IN_ORDER, WALL_CLOCK = "in order, on the device", "in order, by the wall clock"
 
 def torch_convolution(problem: Problem, x: Any, w: Any) -> Callable[[], Any]:
     """PyTorch pads both sides alike. Uneven zeros are added beforehand, where they cost the peer nothing."""
-    (_, stride, dilation, sides), axes = problem.spatial, len(problem.input_size)
+    stride, dilation, sides, axes = problem.along("stride"), problem.along("dilation"), problem.pads, len(problem.axes)
     padding, is_even = sides[:axes], sides[:axes] == sides[axes:]
     if problem.transposed:
         assert is_even, "PyTorch crops both sides of a transposed convolution alike"

@@ -17,7 +17,8 @@ from pathlib import Path
 from autotune.common import paths
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
 from autotune.selection.stored import usable
 from autotune.store import Measurement, Round, Store, Winner, identity, upkeep

@@ -13,9 +13,11 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from autotune.layers import Layer
+from autotune.layers import Layer, problem_from
 from autotune.layers.native import as_yaml
-from autotune.problems.convolution import BUDGETS, LAYOUTS, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.operand import LAYOUTS
+from autotune.problems.precisions import BUDGETS
 
 #: What a large GPU moves and multiplies in a microsecond, the latter by the bytes of an element.
 BYTES_PER_US, FLOPS_PER_US = 2.5e6, {2: 600e6, 4: 100e6}
@@ -132,7 +134,7 @@ KINDS: Sequence[Callable[[random.Random], Filters]] = (
 
 
 def floor_us(problem: Problem) -> float:
-    moved = sum(problem.bytes_of(tensor) for tensor in problem.elements)
+    moved = problem.bytes
     return max(moved / BYTES_PER_US, problem.flops / FLOPS_PER_US[problem.element_bytes])
 
 
@@ -149,7 +151,8 @@ def with_input(filters: Filters, rng: random.Random, precision: str, layout: str
     def pair(along_rows: int, otherwise: int) -> tuple[int, int]:
         return otherwise if filters.one_dimensional else along_rows, along_rows
 
-    return Problem(
+    return problem_from(
+        {},
         batch=rng.choice(BATCHES),
         in_channels=filters.in_channels,
         out_channels=filters.out_channels,

@@ -14,8 +14,10 @@ from autotune.cli.output import print_table
 from autotune.common.wording import relative_error
 from autotune.devices import choose_device
 from autotune.layers import read_layers
-from autotune.problems.convolution import BUDGETS, LAYOUTS, Limits
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
+from autotune.problems.limits import Limits
+from autotune.problems.operand import LAYOUTS
+from autotune.problems.precisions import BUDGETS
 from autotune.selection import Selector
 from autotune.tuning.timing import time_network
 

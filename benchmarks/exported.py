@@ -29,7 +29,8 @@ from autotune.cli.output import print_table
 from autotune.common.wording import duration
 from autotune.devices import Device, choose_device
 from autotune.layers import read_layers
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.runners.base import Timeouts
 from autotune.runners.opencl.platforms import opencl_devices
 from autotune.runners.workers.builders import Builders
@@ -52,7 +53,7 @@ def opencl_environment() -> dict[str, str]:
 def random_tensors(problem: Problem, rng: np.random.Generator) -> Tensors:
     shapes = {"input": problem.input_shape, "weights": problem.weights_shape, "bias": (problem.out_channels,)}
     tensors = {name: rng.random(shape, np.float32) - 0.5 for name, shape in shapes.items()}
-    tensors["weights"] *= 8 / math.sqrt(problem.depth)
+    tensors["weights"] *= 8 / math.sqrt(problem.gemm_k)
     return {name: tensor.astype(problem.dtype, copy=False) for name, tensor in tensors.items()}
 
 

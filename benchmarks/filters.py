@@ -22,7 +22,7 @@ from autotune.checking.ceilings import measure_ceilings
 from autotune.cli.output import note, print_table
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, problem_from
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.tuning import Settings
 from autotune.tuning.timing import time_network

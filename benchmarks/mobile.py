@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from autotune.checking.reference import reference_plan
+from autotune.checking import reference_of
 from autotune.cli.output import print_table
 from autotune.common.wording import duration, relative_error, size
 from autotune.devices import choose_device
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                     raise SystemExit(result.failure or f"{algorithms[0]} needs a larger budget")
                 row.append(result.choice)
         rivals = {
-            layer.problem: [reference_plan(layer.problem, device.facts), *(choice.plan for choice in row)]
+            layer.problem: [reference_of(layer.problem, device.facts).plan(), *(choice.plan for choice in row)]
             for layer, row in zip(layers, winners, strict=True)
         }
         times = time_in_turns(rivals, measurer)

@@ -24,8 +24,8 @@ from autotune.devices import choose_device
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import time_planned
-from autotune.problems.convolution import BUDGETS, Limits
-from autotune.problems.precisions import PRECISIONS
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS, PRECISIONS
 from autotune.runtime.choosing import LayerChoices
 from autotune.selection import Selector
 from autotune.torch.assigning import Assignment, Call, assign

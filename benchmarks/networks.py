@@ -25,7 +25,7 @@ from autotune.devices import Device, choose_device
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import noise_inputs
 from autotune.layers.onnx_sample import run_in_onnx_runtime
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 
 PACKAGED = Path(onnx.__file__).parent / "backend/test/data/light"

@@ -39,7 +39,7 @@ def clblast(cases: Sequence[Case], device: Device) -> Figures | None:
     figures = Figures("CLBlast")
     for case in cases:
         problem = case.problem
-        is_plain = problem.pads_with_zeros and not (problem.transposed or problem.depth_axis) and problem.groups == 1
+        is_plain = problem.pads_with_zeros and problem.kind == "2-D" and problem.groups == 1
         if not is_plain or problem.padding[:2] != problem.padding[2:]:
             figures.add(None, None)
             continue

@@ -10,8 +10,8 @@ from pyopencl.array import to_device
 
 import autotune
 from autotune.devices import Device
-from autotune.problems.convolution import Limits
 from autotune.problems.epilogue import UNBOUNDED
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.torch.settings import memory_format_of
 from autotune.tuning.timing import time_network
@@ -27,7 +27,7 @@ def _convolution(case: Case, device: Device, limits: Limits, db: Path, layout: s
     options |= {key: problem.shape()[key] for key in ("stride", "padding", "dilation", "groups")}
     if problem.transposed:
         return autotune.ConvTranspose2d(w, output_padding=problem.output_padding, device=device.index, db=db, **options)
-    kind = autotune.Conv3d if problem.depth_axis else autotune.Conv2d
+    kind = autotune.Conv3d if problem.kind == "3-D" else autotune.Conv2d
     return kind(w, padding_mode=problem.padding_mode, device=device.index, db=db, **options)
 
 

@@ -25,7 +25,7 @@ from autotune.algorithms import packaged_spaces
 from autotune.devices import Device, choose_device
 from autotune.layers import parse_shape
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.opencl.executable import Executable
 from autotune.selection.fitting import Fitter
 from autotune.store import Measurement, Store

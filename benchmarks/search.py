@@ -20,7 +20,10 @@ from autotune.common.wording import duration
 from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import BUDGETS, LAYOUTS, Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
+from autotune.problems.operand import LAYOUTS
+from autotune.problems.precisions import BUDGETS
 from autotune.runners.workers.runner import Timeouts
 from autotune.selection import Selector, SpecialisationCache
 from autotune.store import Store
@@ -95,7 +98,7 @@ def left_out(layers: Sequence[Layer], device: Device, folder: Path, options: arg
 
 
 def scaled(problem: Problem, down: float, across: float) -> Problem:
-    return dataclasses.replace(problem, height=round(down * problem.height), width=round(across * problem.width))
+    return problem.resized(*problem.input_size[:-2], round(down * problem.height), round(across * problem.width))
 
 
 def unseen(layers: Sequence[Layer], device: Device, folder: Path, options: argparse.Namespace) -> None:

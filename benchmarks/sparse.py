@@ -20,7 +20,7 @@ from autotune.common.wording import duration, relative_error
 from autotune.devices import choose_device
 from autotune.layers import Layer, read_layers
 from autotune.layers.pruning import sparsity_from
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.workers.runner import Timeouts
 from autotune.selection import Choice, Selector
 from autotune.tuning import LocalMeasurer, Settings, Tuner

@@ -14,14 +14,13 @@ import numpy as np
 import pyopencl as cl
 
 from autotune.algorithms import ALGORITHMS
-from autotune.algorithms.builder import RESIDUAL
 from autotune.common.errors import InputError
 from autotune.layers import parse_shape, problem_from, read_layers
 from autotune.layers.pruning import UNITS, kept_weights
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
 from autotune.plans.plan import Role
-from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import RESIDUAL
 from autotune.runtime.queues import LoadedPlan, queue_context
 from autotune.store import Measurement
 from tests.support.configurations import NoConfiguration, random_configuration
@@ -101,7 +100,8 @@ def transposed_reference(x, w, bias, stride, padding, output_padding, dilation, 
 
 def reference_3d(problem, x, w, bias):
     """By its definition: each tap adds a shifted and subsampled copy of the padded input."""
-    (_, stride, dilation, padding), channels_last = problem.spatial, problem.layout == "nhwc"
+    stride, dilation, padding = problem.along("stride"), problem.along("dilation"), problem.pads
+    channels_last = problem.layout == "nhwc"
     x = (x if channels_last else np.moveaxis(x, 1, -1)).astype(np.float64)
     x = np.pad(x, [(0, 0), *zip(padding[:3], padding[3:], strict=True), (0, 0)], NUMPY_MODES[problem.padding_mode])
     y = 0 if bias is None else bias.astype(np.float64)
@@ -115,14 +115,14 @@ def reference_3d(problem, x, w, bias):
 
 
 def reference_for(problem, x, w, bias):
-    if problem.depth_axis:
+    if problem.kind == "3-D":
         return reference_3d(problem, x, w, bias)
     if problem.transposed:
         geometry = problem.stride, problem.padding, problem.output_padding, problem.dilation, problem.groups
         return transposed_reference(x, w, bias, *geometry, problem.layout)
     padding = problem.padding
-    if problem.image:
-        w = np.outer(*np.split(w.astype(np.float64), problem.kernel[:1])) if problem.image.separable else w
+    if problem.kind == "image":
+        w = np.outer(*np.split(w.astype(np.float64), problem.kernel[:1])) if problem.separable else w
         w = np.broadcast_to(w, (problem.groups, 1, *problem.kernel))
     if not problem.pads_with_zeros:
         pads, rows = [(0, 0)] * x.ndim, 1 if problem.layout == "nhwc" else 2
@@ -144,7 +144,7 @@ def tensors(problem, seed=0):
         x = to_quads(from_quads(x, problem.in_channels), np.nan)
     if problem.pruned:
         w *= kept_weights(problem)
-    return tuple(tensor.astype(problem.dtype) for tensor in (x, w / math.sqrt(problem.depth), bias))
+    return tuple(tensor.astype(problem.dtype) for tensor in (x, w / math.sqrt(problem.gemm_k), bias))
 
 
 def with_epilogue(algorithm, epilogue):
@@ -157,7 +157,7 @@ def with_epilogue(algorithm, epilogue):
 
 def run_plan(queue, problem, plan, x, w, bias, clamp=(-math.inf, math.inf), residual=None):
     context = queue_context(queue)
-    kernels, y = LoadedPlan(context, plan), np.full(problem.output_shape, np.nan, problem.type_of("output"))
+    kernels, y = LoadedPlan(context, plan), np.full(problem.output_shape, np.nan, problem.operands["output"].dtype)
     bindings = {"weights": context.upload(w), "bias": context.upload(bias), "range": struct.pack("<2f", *clamp)}
     bindings |= {buffer.name: context.storage(buffer) for buffer in plan.buffers if buffer.role == Role.PREPARED}
     target = context.upload(y)
@@ -203,7 +203,8 @@ def random_problem(name, rng: random.Random, largest=24):
         groups = rng.choice([1, 1, 1, 2, 3, 8])
         kernel = rng.choice([(1, 1), (3, 3), (3, 3), (5, 5), (rng.randint(1, 7), rng.randint(1, 7))])
         try:
-            problem = Problem(
+            problem = problem_from(
+                {},
                 batch=rng.randint(1, 3),
                 in_channels=groups * rng.choice([1, 2, 3, 4, rng.randint(1, largest * 3 // 2)]),
                 out_channels=groups * rng.choice([1, 2, 4, rng.randint(1, largest * 3 // 2)]),

@@ -16,7 +16,8 @@ from autotune.common.errors import InputError, unknown
 from autotune.migrations.parameters import current_name
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import MAX_ELEMENTS, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.phases import phases_of
 
 Config = Mapping[str, int]
@@ -123,13 +124,13 @@ class Algorithm(ABC):
     @classmethod
     def why_unsupported(cls, problem: Problem) -> str | None:
         """Its `refusal`, or else what its `layouts` or `skips_zeros` have against `problem`."""
-        if bool(problem.image) != cls._filters_images:
+        if (problem.kind == "image") != cls._filters_images:
             return (
                 "it is not for the image filters of filter2d"
-                if problem.image
+                if problem.kind == "image"
                 else "it is for layers with an image_type"
             )
-        if problem.depth_axis and (not cls._takes_volumes or _is_plugin(cls)):
+        if problem.kind == "3-D" and (not cls._takes_volumes or _is_plugin(cls)):
             return "it is for 2-D layers"
         if problem.layout not in cls.layouts:
             return f"it takes only {' and '.join(cls.layouts)}"
@@ -241,7 +242,7 @@ def check_size(problem: Problem, facts: Facts) -> None:
                 f"the {name} has {count} elements, and the limit is 2^31 - 1; split the batch or the image"
             )
         # The reference keeps its output in the accumulator's type.
-        size = count * problem.number_type.accumulator_bytes if name == "output" else problem.bytes_of(name)
+        size = count * problem.number_type.accumulator_bytes if name == "output" else problem.operands[name].bytes
         if size > facts.max_buffer_bytes:
             raise InputError(
                 f"the {name} takes {size} bytes, and {facts.name} allows {facts.max_buffer_bytes} in one "

@@ -13,14 +13,12 @@ from autotune.common.errors import InputError, unknown
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role, Variable
 from autotune.problems.convolution import PADDING_MODES, Problem
-from autotune.problems.epilogue import UNBOUNDED, Epilogue
+from autotune.problems.epilogue import RESIDUAL, UNBOUNDED, Epilogue
 
 #: The argument that takes the bytes of `ActivationConstants`. Stored bundles know it by this name.
 CONSTANTS = Variable("range")
 #: The arguments for a kernel's OUTPUT_PARAMETERS. Where the epilogue has a residual, `launch` adds that.
 OUTPUT = ("bias", "output", CONSTANTS)
-#: The caller's buffer with the residual. Its name is one that no plugin's own buffer is likely to have.
-RESIDUAL = "epilogue_residual"
 #: The work-group size of a kernel that gives each element a work-item and is not tuned: see `plain_items`.
 PLAIN_ITEMS = 64
 #: The bits that each value of `PlanBuilder.define_sized` takes.
@@ -78,9 +76,9 @@ def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | 
         defines.update(zip(keys, values, strict=True))
     if not problem.pads_with_zeros:
         defines["INPUT_PADDING_MODE"] = PADDING_MODES.index(problem.padding_mode)
-    if z := problem.depth_axis:
+    for z in problem.axes[:-2]:
         defines |= {"CONVOLUTION_3D": True, "DEPTH": z.size, "KERNEL_DEPTH": z.kernel, "STRIDE_Z": z.stride}
-        defines |= {"DILATION_Z": z.dilation, "PAD_FRONT": z.front, "PAD_BACK": z.back}
+        defines |= {"DILATION_Z": z.dilation, "PAD_FRONT": z.before, "PAD_BACK": z.after}
     return defines
 
 
@@ -95,7 +93,7 @@ class PlanBuilder:
         if taken := self._defines.keys() & self._layer.keys():
             raise InputError(f"{min(taken)} is a macro of the layer; give that parameter another name")
         self._sized: list[int] = []
-        self._buffers = [Buffer(name, role, problem.bytes_of(name)) for name, role in TENSORS.items()]
+        self._buffers = [Buffer(name, role, problem.operands[name].bytes) for name, role in TENSORS.items()]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []
         self._use_epilogue(problem.epilogue)
@@ -199,7 +197,7 @@ class PlanBuilder:
         self.define(**self._layer, EPILOGUE_ACTIVATION=int(epilogue.activation))
         self.define(EPILOGUE_RESIDUAL=int(epilogue.residual))
         if epilogue.residual:
-            self.buffer(RESIDUAL, Role.INPUT, self.problem.elements["output"] * self.problem.element_bytes)
+            self.buffer(RESIDUAL, Role.INPUT, self.problem.operands["output"].bytes)
 
     def _add(self, buffer: Buffer) -> None:
         if buffer.name in (CONSTANTS.name, *(other.name for other in self._buffers)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, round_up
 from autotune.algorithms.matrix.instructions import instructions_of
+from autotune.problems.image_filter import ImageProblem
 from autotune.problems.precisions import STORAGE_TYPES, largest_integer
 
 #: Of a work-item's unrolled code for one row, and of the floats in its registers on a GPU and on a CPU.
@@ -63,7 +64,7 @@ class ImageFilter(Algorithm):
 
     @constraint("packed words need an 8-bit image and output, and rows of aligned vectors of at least four values")
     def words_are_whole(self) -> bool:
-        has_bytes = self.problem.type_of("input") == self.problem.type_of("output") == "uint8"
+        has_bytes = self.problem.operands["input"].dtype == self.problem.operands["output"].dtype == "uint8"
         return not self.rows_ahead or (has_bytes and self.is_aligned and self.vector >= 4)
 
     @constraint("only packed words are prefetched")
@@ -86,10 +87,10 @@ class ImageFilter(Algorithm):
         return rows / problem.height * overhang((self.row_length, self.strip_width))
 
     def describe(self, plan: PlanBuilder) -> None:
-        problem, image = self.problem, self.problem.image
-        assert image
-        plan.define(INPUT_TYPE=STORAGE_TYPES[image.image_type], OUTPUT_TYPE=STORAGE_TYPES[image.output_type])
-        plan.define(LARGEST_OUTPUT=largest_integer(image.output_type), SEPARABLE=image.separable)
+        problem = self.problem
+        assert isinstance(problem, ImageProblem)
+        plan.define(INPUT_TYPE=STORAGE_TYPES[problem.image_type], OUTPUT_TYPE=STORAGE_TYPES[problem.output_type])
+        plan.define(LARGEST_OUTPUT=largest_integer(problem.output_type), SEPARABLE=problem.separable)
         plan.define(ALIGNED=self.is_aligned)
         strips = ceil_div(problem.height, self.work_height) * ceil_div(self.row_length, self.strip_width)
         groups = ceil_div(problem.batch * strips, self.items) + self._define_edges(plan)

@@ -95,7 +95,7 @@ class Depthwise(Stencil):
 
     @constraint("only the planes of a 2-D layer in NCHW lie together")
     def planes_are_adjacent(self) -> bool:
-        return not self.stage or (self.problem.layout == "nchw" and not self.problem.depth_axis)
+        return not self.stage or (self.problem.layout == "nchw" and self.problem.kind == "2-D")
 
     @constraint("a work-item's share of a copy passes through its registers")
     def copies_are_short(self) -> bool:

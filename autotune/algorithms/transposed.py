@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autotune.algorithms.base import Algorithm, Config, NotApplicable
-from autotune.algorithms.builder import CONSTANTS, OUTPUT, RESIDUAL, PlanBuilder, vector_width
+from autotune.algorithms.builder import CONSTANTS, OUTPUT, PlanBuilder, vector_width
 from autotune.algorithms.matrix.convolution import MatrixConvolution
 from autotune.algorithms.split_k import split_k_result
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Plan, Role
-from autotune.problems.convolution import MAX_ELEMENTS, Problem
-from autotune.problems.epilogue import UNBOUNDED
+from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import RESIDUAL, UNBOUNDED
+from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.phases import (
     AxisPhases,
     Phases,

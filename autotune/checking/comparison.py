@@ -7,13 +7,12 @@ import numpy as np
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import ceil_div, plain_items
-from autotune.checking.image import rounding_of
-from autotune.checking.transposed import AnyPattern
+from autotune.checking.reference import Reference, StructuredCase
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Buffer, Launch, Plan, Role
-from autotune.problems.convolution import BUDGETS, Problem
 from autotune.problems.precisions import STORAGE_TYPES
+from autotune.problems.tunable import Tunable
 
 #: A race spoils too few elements to move a norm, so no element may be off by more than this many budgets
 #: of the reference's root mean square.
@@ -30,26 +29,27 @@ def comparison_groups(facts: Facts) -> int:
     return 4 if facts.own.profile == "cpu" else 8 * facts.compute_units
 
 
-def comparison_plan(problem: Problem, facts: Facts) -> Plan:
+def comparison_plan(reference: Reference) -> Plan:
+    problem, facts = reference.problem, reference.facts
     count, groups, items = problem.elements["output"], comparison_groups(facts), plain_items(facts)
     chunk = ceil_div(count, groups * items) if facts.own.profile == "cpu" else 1
     buffers = (
-        Buffer("output", Role.INPUT, problem.bytes_of("output")),
+        Buffer("output", Role.INPUT, problem.operands["output"].bytes),
         Buffer("expected", Role.INPUT, count * 4),
         Buffer("totals", Role.OUTPUT, totals_bytes(facts)),
     )
-    rounding = ", ".join(f"{float(part).hex()}f" for part in rounding_of(problem))
-    stored = {"STORED_TYPE": STORAGE_TYPES[problem.type_of("output")], "ROUNDING": rounding}
+    rounding = ", ".join(f"{float(part).hex()}f" for part in reference.rounding)
+    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands["output"].dtype], "ROUNDING": rounding}
     program = sources.program("checking/compare.cl", {**problem.number_type.defines, **stored})
     arguments = ("output", "expected", "totals", struct.pack("<I", count), struct.pack("<I", chunk))
     return Plan(buffers, (), (Launch(program, "compare", (groups,), (items,), arguments),))
 
 
-def judge(problem: Problem, totals: bytes) -> float:
+def judge(problem: Tunable, totals: bytes) -> float:
     """The relative error. Raises a `Failure` unless the output is within the precision's budget."""
     difference, expected, largest = _norms(totals)
     # Outputs are near 1 in size. A lone one that happens to cancel must not make its rounding look large.
-    budget, norm = BUDGETS[problem.precision], max(1.0, expected)
+    budget, norm = problem.number_type.budget, max(1.0, expected)
     error = difference / norm
     if not error <= budget:
         raise Failure(Status.WRONG, f"the error is {error:.2g}, over the budget of {budget:g}")
@@ -59,14 +59,14 @@ def judge(problem: Problem, totals: bytes) -> float:
     return error
 
 
-def judge_structured(pattern: AnyPattern, totals: bytes) -> float:
+def judge_structured(problem: Tunable, case: StructuredCase, totals: bytes) -> float:
     """The error that counts against a budget, which is 0 if plain float32 comes near it. Otherwise as `judge`."""
     difference, expected, _ = _norms(totals)
-    error, budget = difference / max(1.0, expected), pattern.problem.number_type.budget
-    if error <= PLAIN_ERRORS * pattern.plain_error:
+    error, budget = difference / max(1.0, expected), problem.number_type.budget
+    if error <= PLAIN_ERRORS * case.plain_error:
         return 0.0
     if not error <= budget:
-        raise Failure(Status.WRONG, f"the error on {pattern.name} is {error:.2g}, over the budget of {budget:g}")
+        raise Failure(Status.WRONG, f"the error on {case.name} is {error:.2g}, over the budget of {budget:g}")
     return error
 
 

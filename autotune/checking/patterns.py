@@ -33,11 +33,8 @@ PEAK = 2.0
 
 def interior(problem: Problem) -> Box:
     """The outputs that see no padding."""
-    axes = zip((problem.height, problem.width), problem.span, problem.stride, problem.padding, strict=False)
-    (top, bottom), (left, right) = (
-        (-(-pad // stride), (size + pad - span) // stride + 1) for size, span, stride, pad in axes
-    )
-    return top, left, bottom, right
+    rows, columns = (axis.interior for axis in problem.axes[-2:])
+    return rows.start, columns.start, rows.stop, columns.stop
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +49,16 @@ class Pattern:
     def weights(self) -> Floats:
         """[filters that differ][1][their weights]"""
         return self.filters.reshape(len(self.filters), 1, -1)
+
+    @property
+    def weights_view(self) -> tuple[tuple[int, ...], int]:
+        """The extents of the weights that `weights` is repeated over, and the channels after which it starts again."""
+        return (1, self.problem.out_channels, 1, self.problem.gemm_k), 0
+
+    @property
+    def output_restart(self) -> int:
+        """The channels after which `output` starts again, or 0 if only at the next image."""
+        return 0
 
     @property
     def box(self) -> Box:
@@ -86,7 +93,7 @@ class Pattern:
     def plain_error(self) -> float:
         """The relative error of adding each output's products one after another in float32."""
         rng, (top, left, bottom, right) = np.random.default_rng(0), interior(self.problem)
-        count = int(np.clip(SAMPLE_PRODUCTS // self.problem.depth, MAX_FILTERS, SAMPLE_OUTPUTS))
+        count = int(np.clip(SAMPLE_PRODUCTS // self.problem.gemm_k, MAX_FILTERS, SAMPLE_OUTPUTS))
         y, x = rng.integers(top, bottom, (count, 1)), rng.integers(left, right, (count, 1))
         c, r, s = self._taps
         pixels = self.image[c % len(self.image), self._offsets(0, y, r), self._offsets(1, x, s)]
@@ -96,9 +103,8 @@ class Pattern:
 
 
 def patterns_for(problem: Problem) -> list[Pattern]:
-    """None where every output sees some padding, or for an image filter, whose only arithmetic is plain float32."""
-    top, left, bottom, right = interior(problem)
-    if top >= bottom or left >= right or not problem.z.interior or problem.image:
+    """The structured data for a layer. There are none where every output sees some padding."""
+    if not all(axis.interior for axis in problem.axes):
         return []
     patterns = []
     for name, image, filters in _data(problem):
@@ -111,7 +117,7 @@ def patterns_for(problem: Problem) -> list[Pattern]:
 def _data(problem: Problem) -> Iterator[tuple[str, Floats, Floats]]:
     rng = np.random.default_rng(0)
     period = (min(problem.group_channels, PERIOD[0]), *PERIOD[1:])
-    count = min(problem.out_channels, MAX_FILTERS, max(1, MAX_WEIGHTS // problem.depth))
+    count = min(problem.out_channels, MAX_FILTERS, max(1, MAX_WEIGHTS // problem.gemm_k))
     filters = rng.standard_normal((count, problem.group_channels * problem.z.kernel, *problem.kernel))
     smooth = _smooth(rng, period)
 

@@ -20,7 +20,8 @@ from autotune.common.errors import InputError, unknown
 from autotune.common.wording import rate, size
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.report import trials
 from autotune.report.histories import History, histories
 from autotune.selection.fitting import Fitter

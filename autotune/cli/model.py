@@ -19,7 +19,7 @@ from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import Arrays, noise_inputs, time_planned
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.locks import PROCESSOR, DeviceLock
 from autotune.selection import Selector
 

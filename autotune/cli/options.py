@@ -15,7 +15,7 @@ from autotune.layers import Layer, locate, parse_shape
 from autotune.layers.files import read_network
 from autotune.layers.network import Network
 from autotune.layers.pruning import with_weights
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 
 LAYERS_HELP = "A layers file (YAML, JSON, benchdnn, MIOpenDriver), an ONNX model, or a bundled network such as vgg16."
 

@@ -15,7 +15,6 @@ from autotune.common.errors import InputError
 from autotune.devices import choose_device
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
-from autotune.problems.phases import main_forward
 
 DRAWS = 5000
 
@@ -63,7 +62,7 @@ def spaces(
 def _report(space: Space, problem: Problem | None, facts: Facts) -> dict[str, Any]:
     algorithm, reason = space.algorithm, _obstacle(space, problem, facts)
     applies = reason is None
-    if applies and problem and not algorithm.searched_by_default(main_forward(problem), facts):
+    if applies and problem and not algorithm.searched_by_default(problem.forward, facts):
         reason = f"others serve this layer better on {facts.profile} devices"
     return {
         "algorithm": algorithm.name,

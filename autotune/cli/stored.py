@@ -14,7 +14,10 @@ from autotune.common.wording import some_of
 from autotune.devices import choose_device
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import BUDGETS, LAYOUTS, Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
+from autotune.problems.operand import LAYOUTS
+from autotune.problems.precisions import BUDGETS
 from autotune.report.histories import History, histories
 from autotune.store import Store
 

@@ -16,9 +16,9 @@ from autotune.graph.operations import Convolution, Graph, Map, Operation, Origin
 from autotune.graph.taps import padded
 from autotune.graph.tensors import Shape, Tensor, View
 from autotune.layers import problem_from
-from autotune.layers.fields import size_fields
 from autotune.layers.network import TOO_LARGE, Unsupported
-from autotune.problems.convolution import MAX_ELEMENTS, Problem, padding_refusal
+from autotune.problems.convolution import Problem, padding_refusal, size_fields
+from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.precisions import PRECISIONS, precisions_for
 
 #: A convolution's name for each mode of `numpy.pad` that it has.
@@ -173,7 +173,7 @@ class GraphBuilder:
     def _with_padding(self, x: View, problem: Problem) -> tuple[View, Problem]:
         """The input before it was padded, and the convolution that pads it. Where none can, both are as they were."""
         source, pads, mode = self._padded[x]
-        axes, own = len(problem.input_size), problem.spatial.padding
+        axes, own = len(problem.input_size), problem.pads
         size, added = (1, *source.shape[2:])[-axes:], np.vstack([[0, 0], pads[2:]])[-axes:]
         padding = (added.T.ravel() + own).tolist()
         if (mode != "zeros" and any(own)) or padding_refusal(mode, padding, size):

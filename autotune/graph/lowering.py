@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from autotune.algorithms.builder import CONSTANTS, RESIDUAL
+from autotune.algorithms.builder import CONSTANTS
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.launches import generated_plan
 from autotune.graph.memory import Usage, lay_out, most_alive
@@ -16,6 +16,7 @@ from autotune.layers import Layer
 from autotune.layers.pruning import with_weights
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
+from autotune.problems.epilogue import RESIDUAL
 from autotune.selection import Choice
 
 #: Selects the kernel for a convolution.

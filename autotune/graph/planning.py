@@ -11,7 +11,8 @@ from autotune.graph.operations import Graph
 from autotune.graph.passes import optimised
 from autotune.graph.tensors import Shape
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.problems.precisions import PRECISIONS
 from autotune.selection import Choice, Selector
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from autotune.common.errors import InputError, unknown
 from autotune.layers.benchdnn_words import tokens
-from autotune.layers.fields import integer, size_fields
+from autotune.layers.fields import integer
 from autotune.layers.network import BACKWARD_WEIGHTS, INTEGER, TRANSPOSED_3D, Network, Unsupported, wrong_type
 from autotune.layers.transposed import backward_data, with_output_size
+from autotune.problems.convolution import size_fields
 
 KEYS = ("g", "mb", "ic", "oc", *(kind + axis for kind in "iokspd" for axis in "dhw"))
 #: How a descriptor begins. No shape in our own form does, and no YAML layers file.

@@ -1,31 +1,25 @@
 """Turns a layer's keys, however they were spelled, into a Problem."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from autotune.common.errors import InputError, unknown
 from autotune.layers.layer import Layer
 from autotune.layers.pruning import sparsity_from
-from autotune.problems.convolution import DENSE, SHAPE_KEYS, TRANSPOSED_KEYS, Pair, Problem
-from autotune.problems.depth_axis import DepthAxis
+from autotune.problems.axis import Axis, TransposedAxis
+from autotune.problems.convolution import SIZE_KEYS, Problem
 from autotune.problems.epilogue import Epilogue, Residual, activation_named
-from autotune.problems.image_format import IMAGE_KEYS, ImageFormat, centred_padding
+from autotune.problems.image_filter import IMAGE_KEYS, ImageProblem, centred_padding
+from autotune.problems.transposed import TransposedProblem
+from autotune.problems.tunable import DENSE
 
 LAYER_KEYS = (
-    "name",
-    *SHAPE_KEYS,
-    "depth",
-    "padding_mode",
-    *TRANSPOSED_KEYS,
-    *IMAGE_KEYS,
-    "activation",
-    "residual",
-    "count",
-    "precision",
-    "layout",
-    "sparsity",
+    *("name", "batch", "in_channels", "out_channels", *SIZE_KEYS, "kernel", "stride", "dilation", "padding", "groups"),
+    *("padding_mode", "transposed", "output_padding", *IMAGE_KEYS, "activation", "residual"),
+    *("count", "precision", "layout", "sparsity"),
 )
 REQUIRED = ("in_channels", "out_channels", "height", "width", "kernel")
 ALIASES = {"kernel_size": "kernel"}
@@ -60,45 +54,30 @@ def layer_from(fields: Mapping[str, Any], default_name: str) -> Layer:
 
 def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
     fields = {**fields, **more}
-    if (image := _image_format(fields)) and "kernel" in fields:
+    transposed, image = _switch("transposed", fields.get("transposed", False)), _image_format(fields)
+    if "depth" in fields and (transposed or image):
+        raise InputError(f"{'an image filter' if image else 'a transposed layer'} is 2-D; leave depth out")
+    if transposed and image:
+        raise InputError("an image filter is not transposed; leave that out")
+    if image and "kernel" in fields:
         implied = dict.fromkeys(("in_channels", "out_channels", "groups"), fields.get("in_channels", 1))
-        fields = implied | {"padding": centred_padding(_pair("kernel", fields["kernel"])), "layout": "nhwc"} | fields
+        padding = centred_padding(_per_axis("kernel", fields["kernel"], 2))
+        fields = implied | {"padding": padding, "layout": "nhwc"} | fields
     if missing := [key for key in REQUIRED if key not in fields]:
         raise InputError(f"missing {', '.join(missing)}; a layer needs {', '.join(REQUIRED)}")
-    depth_axis, fields = _split_depth(fields) if "depth" in fields else (None, fields)
-    height, width = integer("height", fields["height"]), integer("width", fields["width"])
-    kernel, stride, dilation = (_pair(key, fields.get(key, 1)) for key in ("kernel", "stride", "dilation"))
-    transposed, padding = _switch("transposed", fields.get("transposed", False)), fields.get("padding", 0)
-    output_padding = _pair("output_padding", fields.get("output_padding", 0), least=0)
-    if transposed and _word(padding) == "same":
-        padding, output_padding = _same_transposed(kernel, stride, dilation, output_padding)
-    top, left, bottom, right = _padding(padding, (height, width), kernel, stride, dilation)
-    return Problem(
+    return (ImageProblem if image else TransposedProblem if transposed else Problem)(
         batch=integer("batch", fields.get("batch", 1)),
         in_channels=integer("in_channels", fields["in_channels"]),
         out_channels=integer("out_channels", fields["out_channels"]),
-        height=height,
-        width=width,
-        kernel=kernel,
-        stride=stride,
-        dilation=dilation,
-        padding=(top, left, bottom, right),
-        padding_mode=_word(fields.get("padding_mode", "zeros")),
         groups=integer("groups", fields.get("groups", 1)),
-        transposed=transposed,
-        output_padding=output_padding,
-        depth_axis=depth_axis,
-        image=image,
+        axes=_axes(fields, transposed),
+        padding_mode=_word(fields.get("padding_mode", "zeros")),
         epilogue=_epilogue(fields),
         precision=_word(fields.get("precision", "fp32")),
         layout=_word(fields.get("layout", "nchw")),
         sparsity=sparsity_from(fields.get("sparsity", DENSE)),
+        **image,
     )
-
-
-def size_fields(size: Sequence[int]) -> dict[str, int]:
-    """The keys for an input's size along two axes or three."""
-    return dict(zip(AXES[len(size)].split(", "), size, strict=True))
 
 
 def integer(key: str, value: object) -> int:
@@ -119,13 +98,15 @@ def _switch(key: str, value: object) -> bool:
     return SWITCH_WORDS[_word(value)]
 
 
-def _image_format(fields: Mapping[str, Any]) -> ImageFormat | None:
+def _image_format(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The members that only an `ImageProblem` has. They are none for another layer."""
     if "image_type" not in fields:
         if stray := [key for key in IMAGE_KEYS if key in fields]:
             raise InputError(f"{stray[0]} is for image filters; add an image_type, or leave it out")
-        return None
+        return {}
     image, output = fields["image_type"], fields.get("output_type", fields["image_type"])
-    return ImageFormat(_word(image), _word(output), _switch("separable", fields.get("separable", False)))
+    separable = _switch("separable", fields.get("separable", False))
+    return {"image_type": _word(image), "output_type": _word(output), "separable": separable}
 
 
 def _epilogue(fields: Mapping[str, Any]) -> Epilogue:
@@ -153,48 +134,23 @@ def _per_axis(key: str, value: object, axes: int, least: int = 1) -> tuple[int, 
     return numbers * (axes // len(numbers))
 
 
-def _pair(key: str, value: object, least: int = 1) -> Pair:
-    rows, columns = _per_axis(key, value, 2, least)
-    return rows, columns
+def _axes(fields: Mapping[str, Any], transposed: bool) -> tuple[Axis, ...]:
+    size = [integer(key, fields[key]) for key in SIZE_KEYS if key in fields]
+    sizes = size, *(_per_axis(key, fields.get(key, 1), len(size)) for key in ("kernel", "stride", "dilation"))
+    padding, more = fields.get("padding", 0), _per_axis("output_padding", fields.get("output_padding", 0), len(size), 0)
+    axes = tuple(map(TransposedAxis, *sizes, (0, 0), (0, 0), more) if transposed else map(Axis, *sizes))
+    if any(more) and not transposed:
+        raise InputError("output_padding is for transposed layers; add transposed: true, or leave it out")
+    if _word(padding) == "same":
+        return tuple(axis.padded_to_same() for axis in axes)
+    pads = _pads(padding, len(axes))
+    return tuple(replace(axis, before=pads[i], after=pads[len(axes) + i]) for i, axis in enumerate(axes))
 
 
-def _split_depth(fields: Mapping[str, Any]) -> tuple[DepthAxis, dict[str, Any]]:
-    """A 3-D layer's depth axis, and its fields with only the other two."""
-    size = [integer(key, fields[key]) for key in ("depth", "height", "width")]
-    kernel, stride, dilation = (_per_axis(key, fields.get(key, 1), 3) for key in ("kernel", "stride", "dilation"))
-    front, top, left, back, bottom, right = _padding(fields.get("padding", 0), size, kernel, stride, dilation)
-    planar = {
-        "kernel": kernel[1:],
-        "stride": stride[1:],
-        "dilation": dilation[1:],
-        "padding": (top, left, bottom, right),
-    }
-    return DepthAxis(size[0], kernel[0], stride[0], dilation[0], front, back), {**fields, **planar}
-
-
-def _same_transposed(kernel: Pair, stride: Pair, dilation: Pair, output_padding: Pair) -> tuple[list[int], Pair]:
-    """The padding and the output padding with which the output is the input's size times the stride."""
-    axes = zip(kernel, stride, dilation, output_padding, strict=True)
-    excess = [(taps - 1) * gap + 1 + more - step for taps, step, gap, more in axes]
-    rows, columns = (max(0, total) for total in excess)
-    down, across = (more - min(0, total) for more, total in zip(output_padding, excess, strict=True))
-    return [rows // 2, columns // 2, rows - rows // 2, columns - columns // 2], (down, across)
-
-
-def _padding(
-    value: object, size: Sequence[int], kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
-) -> tuple[int, ...]:
+def _pads(value: object, axes: int) -> tuple[int, ...]:
     """The amounts before each axis, and then those after."""
-    word, axes = value.strip().lower() if isinstance(value, str) else "", len(size)
-    if word == "valid":
-        return (0,) * 2 * axes
-    if word == "same":
-        totals = [
-            max(0, (n - 1) // step * step + (taps - 1) * gap + 1 - n)
-            for n, taps, step, gap in zip(size, kernel, stride, dilation, strict=True)
-        ]
-        return *(total // 2 for total in totals), *(total - total // 2 for total in totals)
-    numbers = () if word.isalpha() else _integers("padding", value)
+    word = _word(value) if isinstance(value, str) else ""
+    numbers = (0,) if word == "valid" else () if word.isalpha() else _integers("padding", value)
     if len(numbers) not in (1, axes, 2 * axes):
         raise InputError(f"padding takes a number, [{AXES[axes]}], [{SIDES[axes]}], same or valid, not {value!r:.60}")
     return numbers * (2 * axes // len(numbers))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from autotune.common.errors import InputError, unknown
-from autotune.layers.fields import integer, problem_from, size_fields
+from autotune.layers.fields import integer, problem_from
 from autotune.layers.network import (
     BACKWARD_WEIGHTS,
     INTEGER,
@@ -16,6 +16,7 @@ from autotune.layers.network import (
     wrong_type,
 )
 from autotune.layers.transposed import backward_data
+from autotune.problems.convolution import size_fields
 
 #: The flags that describe a layer, with their short forms and the driver's defaults.
 FLAGS = {
@@ -187,7 +188,7 @@ def _fields(operation: str, flags: dict[str, str]) -> dict[str, Any]:
     if transposed:
         fields |= {"transposed": True, "output_padding": per_axis("--trans_output_pad")}
     elif mode != "default" and 1 in (max(fields["dilation"]), max(fields["kernel"])):
-        fields["padding"] = problem_from(fields | {"padding": mode}).spatial.padding[: len(fields["kernel"])] * 2
+        fields["padding"] = problem_from(fields | {"padding": mode}).pads[: len(fields["kernel"])] * 2
     if not directions & FORWARD:
         problem_from(fields)  # A mistake is reported in the line's own terms.
         fields = backward_data(fields)

@@ -12,7 +12,7 @@ from autotune.common.errors import InputError
 from autotune.layers.fields import canonical, layer_from
 from autotune.layers.layer import Layer
 from autotune.layers.network import Network
-from autotune.problems.convolution import DENSE
+from autotune.problems.tunable import DENSE
 
 TOP_KEYS = ("name", "defaults", "layers")
 #: The default values, which are left out when a layer is written.

@@ -11,7 +11,7 @@ from autotune.common.errors import InputError
 from autotune.common.wording import printable, some_of
 from autotune.layers.fields import layer_from
 from autotune.layers.layer import Layer, Weights
-from autotune.problems.convolution import MAX_ELEMENTS
+from autotune.problems.operand import MAX_ELEMENTS
 
 MAX_LAYERS = 10_000
 

@@ -14,10 +14,11 @@ from onnx import NodeProto, TensorProto, inliner
 
 from autotune.common.errors import InputError, unknown
 from autotune.layers import onnx_inputs, onnx_sample, onnx_shapes
-from autotune.layers.fields import problem_from, size_fields
+from autotune.layers.fields import problem_from
 from autotune.layers.network import INTEGER, TOO_MANY_AXES, TRANSPOSED_3D, Network, Unsupported, wrong_type
 from autotune.layers.onnx_shapes import STANDARD, Scope, attributes_of
 from autotune.layers.transposed import full_size, with_output_size
+from autotune.problems.convolution import size_fields
 
 #: The most that a protocol buffer can hold. Larger models keep their weights in other files.
 MAX_BYTES = 2**31
@@ -166,7 +167,7 @@ def geometry(node: NodeProto, sizes: list[int], filters: list[int]) -> dict[str,
         )
     fields["padding"] = AUTO_PADS[mode] or fields["padding"]
     if mode == "SAME_LOWER":
-        upper = problem_from(fields).spatial.padding
+        upper = problem_from(fields).pads
         fields["padding"] = upper[len(upper) // 2 :] + upper[: len(upper) // 2]
     return fields
 

@@ -17,7 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 from autotune.common.errors import InputError, unknown
 from autotune.layers import npz
 from autotune.layers.layer import Layer
-from autotune.problems.convolution import DENSE, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.tunable import DENSE
 
 #: The units of pruning, largest first, and the axes of [K, C / groups, R, S] that each one spans.
 UNITS = {"filters": (1, 2, 3), "channels": (0, 2, 3), "kernels": (2, 3), "weights": ()}
@@ -95,11 +96,8 @@ def _with_zeros(layer: Layer, given: ArrayLike | None) -> Layer:
     except (ValueError, TypeError, RuntimeError) as error:  # The last two are PyTorch's.
         raise InputError(f"the weights of {layer.name} are not an array ({error})") from None
     if weights.shape != shape or not np.can_cast(weights.dtype, np.float64, "same_kind"):
-        axes = "[C, K / groups, R, S]" if problem.transposed else "[K, C / groups, R, S]"
-        axes = "[K, C / groups, T, R, S]" if problem.depth_axis else axes
-        axes = "[R, S], or [R + S] if it is separable" if problem.image else axes
         raise InputError(
-            f"the weights of {layer.name} must be numbers of the shape {shape}, which is {axes}, "
+            f"the weights of {layer.name} must be numbers of the shape {shape}, which is {problem.weights_axes}, "
             f"not {weights.dtype} of the shape {weights.shape}"
         )
     if not problem.can_skip_zeros:

@@ -9,6 +9,9 @@ import numpy as np
 
 from autotune.common.errors import InputError, unknown
 
+#: The name of the residual's operand. It is one that no plugin's own buffer is likely to have.
+RESIDUAL = "epilogue_residual"
+
 
 class Activation(IntEnum):
     """The numbers are those of kernels/common/epilogue_values.h."""
@@ -41,6 +44,13 @@ class Epilogue:
     def fields(self) -> dict[str, str]:
         """What differs from the plain epilogue, as JSON and layers files spell it."""
         return {key: value.name.lower() for key, value in vars(self).items() if value}
+
+    def __str__(self) -> str:
+        """Its steps in their order, such as "residual, then silu". The plain epilogue has none."""
+        steps = [self.activation.name.lower()] if self.activation or self.residual == Residual.AFTER else []
+        if self.residual:
+            steps.insert(self.residual == Residual.AFTER, "residual")
+        return ", then ".join(steps)
 
 
 #: The bias and a clamp, which serves for ReLU, ReLU6 and no activation.

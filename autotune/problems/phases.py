@@ -7,10 +7,11 @@ padding. Phases with equally many taps read the same inputs, so they are stacked
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
+from autotune.problems.axis import Axis
 from autotune.problems.convolution import Pair, Problem
 
 
@@ -69,23 +70,19 @@ class Placement:
 
 
 def extra_size(problem: Problem) -> Pair:
-    return problem.out_height - problem.height * problem.stride[0], problem.out_width - problem.width * problem.stride[
-        1
-    ]
+    rows, columns = (axis.outputs - axis.size * axis.stride for axis in problem.axes)
+    return rows, columns
 
 
 def phases_fill_output(problem: Problem) -> bool:
     """Whether neighbouring phases are neighbouring outputs, and leave none that is only its bias."""
-    axes = zip(problem.kernel, problem.stride, problem.dilation, strict=True)
-    return all(stride == 1 or (dilation == 1 and kernel >= stride) for kernel, stride, dilation in axes)
+    return all(axis.stride == 1 or (axis.dilation == 1 and axis.kernel >= axis.stride) for axis in problem.axes)
 
 
 def axis_phases(problem: Problem, axis: int) -> list[AxisPhases]:
     """The phases with the most taps, and then any that have one tap fewer."""
-    size, outputs = ((problem.height, problem.out_height), (problem.width, problem.out_width))[axis]
-    kernel, stride, dilation, padding = (
-        pair[axis] for pair in (problem.kernel, problem.stride, problem.dilation, problem.padding)
-    )
+    one = problem.axes[axis]
+    size, kernel, stride, dilation, padding = one.size, one.kernel, one.stride, one.dilation, one.before
     step, gap = (value // math.gcd(stride, dilation) for value in (stride, dilation))
     most, longest = -(-kernel // step), (kernel - 1) % step + 1
     found = []
@@ -93,7 +90,7 @@ def axis_phases(problem: Problem, axis: int) -> list[AxisPhases]:
         if not (first_taps and taps):
             continue
         first = -((first_taps[-1] * dilation - padding) // stride)
-        last = (outputs - 1 + padding - first_taps[0] * dilation) // stride
+        last = (one.outputs - 1 + padding - first_taps[0] * dilation) // stride
         reach = (taps - 1) * gap
         before = reach - min(max(first, 0), reach)
         after = max(0, last - (size - 1), reach - before - (size - 1))
@@ -111,19 +108,10 @@ def phases_of(problem: Problem) -> tuple[Phases, ...]:
     )
 
 
-def main_forward(problem: Problem) -> Problem:
-    """The forward convolution that stands for a problem before an algorithm: itself, or that of its longest phases."""
-    return phases_of(problem)[0].forward if problem.transposed else problem
-
-
 def _forward(problem: Problem, rows: AxisPhases, columns: AxisPhases) -> Problem:
-    return replace(
-        problem,
-        transposed=False,
-        output_padding=(0, 0),
+    sizes = zip(problem.input_size, (rows, columns), strict=True)
+    return Problem(
+        **{key: getattr(problem, key) for key in ("batch", "in_channels", "groups", "precision", "layout", "epilogue")},
         out_channels=problem.out_channels * len(rows.first_taps) * len(columns.first_taps),
-        kernel=(rows.taps, columns.taps),
-        stride=(1, 1),
-        dilation=(rows.dilation, columns.dilation),
-        padding=(rows.before, columns.before, rows.after, columns.after),
+        axes=tuple(Axis(size, one.taps, 1, one.dilation, one.before, one.after) for size, one in sizes),
     )

@@ -59,6 +59,7 @@ PRECISIONS = {
     "fp16": Precision(storage="float16", accumulator="float32", budget=2e-3, storage_error=2.1e-4, input_bits=11),
     "bf16": Precision(storage=BFLOAT16, accumulator="float32", budget=8e-3, storage_error=1.7e-3, input_bits=8),
 }
+BUDGETS = {name: precision.budget for name, precision in PRECISIONS.items()}
 
 
 def precisions_for(storage: str) -> tuple[str, ...]:

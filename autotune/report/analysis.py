@@ -28,8 +28,8 @@ class Effect:
 def intensity(problem: Problem) -> float:
     """Operations for each byte that must move at least once. A stride wider than the kernel skips some input."""
     read = min(problem.elements["input"], problem.pixels * problem.taps * problem.in_channels)
-    others = sum(problem.bytes_of(name) for name in problem.elements if name != "input")
-    return problem.flops / (others + problem.bytes_of("input") * read // problem.elements["input"])
+    others = problem.bytes - problem.operands["input"].bytes
+    return problem.flops / (others + problem.operands["input"].bytes * read // problem.elements["input"])
 
 
 def best_so_far(history: History) -> list[float]:

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
 from autotune.selection.stored import StoredCandidate, usable
 from autotune.store import Measurement, Ranking, Round, Store, Winner, identity
@@ -126,6 +127,6 @@ def stored_layers(store: Store, layers: Sequence[Layer] | None, problems: set[Pr
 def _brief(problem: Problem) -> str:
     """Such as `64→128 56x56 3x3/2`."""
     words = [f"{problem.in_channels}→{problem.out_channels}", "x".join(map(str, problem.input_size))]
-    stride = max(problem.spatial.stride)
-    words.append("x".join(map(str, problem.spatial.kernel)) + (f"/{stride}" if stride > 1 else ""))
+    stride = max(problem.along("stride"))
+    words.append("x".join(map(str, problem.along("kernel"))) + (f"/{stride}" if stride > 1 else ""))
     return " ".join(words + [f"g{problem.groups}"] * (problem.groups > 1))

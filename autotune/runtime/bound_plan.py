@@ -7,7 +7,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
-from autotune.algorithms.builder import RESIDUAL
+from autotune.problems.epilogue import RESIDUAL
 from autotune.runners.opencl.executable import Bindings
 from autotune.runtime import arrays
 from autotune.runtime.queues import LoadedPlan, QueueContext
@@ -22,8 +22,11 @@ class BoundPlan:
         self.context, self.choice, self._kernels = context, choice, kernels
         self._bindings = bindings  # kept alive here
         kernels.bind(bindings)
-        self._input_dtype, self._dtype = np.dtype(problem.type_of("input")), np.dtype(problem.type_of("output"))
-        self._shape, self._bytes = problem.output_shape, problem.bytes_of("output")
+        self._input_dtype, self._dtype = (
+            np.dtype(problem.operands["input"].dtype),
+            np.dtype(problem.operands["output"].dtype),
+        )
+        self._shape, self._bytes = problem.output_shape, problem.operands["output"].bytes
         self._input_strides = arrays.c_strides(problem.input_shape, self._input_dtype.itemsize)
         self._output_strides = arrays.c_strides(self._shape, self._dtype.itemsize)
 

@@ -11,7 +11,8 @@ from autotune.algorithms import ALGORITHMS
 from autotune.common.errors import StoreError
 from autotune.common.paths import Location
 from autotune.devices import Device
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import SIZE_KEYS, Problem
+from autotune.problems.limits import Limits
 from autotune.runners.base import Launcher
 from autotune.selection import Choice, Selector, SpecialisationCache
 from autotune.selection.warning import warn_once
@@ -19,6 +20,8 @@ from autotune.store import stamp
 
 #: The most entries in each cache here.
 MAX_CHOICES = 1024
+#: The keys that may change with the input of one layer.
+SIZED_KEYS = ("batch", *SIZE_KEYS, "padding", "output_padding")
 
 Value = TypeVar("Value")
 
@@ -92,15 +95,8 @@ def checked_choice(
 ) -> Choice:
     """A choice that has passed its check `through` what will launch it. The database is queried only after changes."""
     if layer is None:
-        geometry = (
-            problem.weights_shape,
-            problem.spatial.stride,
-            problem.spatial.dilation,
-            problem.groups,
-            problem.transposed,
-        )
-        kind = problem.padding_mode, problem.image, problem.precision, problem.layout
-        layer = _entry(_function_layers, (geometry, kind), LayerChoices)
+        sizeless = {key: value for key, value in problem.plain.shape().items() if key not in SIZED_KEYS}
+        layer = _entry(_function_layers, (repr(sizeless), problem.precision, problem.layout), LayerChoices)
     version = *stamp(db), len(ALGORITHMS)
     context, launcher = (None, through) if isinstance(through, Launcher) else (through, None)
     return layer.choice(problem, _Request(device, limits, db, exact, preparing, context, launcher, version))

@@ -16,14 +16,17 @@ from autotune.algorithms.builder import CONSTANTS, ceil_div
 from autotune.common import paths
 from autotune.common.errors import DeviceError, InputError, unknown
 from autotune.layers import problem_from
-from autotune.layers.fields import integer, size_fields
+from autotune.layers.fields import integer
 from autotune.layers.pruning import sparsity_of
 from autotune.migrations import pickles
 from autotune.plans.outcome import Failure
 from autotune.plans.plan import Buffer, Launch, Plan, Role
-from autotune.problems.convolution import BUDGETS, DENSE, LAYOUTS, PADDING_MODES, Limits, Problem
+from autotune.problems.convolution import PADDING_MODES, Problem, size_fields
 from autotune.problems.epilogue import ActivationName, Epilogue, Residual, activation_named
-from autotune.problems.precisions import precisions_for
+from autotune.problems.limits import Limits
+from autotune.problems.operand import LAYOUTS
+from autotune.problems.precisions import BUDGETS, precisions_for
+from autotune.problems.tunable import DENSE
 from autotune.runners.opencl.executable import Bindings
 from autotune.runtime import arrays, forks, recording
 from autotune.runtime.arrays import Tensor

@@ -13,8 +13,9 @@ from autotune.common import paths
 from autotune.common.errors import InputError, unknown
 from autotune.layers import problem_from
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import PADDING_MODES, Limits, Problem
+from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.epilogue import UNBOUNDED
+from autotune.problems.limits import Limits
 from autotune.problems.precisions import IMAGE_TYPES
 from autotune.runtime import arrays, recording
 from autotune.runtime.bound_plan import BoundPlan

@@ -16,7 +16,7 @@ from autotune.graph.planning import Planner
 from autotune.graph.tensors import Shape
 from autotune.layers import Layer
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runtime import arrays, recording
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork

@@ -52,10 +52,7 @@ class Choice:
         measured = self.winner.measurement if self.winner else None
         return {
             "name": name or str(problem),
-            "shape": problem.shape(),
-            "precision": problem.precision,
-            "layout": problem.layout,
-            "sparsity": problem.sparsity,
+            **problem.identity(),
             "device": facts.name,
             "driver": facts.driver,
             "algorithm": self.algorithm.name,

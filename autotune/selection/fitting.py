@@ -11,8 +11,8 @@ from autotune.common.errors import InputError
 from autotune.migrations.facts import with_default_registers
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Limits, Problem
-from autotune.problems.phases import main_forward
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.store import Measurement
 
 #: An estimated error may use only this share of the budget: it assumes random data, and a caller's are not random.
@@ -101,7 +101,7 @@ class Fitter:
         """The algorithms that support the problem, first those that are made for its kind of layer."""
 
         def is_good_default(name: str) -> bool:
-            algorithm, problem = self.spaces[name].algorithm, main_forward(self.problem)
+            algorithm, problem = self.spaces[name].algorithm, self.problem.forward
             wanted = algorithm.runs_on(self.facts) and algorithm.searched_by_default(problem, self.facts)
             return wanted and algorithm.is_good_default(problem, self.facts)
 

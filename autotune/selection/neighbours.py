@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.similar import Similar
 from autotune.selection.similarity import TOO_FAR, share_kernels

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from autotune.algorithms import Algorithm
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection.choice import Guess
 from autotune.selection.cost_model import CostModel
 from autotune.selection.fitting import Fitter

@@ -14,8 +14,8 @@ from autotune.devices import Device
 from autotune.migrations.facts import without_release
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import Limits, Problem
-from autotune.problems.phases import main_forward
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.runners.base import Launcher
 from autotune.selection.choice import Choice, Guess, Source
 from autotune.selection.cost_model import packaged_model
@@ -104,7 +104,7 @@ class Selector:
         facts = self.device.facts
         usable = dataclasses.replace(facts, features=()) if self.limits.portable else facts
         spaces = packaged_spaces(facts.profile) if spaces is None else spaces
-        forward = main_forward(problem)
+        forward = problem.forward
         searched = {
             name: space
             for name, space in spaces.items()

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import Fitter
 from autotune.selection.similarity import coordinates, device_distance, problem_distance
 from autotune.selection.snapshot import Snapshot

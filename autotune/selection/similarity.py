@@ -1,18 +1,19 @@
 """How well one problem's winner can be expected to serve another."""
 
+import itertools
 import math
 import operator
 from functools import lru_cache
 
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import LAYOUTS, Problem
-from autotune.problems.phases import main_forward
+from autotune.problems.convolution import Problem
+from autotune.problems.operand import LAYOUTS
 
 #: Past this distance, a default is the better guess.
 TOO_FAR = 7.0
 #: The distance for each doubling of a problem's size.
-SIZE_WEIGHTS = {"pixels": 1.0, "out_width": 0.5, "depth": 1.0, "group_filters": 1.0, "groups": 0.5, "density": 0.5}
-LAYOUT_DISTANCE, PRECISION_DISTANCE = 2.0, 3.0
+SIZE_WEIGHTS = {"m": 1.0, "row": 0.5, "k": 1.0, "n": 1.0, "groups": 0.5, "density": 0.5}
+LAYOUT_DISTANCE, PRECISION_DISTANCE, EPILOGUE_DISTANCE = 2.0, 3.0, 0.1
 
 
 def share_kernels(first: Problem, second: Problem) -> bool:
@@ -21,26 +22,16 @@ def share_kernels(first: Problem, second: Problem) -> bool:
 
 
 def problem_distance(first: Problem, second: Problem, *, between_kinds: float = math.inf) -> float:
-    """Roughly in doublings of a size, and `between_kinds` more for each way in which the kinds of layer differ.
-
-    A transposed convolution is compared by its main forward one, so the winners of forward layers serve it too.
-    A 3-D one is like a 2-D one with an image for each slice, and more channels for each tap along the depth.
-    """
-    if first.transposed or second.transposed:
-        alike = all(getattr(first, key) == getattr(second, key) for key in ("transposed", "kernel", "stride"))
-        forward = problem_distance(main_forward(first), main_forward(second), between_kinds=between_kinds)
-        return forward + 0.5 * (not alike)
-
-    (kind, sizes), (other_kind, other_sizes) = _traits(first), _traits(second)
+    """Roughly in doublings of a size, and `between_kinds` more for each way in which the problems' kinds differ."""
+    ours, theirs = first.traits, second.traits
+    kinds = sum(itertools.starmap(operator.ne, itertools.zip_longest(ours.kind, theirs.kind)))
+    details = {**ours.details, **theirs.details}
     return (
-        (0 if kind == other_kind else between_kinds * sum(map(operator.ne, kind, other_kind)))
-        + sum(map(abs, map(operator.sub, sizes, other_sizes)))
-        + 0.1 * (first.padding != second.padding)
-        + 0.1 * (first.depth_axis != second.depth_axis)
-        + 0.1 * (first.epilogue != second.epilogue)
-        + 0.1 * (first.padding_mode != second.padding_mode)
+        (kinds and between_kinds * kinds)
+        + sum(map(abs, map(operator.sub, _sizes(first), _sizes(second))))
+        + sum(details[name][0] for name in details if ours.details.get(name) != theirs.details.get(name))
+        + EPILOGUE_DISTANCE * (first.epilogue != second.epilogue)
         + (0.01 if share_kernels(first, second) else PRECISION_DISTANCE) * (first.precision != second.precision)
-        + 2.0 * (first.image != second.image)
         + LAYOUT_DISTANCE * (first.layout != second.layout)
         + 0.5 * (first.sparsity != second.sparsity)
     )
@@ -48,17 +39,15 @@ def problem_distance(first: Problem, second: Problem, *, between_kinds: float = 
 
 def coordinates(problem: Problem) -> list[float]:
     """No two problems' distance is less than the sum of their coordinates' differences."""
-    forward = main_forward(problem)
-    layout = (LAYOUT_DISTANCE / 2 * (forward.layout == one) for one in LAYOUTS)
-    return [*_traits(forward)[1], *layout, PRECISION_DISTANCE * (forward.element_bytes == 2)]
+    layout = (LAYOUT_DISTANCE / 2 * (problem.layout == one) for one in LAYOUTS)
+    return [*_sizes(problem), *layout, PRECISION_DISTANCE * (problem.element_bytes == 2)]
 
 
 @lru_cache(maxsize=2**14)
-def _traits(problem: Problem) -> tuple[tuple[object, ...], tuple[float, ...]]:
-    """Its kind, and the weighted logarithms of its sizes."""
-    image = problem.image and ("image", problem.image.separable)
-    kind = problem.kernel, problem.stride, problem.dilation == (1, 1), problem.groups == 1, image
-    return kind, tuple(weight * math.log2(getattr(problem, name)) for name, weight in SIZE_WEIGHTS.items())
+def _sizes(problem: Problem) -> tuple[float, ...]:
+    """The weighted logarithms of its sizes."""
+    sizes = problem.traits._asdict() | {"density": problem.density}
+    return tuple(weight * math.log2(sizes[name]) for name, weight in SIZE_WEIGHTS.items())
 
 
 def device_distance(first: Facts, second: Facts) -> float:

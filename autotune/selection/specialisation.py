@@ -44,7 +44,7 @@ class SpecialisationCache:
             return self.count(problem, selector.select(problem, exact=exact, context=context))
 
         def ratio(earlier: Choice) -> float:
-            fewer, more = sorted((earlier.algorithm.problem.pixels, problem.pixels))
+            fewer, more = sorted((earlier.algorithm.problem.flops, problem.flops))
             return more / fewer
 
         near = sorted((earlier for earlier in self.shared.copy() if ratio(earlier) <= MAX_PIXEL_RATIO), key=ratio)

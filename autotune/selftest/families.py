@@ -10,8 +10,10 @@ from autotune.checking import ReferenceChecker
 from autotune.layers import parse_shape
 from autotune.plans.facts import PROFILES, Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import DENSE, Limits, Problem
+from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
+from autotune.problems.limits import Limits
+from autotune.problems.tunable import DENSE
 from autotune.runners.base import Runner
 from autotune.selection.fitting import Fitter, fitter_for
 from autotune.selftest.cases import Case

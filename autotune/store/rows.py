@@ -1,7 +1,6 @@
 """Between records and rows, inside a transaction that the caller holds."""
 
 import dataclasses
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -13,6 +12,7 @@ from autotune.layers import problem_from
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
 from autotune.problems.convolution import Problem
+from autotune.problems.tunable import digest
 from autotune.store import ranking
 from autotune.store.models import Base, DeviceRow, MeasurementRow, ProblemRow, RoundRow, WinnerRow
 from autotune.store.records import Measurement, Round, Winner
@@ -31,16 +31,12 @@ WINNERS_QUERY = (
 )
 
 
-def problem_id(problem: Problem) -> str:
-    return _digest(_problem_columns(problem))
-
-
 def device_id(facts: Facts) -> str:
-    return _digest([facts.name, facts.driver])
+    return digest([facts.name, facts.driver])
 
 
 def key(problem: Problem, facts: Facts) -> dict[str, Any]:
-    return {"problem_id": problem_id(problem), "device_id": device_id(facts)}
+    return {"problem_id": problem.id, "device_id": device_id(facts)}
 
 
 def select(connection: sa.Connection, model: type[Base], **equal: Any) -> Sequence[sa.RowMapping]:
@@ -60,7 +56,7 @@ def insert(connection: sa.Connection, model: type[Base], rows: Sequence[Mapping[
 
 
 def ensure_problem(connection: sa.Connection, problem: Problem) -> None:
-    _ensure(connection, ProblemRow, problem_id(problem), _problem_columns(problem))
+    _ensure(connection, ProblemRow, problem.id, problem.identity())
 
 
 def ensure_device(connection: sa.Connection, facts: Facts) -> None:
@@ -124,17 +120,9 @@ def _problem(row_id: str, shape: str, precision: str, layout: str, sparsity: str
     problem = dataclasses.replace(
         problem_from(json.loads(shape), precision=precision, layout=layout), sparsity=sparsity
     )
-    if problem_id(problem) != row_id:
+    if problem.id != row_id:
         raise ValueError("a problem does not match its id")
     return problem
-
-
-def _problem_columns(problem: Problem) -> dict[str, Any]:
-    return {"shape": problem.shape()} | {key: getattr(problem, key) for key in ("precision", "layout", "sparsity")}
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _ensure(connection: sa.Connection, model: type[Base], row_id: str, columns: dict[str, Any]) -> None:

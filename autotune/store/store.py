@@ -82,7 +82,7 @@ class Store:
             known = {(row["problem_id"], row["name"]) for row in rows.select(connection, NameRow)}
             now, new = time.time_ns(), []
             for place, (problem, name) in enumerate(dict.fromkeys((layer.problem, layer.name) for layer in layers)):
-                if (owner := rows.problem_id(problem), name) not in known:
+                if (owner := problem.id, name) not in known:
                     rows.ensure_problem(connection, problem)
                     new.append(vars(Entry(created_ns=now + place)) | {"problem_id": owner, "name": name})
             rows.insert(connection, NameRow, new)

@@ -70,7 +70,7 @@ def assign(call: Call, layer: LayerChoices) -> Assignment:
 
 def _was_left_to_pytorch(problem: Problem) -> bool:
     """By the first release, whatever the options. Its programs must still run."""
-    return problem.transposed or bool(problem.depth_axis) or problem.precision == "bf16"
+    return problem.kind != "2-D" or problem.precision == "bf16"
 
 
 def _assign(call: Call, layer: LayerChoices) -> Assignment:

@@ -76,11 +76,12 @@ class TunedLayer:
     def _substitutes(self, problem: Problem) -> list[Problem]:
         """The other problems whose tuned results can serve, with a copy of the input."""
         found = [problem]
-        if not (
-            problem.pads_with_zeros or problem.depth_axis
+        if (
+            not problem.pads_with_zeros and problem.kind == "2-D"
         ):  # The first release tuned such a layer on a padded copy.
-            height, width = problem.padded
-            found.append(replace(problem, height=height, width=width, padding=(0, 0, 0, 0)))
+            found.append(
+                replace(problem, axes=tuple(replace(a, size=a.padded, before=0, after=0) for a in problem.axes))
+            )
         if self.settings.options.layout is None and problem.layout != "nchw":  # `autotune run` tunes NCHW by default.
             found += [replace(one, layout="nchw") for one in found]
         return found[1:]

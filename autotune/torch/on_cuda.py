@@ -8,9 +8,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from autotune.algorithms.builder import CONSTANTS, RESIDUAL, round_up
+from autotune.algorithms.builder import CONSTANTS, round_up
 from autotune.devices import device_of
 from autotune.plans.plan import Buffer, Role
+from autotune.problems.epilogue import RESIDUAL
 from autotune.runners.base import Launcher
 from autotune.runners.cuda.executable import ALIGNMENT, Executable
 from autotune.runners.cuda.gpu import Gpu

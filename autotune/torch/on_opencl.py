@@ -8,8 +8,9 @@ import pyopencl as cl
 import torch
 from torch import Tensor
 
-from autotune.algorithms.builder import CONSTANTS, RESIDUAL
+from autotune.algorithms.builder import CONSTANTS
 from autotune.plans.plan import Image, Role
+from autotune.problems.epilogue import RESIDUAL
 from autotune.runtime import forks
 from autotune.runtime.queues import LoadedPlan, QueueContext
 from autotune.selection import Choice

@@ -9,9 +9,9 @@ from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
 from autotune.common.errors import InputError
-from autotune.layers.fields import problem_from, size_fields
+from autotune.layers.fields import problem_from
 from autotune.layers.network import INTEGER, TRANSPOSED_3D
-from autotune.problems.convolution import Problem
+from autotune.problems.convolution import Problem, size_fields
 from autotune.torch.settings import memory_format_of
 
 #: The functions that we can stand in for, and the dimensions of their weights.
@@ -57,7 +57,7 @@ def with_padding(geometry: Geometry, padding: Sequence[Any], mode: str) -> Geome
 
 
 def padded_input(x: Tensor, problem: Problem) -> Tensor:
-    padding, axes = problem.spatial.padding, len(problem.input_size)
+    padding, axes = problem.pads, len(problem.input_size)
     sides = [side for axis in reversed(range(axes)) for side in padding[axis::axes]]
     return functional.pad(x, sides, "constant" if problem.pads_with_zeros else problem.padding_mode)
 

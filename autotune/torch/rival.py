@@ -39,7 +39,7 @@ class Times(NamedTuple):
 
 def convolution(problem: Problem, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """It uses TF32 if the problem allows that, whatever PyTorch's setting is."""
-    (_, stride, dilation, sides), axes = problem.spatial, len(problem.input_size)
+    stride, dilation, sides, axes = problem.along("stride"), problem.along("dilation"), problem.pads, len(problem.axes)
     padding, output_padding = sides[:axes], problem.output_padding if problem.transposed else (0,) * axes
     if padding != sides[axes:] or not problem.pads_with_zeros:
         x, padding = padded_input(x, problem), (0,) * axes
@@ -94,7 +94,7 @@ def _measure(kernels: Kernels[Any], card: "Card", adds_residual: bool, activates
         return values.contiguous(memory_format=memory_format_of(problem.layout, len(shape)))
 
     x = noise(problem.batch, problem.in_channels, *problem.input_size)
-    weight = noise(*problem.weights_shape).div_(problem.depth**0.5)
+    weight = noise(*problem.weights_shape).div_(problem.gemm_k**0.5)
     if problem.pruned:
         weight.mul_(torch.tensor(kept_weights(problem), device=device))
     bias = noise(problem.out_channels) if has_bias else None

@@ -12,9 +12,9 @@ from autotune.common import paths
 from autotune.common.errors import InputError, unknown
 from autotune.devices.discovery import device_text
 from autotune.layers.network import wrong_type
-from autotune.problems.convolution import BUDGETS, Limits
 from autotune.problems.epilogue import ActivationName
-from autotune.problems.precisions import precisions_for
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS, precisions_for
 
 LAYOUTS = ("nchw", "nhwc")
 #: The precisions that each type can be computed in, the most accurate first.

@@ -7,7 +7,8 @@ search. Otherwise the best of a narrow search could replace a much faster kernel
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection import Choice, Selector
 from autotune.selection.fitting import Candidate
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from autotune.common.errors import InputError
 from autotune.plans.outcome import Outcome, Status
-from autotune.problems.convolution import Limits, Problem
-from autotune.problems.phases import main_forward
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.search.study import Proposal, Search
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
@@ -331,7 +331,7 @@ class LayerSearch:
         for name, space in self.fitter.spaces.items():
             if (
                 self._facts.flops_bound
-                and 1e6 * space.algorithm.least_flops(main_forward(self.problem)) / self._facts.flops_bound > to_beat
+                and 1e6 * space.algorithm.least_flops(self.problem.forward) / self._facts.flops_bound > to_beat
             ):
                 self._search.drop(name)
 

@@ -10,7 +10,8 @@ from typing import Any
 from autotune.checking import support_plans
 from autotune.devices import Device
 from autotune.plans.outcome import Outcome, Status
-from autotune.problems.convolution import Limits, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import Candidate, fitter_for
 from autotune.selection.stored import StoredCandidate, usable
 from autotune.store import Measurement, Store, identity

@@ -11,7 +11,8 @@ from autotune.algorithms.direct import Direct
 from autotune.checking.patterns import patterns_for
 from autotune.common.errors import InputError
 from autotune.layers import problem_from
-from autotune.problems.convolution import BUDGETS, PADDING_MODES
+from autotune.problems.convolution import PADDING_MODES
+from autotune.problems.precisions import BUDGETS
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401
@@ -92,7 +93,7 @@ def test_random_layer(seed, device, queue):
 def test_the_check_has_structured_data_and_notices_another_depth_axis(device, context):
     problem = shape(f"{CUBE},c=3,k=4,activation=silu,residual=before")
     assert len(patterns_for(problem)) == 4
-    shifted = dataclasses.replace(problem, depth_axis=dataclasses.replace(problem.z, front=2, back=0))
+    shifted = dataclasses.replace(problem, axes=(dataclasses.replace(problem.z, before=2, after=0), *problem.axes[1:]))
     for planned, passes in ((problem, True), (shifted, False)):
         plan = Direct.configure(planned, {}, device.facts).plan()
         assert (verify(problem, plan, device, context) < 1e-5) == passes

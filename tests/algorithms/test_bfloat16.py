@@ -8,8 +8,8 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS, NotApplicable
 from autotune.algorithms.direct import Direct
-from autotune.problems.convolution import BUDGETS
 from autotune.problems.epilogue import Activation, Epilogue, Residual
+from autotune.problems.precisions import BUDGETS
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, TYPICAL, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401

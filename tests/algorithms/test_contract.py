@@ -9,7 +9,8 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS, packaged_spaces
 from autotune.checking import ReferenceChecker
-from autotune.problems.convolution import BUDGETS, Limits
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS
 from autotune.runners.opencl.platforms import is_simulator
 from autotune.runners.opencl.runner import LocalRunner
 from autotune.selection.fitting import Fitter
@@ -72,7 +73,7 @@ def test_hard_shape(name, layer, seed, device, queue):
     problem = dataclasses.replace(layer.problem, layout=layouts[(seed + len(layer.name + name)) % len(layouts)])
     problem = for_algorithm(name, problem)
     if is_simulator(device.opencl) and problem.flops > 3e7:  # which is thousands of times slower than a CPU
-        problem = dataclasses.replace(problem, height=6, width=7)
+        problem = problem.resized(6, 7)
     try:
         check(random_configuration(name, problem, device.facts, rng), device, queue)
     except NoConfiguration as none:

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from autotune.algorithms import ALGORITHMS
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
 from tests.algorithms.test_contract import check
 from tests.helpers import GPU, shape

@@ -9,8 +9,8 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from autotune.checking import ReferenceChecker
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import BUDGETS
 from autotune.problems.epilogue import Activation, Epilogue, Residual, activation_named
+from autotune.problems.precisions import BUDGETS
 from autotune.runners.opencl.runner import LocalRunner
 from tests.algorithms.test_contract import ROUNDS
 from tests.helpers import (

@@ -9,7 +9,7 @@ from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.image_filter import ImageFilter
 from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.checking import ReferenceChecker
-from autotune.checking.image import image_noise, white
+from autotune.checking.image import ImageReference, white
 from autotune.plans.outcome import Failure
 from autotune.problems.precisions import largest_integer
 from tests.helpers import CONVOLUTIONS, reference_for, run_plan, shape
@@ -57,8 +57,8 @@ def test_each_type_is_the_rounded_float64_result_and_passes_its_check(case, prof
     problem, rng = shape(CASES[case][0]), np.random.default_rng(0)
     facts, config = device.facts.with_profile(profile), CASES[case][1]
     ptx = "rows_ahead" in config and profile == "desktop" and bool(instructions_of(facts))
-    plan, largest = plan_of(problem, facts, ptx=ptx, **config), largest_integer(problem.type_of("output"))
-    x = (rng.random(problem.input_shape) * white(problem, "input")).astype(problem.type_of("input"))
+    plan, largest = plan_of(problem, facts, ptx=ptx, **config), largest_integer(problem.operands["output"].dtype)
+    x = (rng.random(problem.input_shape) * white(problem, "input")).astype(problem.operands["input"].dtype)
     w, bias = (rng.standard_normal(size).astype(np.float32) for size in (problem.weights_shape, 1))
     w *= white(problem, "output") / white(problem, "input")
     bias -= np.median(reference_for(problem, x, w, bias)) - largest / 2
@@ -88,7 +88,7 @@ def test_the_check_notices_truncation_and_a_wrong_border(fault, device, context)
 @pytest.mark.parametrize("keys", ["image_type=uint8", "image_type=float16,output_type=uint16,separable=true"])
 def test_few_of_the_checks_outputs_saturate(keys):
     problem = shape(f"h=40,w=40,kernel=5,padding_mode=reflect,{keys}")
-    x, w, bias = (noise.at(np.arange(noise.count)) for noise in image_noise(problem).values())
+    x, w, bias = (noise.at(np.arange(noise.count)) for noise in ImageReference(problem, None).noise.values())
     y = reference_for(problem, x.reshape(problem.input_shape), w.reshape(problem.weights_shape), bias)
     assert 0 < np.mean((y < 0) | (y > white(problem, "output"))) < 0.1
 

@@ -13,7 +13,8 @@ from autotune.algorithms.matrix.instructions import WARPGROUP, Instruction, inst
 from autotune.algorithms.matrix.probes import instruction_probe
 from autotune.devices.probing import probed
 from autotune.plans.plan import Program
-from autotune.problems.convolution import BUDGETS, Limits
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS
 from autotune.runners.opencl.programs import build
 from autotune.selection import Selector, SpecialisationCache
 from autotune.selection.fitting import Fitter

@@ -12,7 +12,7 @@ from autotune.algorithms import ALGORITHMS, NotApplicable, packaged_spaces
 from autotune.devices import Device
 from autotune.layers import bundled_networks, read_layers
 from autotune.plans.facts import PROFILES
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from tests.helpers import (
     GPU,
@@ -125,7 +125,7 @@ def test_an_image_past_the_devices_limit_is_refused():
 def test_every_forward_2d_layer_is_served_in_nc4hw4_with_no_workspace(profile):
     facts = dataclasses.replace(GPU, profile=profile, max_work_items=16, local_bytes=0, max_image_side=0)
     layers = [*HARD_SHAPES, *(layer for network in bundled_networks() for layer in read_layers(network)[:3])]
-    for problem in (one.problem for one in layers if not (one.problem.transposed or one.problem.depth_axis)):
+    for problem in (one.problem for one in layers if one.problem.kind == "2-D"):
         choice = selector(facts, Limits(0)).select(dataclasses.replace(problem, layout="nc4hw4"))
         assert choice.plan.workspace_bytes == 0
 

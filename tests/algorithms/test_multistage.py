@@ -11,8 +11,8 @@ from autotune.algorithms.matrix.fragments import DPAS_8, MMA_SYNC, WMMA_DPAS
 from autotune.algorithms.matrix.instructions import Instruction
 from autotune.algorithms.matrix.probes import fragments_probe
 from autotune.devices.probing import probed
-from autotune.problems.convolution import BUDGETS
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
+from autotune.problems.precisions import BUDGETS
 from tests.algorithms.test_contract import ROUNDS
 from tests.helpers import GPU, error_of, random_configuration, reference_for, run_plan, shape, tensors, with_epilogue
 from tests.support.matrix_instructions import emulated

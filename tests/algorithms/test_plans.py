@@ -11,7 +11,7 @@ from autotune.common.errors import InputError
 from autotune.layers import bundled_networks, read_layers
 from autotune.plans.facts import PROFILES
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners import serial
 from autotune.runners.opencl.programs import build
 from autotune.selection.fitting import Fitter
@@ -64,7 +64,7 @@ def test_a_plan_holds_only_its_own_kernels():
 def test_many_sizes_share_a_few_programs(name):
     algorithm, programs = sample(name), set()
     for size in range(30, 230):
-        problem = dataclasses.replace(algorithm.problem, batch=1 + size % 3, height=size + 3, width=size)
+        problem = algorithm.problem.resized(size + 3, size, batch=1 + size % 3)
         programs |= set(dataclasses.replace(algorithm, problem=problem).plan(dynamic_shape=True).programs)
     assert len(programs) <= 8
 
@@ -81,7 +81,7 @@ def test_every_layer_has_a_default_without_workspace_on_a_tiny_device(profile):
     facts = dataclasses.replace(GPU, profile=profile, max_work_items=16, local_bytes=1024, register_option="")
     layers = [*HARD_SHAPES, *(layer for network in bundled_networks() for layer in read_layers(network)[:3])]
     for layer in layers:
-        phases = 2 * layer.problem.bytes_of("output") * layer.problem.transposed  # They wait to be interleaved.
+        phases = 2 * layer.problem.operands["output"].bytes * layer.problem.transposed  # They wait to be interleaved.
         default = next(Fitter(layer.problem, facts, Limits(phases), packaged_spaces(profile)).defaults())
         assert default.plan.workspace_bytes <= phases
 

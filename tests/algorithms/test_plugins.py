@@ -140,7 +140,7 @@ def test_a_plugin_may_name_its_buffers_and_save_its_files_as_it_likes(folder, re
 
 
 def test_a_fault_that_the_tuned_zeros_hid_does_not_reach_other_weights(folder, registry, monkeypatch, db):
-    monkeypatch.setattr("autotune.checking.checker.patterns_for", lambda problem: [])  # They would find it at once.
+    monkeypatch.setattr("autotune.checking.convolution.patterns_for", lambda problem: [])  # They would find it at once.
     edit(folder, "cl", "+= pixel", "+= (first + f == 1 ? -pixel : pixel)")
     plugin.load(folder / "pointwise.py")
     x, w, _ = tensors(shape(SHAPE))

@@ -9,7 +9,7 @@ import pytest
 
 from autotune.algorithms import NotApplicable, packaged_spaces
 from autotune.algorithms.matrix import MatrixSkinny
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import Fitter
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import AMPERE, HOPPER

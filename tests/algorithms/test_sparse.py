@@ -10,12 +10,12 @@ import pytest
 
 import autotune
 from autotune.algorithms import ALGORITHMS, packaged_spaces
-from autotune.checking.checker import noise_for
+from autotune.checking.convolution import ConvolutionReference
 from autotune.common.errors import InputError
 from autotune.devices import Device
 from autotune.layers import parse_shape
 from autotune.layers.pruning import UNITS, kept_weights, sparsity_from, sparsity_of, with_weights
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.base import Timeouts
 from autotune.selection import Selector
 from autotune.store import Store
@@ -97,7 +97,9 @@ def test_bad_weights_are_explained(tmp_path):
 def test_trials_run_on_the_real_pattern_of_zeros():
     w = pruned(tensors(DENSE)[1], "kernels")
     (layer,) = with_weights([parse_shape(f"{TEXT},name=conv")], {"conv": w})
-    assert np.array_equal(noise_for(layer.problem)["weights"].at(np.arange(w.size)) != 0, w.ravel() != 0)
+    assert np.array_equal(
+        ConvolutionReference(layer.problem, None).noise["weights"].at(np.arange(w.size)) != 0, w.ravel() != 0
+    )
 
 
 def test_trials_do_not_run_on_zeros_alone():

@@ -8,7 +8,7 @@ import pytest
 from autotune.algorithms import NotApplicable
 from autotune.algorithms.stencil import Depthwise
 from autotune.checking import ReferenceChecker
-from autotune.problems.convolution import BUDGETS
+from autotune.problems.precisions import BUDGETS
 from autotune.runners.opencl.runner import LocalRunner
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.helpers import GPU, shape

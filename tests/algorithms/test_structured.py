@@ -12,7 +12,8 @@ from autotune.algorithms.matrix.instructions import BF16_PAIRS, instructions_of
 from autotune.checking import ReferenceChecker
 from autotune.checking.patterns import interior, patterns_for
 from autotune.plans.outcome import Failure, Status
-from autotune.problems.convolution import BUDGETS, Limits
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS
 from autotune.runners.base import Timeouts
 from autotune.runners.opencl.runner import LocalRunner
 from autotune.selection import Selector

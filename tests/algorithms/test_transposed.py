@@ -1,6 +1,5 @@
 """Transposed convolution, through the forward convolutions of its phases."""
 
-import dataclasses
 import itertools
 import random
 
@@ -11,11 +10,12 @@ from autotune.algorithms import ALGORITHMS, NotApplicable, configured
 from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.algorithms.transposed import Transposed
 from autotune.checking import ReferenceChecker
-from autotune.checking.transposed import transposed_patterns
+from autotune.checking.transposed import TransposedReference
 from autotune.common.errors import InputError
+from autotune.layers import problem_from
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import Limits, Problem
 from autotune.problems.epilogue import Activation, Epilogue, Residual
+from autotune.problems.limits import Limits
 from autotune.problems.phases import Placement, phases_fill_output, phases_of
 from autotune.selection.fitting import fitter_for
 from autotune.selection.verification import verify
@@ -37,14 +37,14 @@ def rows_of_every_geometry():
     ):
         fields = {"kernel": (1, kernel), "stride": (1, stride), "dilation": (1, dilation), "output_padding": (0, more)}
         try:
-            yield Problem(
+            yield problem_from(
+                fields,
                 in_channels=1,
                 out_channels=1,
                 height=1,
                 width=size,
                 padding=(0, before, 0, after),
                 transposed=True,
-                **fields,
             )
         except InputError:
             continue
@@ -150,7 +150,7 @@ def test_the_families_that_a_cpu_has_no_default_for(name, device, queue):
 def test_the_epilogue_runs_once_in_a_program_for_any_size(text, launches, device, context, queue):
     epilogue, programs = Epilogue(Activation.TANH, Residual.BEFORE), set()
     for height in (5, 8):
-        problem = dataclasses.replace(transposed(text), height=height, epilogue=epilogue)
+        problem = transposed(text).resized(height, 6, epilogue=epilogue)
         plan = configured(ALGORITHMS["direct"], problem, {}, device.facts).plan(dynamic_shape=True)
         given, residual = tensors(problem), np.random.default_rng(1).standard_normal(problem.output_shape, np.float32)
         y = run_plan(queue, problem, plan, *given, residual=residual)
@@ -166,7 +166,7 @@ def test_the_epilogue_runs_once_in_a_program_for_any_size(text, launches, device
 )
 def test_the_structured_outputs_are_exact(text):
     problem = transposed(text)
-    patterns = transposed_patterns(problem)
+    patterns = TransposedReference(problem, None).patterns()
     assert len(patterns) >= 3
     for pattern in patterns:
         c, y, x = np.ogrid[: problem.in_channels, : problem.height, : problem.width]
@@ -183,7 +183,7 @@ def test_the_structured_outputs_are_exact(text):
 
 def test_the_checks_notice_phases_in_the_wrong_places(device, context):
     problem = transposed("1,4,8,8,4,4,4,stride=2,pad=1")
-    shifted = dataclasses.replace(problem, padding=(2, 2, 0, 0))
+    shifted = problem_from(problem.shape(), padding=(2, 2, 0, 0))
     with device.runner(context) as runner:
         checker = ReferenceChecker(runner, problem, device.facts)
         checker.load("shifted", configured(ALGORITHMS["direct"], shifted, {}, device.facts).plan())

@@ -7,7 +7,7 @@ import pytest
 
 from autotune.algorithms import NotApplicable
 from autotune.algorithms.matrix import MatrixWarp
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import AMPERE, HOPPER

@@ -11,7 +11,7 @@ from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.matrix import matrix_probes
 from autotune.devices import Device
 from autotune.plans.plan import Program
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from tests.helpers import for_algorithm, shape
 from tests.support.compilers import (

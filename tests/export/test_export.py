@@ -18,7 +18,7 @@ from autotune.common.errors import InputError
 from autotune.export import Bundle, names, write
 from autotune.layers import Layer
 from autotune.plans.plan import Buffer, Image, Launch, Program, Role, Variable
-from autotune.problems.convolution import BUDGETS
+from autotune.problems.precisions import BUDGETS
 from autotune.selection import Choice
 from benchmarks import exported
 from tests.helpers import GPU, ROOT, error_of, json_of, random_configuration, reference_for, run_command, shape, tensors

@@ -18,4 +18,4 @@ def test_a_video_network_fuses_its_padding_batch_norm_and_residual(tmp_path):
     steps = [step["operators"] for step in model.summary(*(array.shape for array in net.data.values()))]
     assert ["Conv", "BatchNormalization", "Add", "Relu"] in steps
     assert ["Pad"] not in steps
-    assert read_layers(file)[1].problem.spatial.padding == (1, 1, 1, 0, 1, 0)
+    assert read_layers(file)[1].problem.pads == (1, 1, 1, 0, 1, 0)

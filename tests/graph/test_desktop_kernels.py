@@ -11,7 +11,7 @@ from autotune.graph.lowering import lower
 from autotune.graph.operations import Gate
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import time_planned
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from tests.helpers import GPU, error_of
 from tests.support.compilers import TARGETS, scratch_bytes

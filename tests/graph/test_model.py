@@ -13,7 +13,7 @@ import autotune
 from autotune.common.errors import InputError
 from autotune.graph.lowering import lower
 from autotune.graph.planning import Planner
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.runtime.choosing import checked_choice
 from autotune.runtime.queues import queue_context

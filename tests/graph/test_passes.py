@@ -7,8 +7,8 @@ import pytest
 
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
-from autotune.problems.convolution import Limits
 from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, ActivationConstants, Residual
+from autotune.problems.limits import Limits
 from tests.helpers import GPU
 from tests.support.models import Net, residual_network
 

@@ -5,7 +5,6 @@ import pytest
 from autotune.common.errors import InputError
 from autotune.layers import parse_shape, read_layers
 from autotune.layers.native import as_yaml
-from autotune.store.rows import problem_id
 from tests.helpers import shape
 
 LAYER = "n=2,c=4,k=6,d=7,h=8,w=9,kernel=2x3x4,stride=2x1x3,dilation=3x2x1,pad=2x0x1,groups=2,layout=nhwc"
@@ -42,7 +41,7 @@ def test_it_is_written_as_it_is_read(padding, tmp_path):
 def test_one_slice_is_not_the_2d_layer():
     flat, deep = shape("1,4,8,8,4,3,3"), shape("1,4,8,8,4,3,3,d=1,t=1")
     assert (deep.input_shape, deep.flops) == ((1, 4, 1, 8, 8), flat.flops)
-    assert problem_id(flat) != problem_id(deep)
+    assert flat.id != deep.id
 
 
 def test_the_bundled_resnet_has_torchvisions_size():

@@ -209,11 +209,13 @@ def test_the_public_transposed_layers_are_computed_rightly():
 
 def test_the_public_3d_layers_are_computed_rightly():
     """The last layer with each kernel, stride and kind of groups. Those have the most awkward channels."""
-    found = (layer.problem for _, network in corpus("benchdnn") for layer in network.layers if layer.problem.depth_axis)
-    kinds = {(one.spatial.kernel, one.spatial.stride, one.group_channels == 1): one for one in found}
+    found = (
+        layer.problem for _, network in corpus("benchdnn") for layer in network.layers if layer.problem.kind == "3-D"
+    )
+    kinds = {(one.along("kernel"), one.along("stride"), one.group_channels == 1): one for one in found}
     assert len(kinds) >= 6
     for problem in kinds.values():
-        given, (_, stride, dilation, padding) = tensors(problem), problem.spatial
+        given, stride, dilation, padding = tensors(problem), *map(problem.along, ("stride", "dilation")), problem.pads
         y = autotune.conv3d(*given, stride, padding, dilation, problem.groups)
         assert error_of(y, reference_for(problem, *given)) < problem.number_type.budget
 

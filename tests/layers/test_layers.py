@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from autotune.common.errors import InputError
 from autotune.layers import locate, read_layers
+from autotune.problems.axis import Axis
 from autotune.problems.convolution import Problem
 from tests.helpers import shape
 
@@ -29,7 +30,7 @@ def read(tmp_path):
 def test_defaults_counts_and_batch(read):
     first, second = read(CLEAN)
     assert first.problem == Problem(
-        batch=2, in_channels=3, out_channels=8, height=10, width=12, kernel=(3, 3), padding=(1, 1, 1, 1)
+        batch=2, in_channels=3, out_channels=8, axes=tuple(Axis(n, 3, before=1, after=1) for n in (10, 12))
     )
     assert (second.name, second.count, second.problem.output_shape) == ("second", 3, (2, 8, 5, 12))
     assert {layer.problem.batch for layer in read(CLEAN, batch=7)} == {7}

@@ -57,11 +57,8 @@ def through_the_library(file, x, w=None, bias=None):
     (layer,) = read_layers(file)
     problem, w = layer.problem, layer.weights() if w is None else w
     x, w = x.reshape(problem.input_shape), w.reshape(problem.weights_shape)
-    function, (_, stride, dilation, padding) = (
-        autotune.conv3d if problem.depth_axis else autotune.conv2d,
-        problem.spatial,
-    )
-    return function(x, w, bias, stride, padding, dilation, problem.groups)
+    function = autotune.conv3d if problem.kind == "3-D" else autotune.conv2d
+    return function(x, w, bias, problem.along("stride"), problem.pads, problem.along("dilation"), problem.groups)
 
 
 def test_the_backend_suites_node_cases_pass_through_the_library(tmp_path):

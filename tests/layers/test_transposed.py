@@ -5,7 +5,6 @@ import pytest
 from autotune.common.errors import InputError
 from autotune.layers import read_layers
 from autotune.layers.native import as_yaml
-from autotune.store.rows import problem_id
 from tests.helpers import shape
 
 UP = "2,6,4,5,3,3,3,stride=2,pad=1,output_padding=1x0,transposed=true"
@@ -49,8 +48,8 @@ def test_a_layers_file_is_written_and_read_again(tmp_path):
 
 
 def test_only_a_transposed_layer_has_the_new_keys():
-    assert problem_id(shape("1,64,56,56,64,3,3,pad=1,transposed=false")) == "ab8c397b8454ae6bafe3f428a699a086"
-    assert problem_id(shape("1,64,56,56,64,3,3,pad=1,transposed=true")) != "ab8c397b8454ae6bafe3f428a699a086"
+    assert shape("1,64,56,56,64,3,3,pad=1,transposed=false").id == "ab8c397b8454ae6bafe3f428a699a086"
+    assert shape("1,64,56,56,64,3,3,pad=1,transposed=true").id != "ab8c397b8454ae6bafe3f428a699a086"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import autotune
 from autotune import plugin
 from autotune.algorithms import ALGORITHMS
-from autotune.problems.convolution import BUDGETS
+from autotune.problems.precisions import BUDGETS
 from tests.helpers import error_of, reference_for, shape, tensors
 from tests.releases import FIRST
 from tests.support.activations import ACTIVATIONS

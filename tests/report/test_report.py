@@ -20,7 +20,7 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from autotune.layers import Layer
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.report import analysis
 from autotune.report.histories import History
 from autotune.selection.fitting import fitter_for

@@ -13,7 +13,7 @@ from autotune.checking import ReferenceChecker
 from autotune.common.errors import DeviceError
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Buffer, Launch, Plan, Program, Role
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.base import Launcher
 from autotune.runners.cuda import ptx
 from autotune.selection import Selector

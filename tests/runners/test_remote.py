@@ -21,7 +21,7 @@ from autotune.common.errors import DeviceError, InputError
 from autotune.devices import choose_device
 from autotune.layers import parse_shape
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners import child, clocks
 from autotune.runners.base import Timeouts
 from autotune.runners.locks import DeviceLock

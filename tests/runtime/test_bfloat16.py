@@ -9,7 +9,7 @@ import pytest
 
 import autotune
 from autotune.common.errors import InputError
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.selection.recorded import attached_or_recorded
 from tests.helpers import error_of, reference_for, shape, tensors

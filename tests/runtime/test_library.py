@@ -9,7 +9,7 @@ from pyopencl.array import Array, to_device
 
 import autotune
 from autotune.layers import read_layers
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.opencl import programs
 from autotune.runtime.choosing import checked_choice
 from autotune.selection.cost_model import packaged_model

@@ -6,10 +6,9 @@ import pytest
 import autotune
 from autotune.common.errors import InputError
 from autotune.layers import read_layers
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.selection.recorded import attached_or_recorded
-from autotune.store.rows import problem_id
 from tests.helpers import error_of, reference_for, shape, tensors
 
 SHAPE = "1,3,5,6,4,3,3,pad=2x1,padding_mode=circular"
@@ -40,8 +39,8 @@ def test_it_borrows_the_shipped_winner_for_zeros(db):
 
 
 def test_a_mode_is_part_of_the_id_only_where_it_matters():
-    assert problem_id(shape("1,64,56,56,64,3,3,pad=1,padding_mode=zeros")) == "ab8c397b8454ae6bafe3f428a699a086"
-    assert problem_id(shape("1,64,56,56,64,3,3,pad=1,padding_mode=Reflect")) != "ab8c397b8454ae6bafe3f428a699a086"
+    assert shape("1,64,56,56,64,3,3,pad=1,padding_mode=zeros").id == "ab8c397b8454ae6bafe3f428a699a086"
+    assert shape("1,64,56,56,64,3,3,pad=1,padding_mode=Reflect").id != "ab8c397b8454ae6bafe3f428a699a086"
     assert shape("1,4,5,5,4,1,1,padding_mode=reflect") == shape("1,4,5,5,4,1,1")
 
 

@@ -4,7 +4,7 @@ import dataclasses
 
 from autotune.algorithms import ALGORITHMS, packaged_spaces
 from autotune.devices import Device
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.selection.fitting import Fitter
 from autotune.store import Store

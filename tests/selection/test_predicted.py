@@ -9,9 +9,9 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from autotune.common import paths
 from autotune.devices import Device
-from autotune.layers import read_layers
+from autotune.layers import problem_from, read_layers
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.selection.cost_model import CostModel, packaged_model, time_us
 from autotune.selection.fitting import fitter_for
@@ -70,7 +70,7 @@ def test_a_similar_problems_winner_serves_only_if_it_was_fast(db, tmp_path):
 
 
 def test_a_winner_of_another_kernel_size_competes(db):
-    other = dataclasses.replace(PROBLEM, kernel=(5, 5), padding=(2, 2, 2, 2))
+    other = problem_from(PROBLEM.shape(), kernel=5, padding=2, precision=PROBLEM.precision, layout=PROBLEM.layout)
     assert selector(with_winner(db, other, *SLOW, time_us=1e-4)).select(PROBLEM).source == "nearest"
 
 

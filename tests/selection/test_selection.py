@@ -9,8 +9,8 @@ from autotune.algorithms import ALGORITHMS, configured, packaged_spaces
 from autotune.common import paths
 from autotune.common.errors import NotTunedError
 from autotune.devices import Device
-from autotune.problems.convolution import Limits
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.store import Store
 from tests.helpers import GPU, measured, shape

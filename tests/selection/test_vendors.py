@@ -9,7 +9,7 @@ from autotune.algorithms.spaces import overridden
 from autotune.common.errors import InputError
 from autotune.devices import Device
 from autotune.migrations.facts import with_default_registers
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.selection.fitting import fitter_for
 from autotune.store import Store

@@ -10,7 +10,7 @@ import pytest
 import autotune
 from autotune.devices import Device
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.store import Store, upkeep
 from tests.helpers import GPU, ROOT, shape

@@ -8,7 +8,7 @@ now fails.
 import dataclasses
 
 from autotune.algorithms import ALGORITHMS, NotApplicable, packaged_spaces
-from autotune.problems.convolution import BUDGETS
+from autotune.problems.precisions import BUDGETS
 
 #: A walk can get stuck, so it starts again after this many steps.
 STEPS = 250

@@ -7,7 +7,7 @@ import sys
 import pyopencl as cl
 
 from autotune.devices import choose_device
-from autotune.problems.convolution import BUDGETS
+from autotune.problems.precisions import BUDGETS
 from tests.helpers import error_of, random_algorithm, random_configuration, reference_for, run_plan, shape, tensors
 
 CASES = 3

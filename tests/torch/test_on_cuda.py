@@ -7,7 +7,7 @@ import pytest
 
 import autotune
 from autotune.common.errors import AutotuneError
-from autotune.problems.convolution import BUDGETS
+from autotune.problems.precisions import BUDGETS
 from tests.torch.models import Block, agree, column, compiled, error, exact, nn, torch
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA device")]

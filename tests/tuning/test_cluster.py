@@ -14,7 +14,7 @@ import pytest
 import autotune
 from autotune.common.errors import DeviceError, InputError
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.base import Timeouts
 from autotune.selection import Selector
 from autotune.store import Store

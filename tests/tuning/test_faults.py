@@ -150,7 +150,7 @@ def test_a_worker_killed_from_outside_only_interrupts_its_trial(tune, monkeypatc
 
 
 def test_a_wrong_reference_kernel_stops_the_run(tune, monkeypatch):
-    monkeypatch.setattr("autotune.checking.checker.exact_output", lambda *arguments: np.float64(0.5))
+    monkeypatch.setattr("autotune.checking.convolution.ConvolutionReference.exact", lambda *arguments: np.float64(0.5))
     with pytest.raises(autotune.AutotuneError, match="computes the reference convolution wrongly"):
         tune(0)
 

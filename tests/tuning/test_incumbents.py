@@ -7,7 +7,7 @@ import pytest
 import autotune
 from autotune.algorithms import packaged_spaces
 from autotune.plans.outcome import Failure, Outcome, Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.runners.workers.builders import Builders
 from autotune.selection import Selector
 from autotune.store import Store

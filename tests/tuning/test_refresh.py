@@ -11,7 +11,7 @@ from autotune.algorithms import ALGORITHMS
 from autotune.common import paths
 from autotune.devices import Device
 from autotune.plans.outcome import Outcome, Status
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.store import Store
 from autotune.tuning import LocalMeasurer

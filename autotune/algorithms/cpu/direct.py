@@ -92,7 +92,7 @@ class CpuDirect(CpuAlgorithm):
         scratch = round_up(planes * plane + self.panel * sums, LINE_FLOATS)
         groups = min(self.waves * cores, panels * ceil_div(problem.pixels, MIN_TILE_PIXELS))
 
-        pack_weights(plan, problem, panel=self.panel, padded_k=problem.depth, tap_major=False)
+        pack_weights(plan, problem, panel=self.panel, padded_k=problem.gemm_k, tap_major=False)
         if problem.kernel == problem.stride == (1, 1) and not any(problem.padding):  # An image is then one long row.
             row = "(sizes.s1 * sizes.s2)" if plan.dynamic_shape else problem.height * problem.width
             plan.define(HEIGHT=1, WIDTH=row)

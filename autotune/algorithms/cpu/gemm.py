@@ -22,7 +22,7 @@ class CpuGemm(CpuBlocked):
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         scatters = problem.layout == "nchw" and max(problem.output_size) > 1
-        return problem.group_filters >= 8 and (not scatters or problem.depth >= MIN_SCATTERED_DEPTH)
+        return problem.group_filters >= 8 and (not scatters or problem.gemm_k >= MIN_SCATTERED_DEPTH)
 
     @property
     def rows(self) -> int:
@@ -30,7 +30,7 @@ class CpuGemm(CpuBlocked):
 
     @property
     def suitable_pixels(self) -> int:
-        return min(max(self.problem.depth // 2, 24), 96)
+        return min(max(self.problem.gemm_k // 2, 24), 96)
 
     @property
     def waste(self) -> float:
@@ -38,10 +38,10 @@ class CpuGemm(CpuBlocked):
 
     def describe(self, plan: PlanBuilder) -> None:
         problem = self.problem
-        pointwise = problem.kernel == problem.stride == (1, 1) and not any(problem.padding) and problem.z.is_pointwise
+        pointwise = all(axis.is_pointwise for axis in problem.axes)
         channels_last = problem.layout == "nhwc" or max(problem.input_size) == 1
         in_place = pointwise and channels_last and problem.element_bytes == 4 and not plan.dynamic_shape
-        pitch = 0 if in_place else off_cache_sets(problem.depth + self.vector)
-        pack_weights(plan, problem, panel=self.panel, padded_k=problem.depth, tap_major=True)
+        pitch = 0 if in_place else off_cache_sets(problem.gemm_k + self.vector)
+        pack_weights(plan, problem, panel=self.panel, padded_k=problem.gemm_k, tap_major=True)
         plan.define(IN_PLACE=in_place, PITCH=pitch)
         self.launch(plan, "packed", scratch_floats=self.tile_pixels(plan) * (self.panel + pitch))

@@ -32,7 +32,7 @@ class Gemm(DoubleBuffered):
 
     @property
     def steps(self) -> int:
-        return steps_per_split(self.problem.depth, self.tile_k, self.k_splits)
+        return steps_per_split(self.problem.gemm_k, self.tile_k, self.k_splits)
 
     @constraint(MAIN_LOOP_FITS)
     def fits(self) -> bool:
@@ -52,7 +52,7 @@ class Gemm(DoubleBuffered):
     def waste(self) -> float:
         problem = self.problem
         outputs = (problem.group_filters, self.tile_filters), (problem.pixels, self.tile_pixels)
-        return overhang(*outputs, (problem.depth, self.k_splits * self.tile_k))
+        return overhang(*outputs, (problem.gemm_k, self.k_splits * self.tile_k))
 
     @property
     def load_width(self) -> int:
@@ -108,7 +108,7 @@ class Split(Gemm):
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
-        return super().is_good_default(problem, facts) and problem.depth >= 256 and problem.elements["output"] <= 2**18
+        return super().is_good_default(problem, facts) and problem.gemm_k >= 256 and problem.elements["output"] <= 2**18
 
     @property
     def k_slices(self) -> int:
@@ -124,7 +124,7 @@ class Split(Gemm):
 
     @constraint(LAST_SPLIT_HAS_WORK)
     def splits_have_work(self) -> bool:
-        return last_split_has_work(self.problem.depth, self.tile_k, self.split_k)
+        return last_split_has_work(self.problem.gemm_k, self.tile_k, self.split_k)
 
 
 @lru_cache(maxsize=64)

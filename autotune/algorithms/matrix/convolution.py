@@ -97,7 +97,7 @@ class MatrixConvolution(Matrix):
             whole_vectors=divides and problem.layout == "nhwc",
             mixes_taps=not divides,
             rows_per_load=vector_width(problem.height * problem.width) if pointwise and problem.layout == "nchw" else 1,
-            origin_registers=(3 if pitch or any(problem.padding) else 1) + bool(problem.depth_axis),
+            origin_registers=(3 if pitch or any(problem.padding) else 1) + len(problem.axes[:-2]),
             channels_last=problem.layout == "nhwc" or bool(self.placement),
             target=problem.dtype if self.split_k == 1 else problem.number_type.accumulator,
             block=block,

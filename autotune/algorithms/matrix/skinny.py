@@ -44,11 +44,11 @@ class MatrixSkinny(Algorithm):
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
-        return problem.group_filters * problem.depth <= MAX_GROUP_WEIGHTS
+        return problem.group_filters * problem.gemm_k <= MAX_GROUP_WEIGHTS
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
-        return problem.group_filters <= 32 or problem.depth <= 32
+        return problem.group_filters <= 32 or problem.gemm_k <= 32
 
     @classmethod
     def least_flops(cls, problem: Problem) -> int:
@@ -66,13 +66,10 @@ class MatrixSkinny(Algorithm):
     def view(self) -> Problem:
         """The same tensors, as a layer that is one pixel wide where they allow it. Strips then run along its pixels."""
         problem = self.problem
-        if problem.kernel == problem.stride == (1, 1) and not any(problem.padding):
-            return replace(problem, batch=1, height=problem.pixels, width=1)
-        top, left, bottom, right = problem.padding
-        if problem.height > 1 or top or bottom:
-            return problem
-        swapped = {key: getattr(problem, key)[::-1] for key in ("kernel", "stride", "dilation")}
-        return replace(problem, height=problem.width, width=1, padding=(left, 0, right, 0), **swapped)
+        rows, columns = problem.axes
+        if rows.is_pointwise and columns.is_pointwise:
+            return problem.resized(problem.pixels, 1, batch=1)
+        return problem if rows.padded > 1 else replace(problem, axes=(columns, rows))
 
     @cached_property
     def tile(self) -> SkinnyTile:

@@ -66,7 +66,7 @@ class MatrixWarp(Algorithm):
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
         """It loads its inputs again for each tap, so it can win larger kernels only where filters are few."""
-        return problem.depth >= 8 and (problem.taps == 1 or problem.group_filters <= 32)
+        return problem.gemm_k >= 8 and (problem.taps == 1 or problem.group_filters <= 32)
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
@@ -120,7 +120,7 @@ class MatrixWarp(Algorithm):
         blocks = ceil_div(self.problem.group_filters, OCTET)
         work_blocks = round_up(balanced(blocks, self.work_blocks), 1 + self.channels_last)
         filter_tiles = ceil_div(blocks, work_blocks)
-        steps = ceil_div(self.problem.depth, K_SLICES * self.operands.vector_k)
+        steps = ceil_div(self.problem.gemm_k, K_SLICES * self.operands.vector_k)
         own_steps = ceil_div(steps, self.sliced_k)
         chunk_steps = balanced(own_steps, self.unroll)
         chunks = ceil_div(own_steps, chunk_steps)

@@ -8,7 +8,8 @@ from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
-from autotune.problems.convolution import LAYOUTS, Problem
+from autotune.problems.convolution import Problem
+from autotune.problems.operand import LAYOUTS
 from autotune.problems.precisions import PRECISIONS
 
 #: The most quads of accumulators that a work-item keeps.

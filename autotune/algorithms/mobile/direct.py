@@ -43,7 +43,7 @@ class MobileConvolution(Mobile):
             planes, rows = (problem.groups * quads(count) for count in (problem.group_channels, problem.group_filters))
             columns = 4 * quads(problem.group_channels) * problem.taps
         plan.define(DEPTHWISE=self.depthwise)
-        self.define_quads(plan, columns=columns, terms=problem.depth, stored_half=problem.dtype != "float32")
+        self.define_quads(plan, columns=columns, terms=problem.gemm_k, stored_half=problem.dtype != "float32")
         self._add_matrix(plan, "packed", Role.PREPARED, rows, columns, image=self.image_weights)
         plan.prepare("mobile/mobile_weights.cl", "weights", "packed", elements=rows * columns)
         if not self.repack:
@@ -81,7 +81,7 @@ class SpatiallyTiled(MobileConvolution):
     @property
     def expected_error(self) -> float:
         step = (self.problem.kernel[1] if self.unroll_columns else 1) * (1 if self.depthwise else 4)
-        return self.half_error(self.problem.depth, step=step, roundings=1) if self.half_run else 0.0
+        return self.half_error(self.problem.gemm_k, step=step, roundings=1) if self.half_run else 0.0
 
     @property
     def waste(self) -> float:
@@ -169,7 +169,7 @@ class MobilePointwise(MobileConvolution, MobileGemm):
 
     @property
     def expected_error(self) -> float:
-        return self.half_error(self.problem.depth, step=4, roundings=1) if self.half_run else 0.0
+        return self.half_error(self.problem.gemm_k, step=4, roundings=1) if self.half_run else 0.0
 
     @property
     def waste(self) -> float:

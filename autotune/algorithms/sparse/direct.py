@@ -68,7 +68,7 @@ class SparseDirect(CsrWeights):
         """The work-groups along the strip of bands."""
         problem = self.problem
         # Neighbouring bands can share only zeros.
-        padded = problem.width + max(problem.padding[1::2]) if problem.pads_with_zeros else problem.padded[1]
+        padded = problem.width + max(problem.padding[1::2]) if problem.pads_with_zeros else problem.axes[1].padded
         band = max(ceil_div(padded, self.phases), ceil_div(problem.out_width, self.work_width))
         return ceil_div(
             problem.batch * ceil_div(problem.out_height, self.work_height) * band, self.subgroup_items * self.vector

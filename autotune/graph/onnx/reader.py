@@ -22,7 +22,7 @@ from autotune.graph.tensors import C_TYPES, Shape, View
 from autotune.layers import onnx_inputs, onnx_model
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_shapes import STANDARD, Scope, is_open
-from autotune.problems.convolution import MAX_ELEMENTS
+from autotune.problems.operand import MAX_ELEMENTS
 
 OPERATORS = ARITHMETIC | CASTS | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
 #: Earlier opsets broadcast in another way.

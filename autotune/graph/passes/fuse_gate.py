@@ -106,7 +106,7 @@ def _is_dense(operation: Operation) -> bool:
         return False
     problem = operation.problem
     single = math.prod((*problem.input_size, *problem.output_size, problem.taps, problem.groups)) == 1
-    return single and not problem.transposed and not any(problem.spatial.padding)
+    return single and not problem.transposed and not any(problem.pads)
 
 
 def _is_function(producer: Operation, reader: Operation) -> bool:

@@ -65,10 +65,10 @@ def _stencil(
     columns = (algorithm.work_width - 1) * problem.stride[1] + problem.span[1]
     accumulators = algorithm.work_filters * height * algorithm.work_width
     inputs = planes * rows * ceil_div(columns, algorithm.load_width)
-    weights = algorithm.work_filters * problem.depth * (1 if algorithm.unroll_rows else height)
+    weights = algorithm.work_filters * problem.gemm_k * (1 if algorithm.unroll_rows else height)
     work: Counts = {
         "steps": planes * (1 if algorithm.unroll_rows else rows),
-        "multiplications": accumulators * problem.depth,
+        "multiplications": accumulators * problem.gemm_k,
         "weight_loads": weights,
     }
     stores = accumulators / algorithm.store_width
@@ -86,7 +86,7 @@ def _stencil(
 def _depthwise(algorithm: Depthwise) -> Counts:
     problem, filters, width = algorithm.problem, algorithm.work_filters, algorithm.work_width
     if problem.layout == "nhwc":
-        apart = filters * problem.group_channels / problem.group_filters, filters * problem.depth, filters
+        apart = filters * problem.group_channels / problem.group_filters, filters * problem.gemm_k, filters
     else:
         apart = width * problem.stride[1], 0, width
     copied = algorithm.local_bytes / 4 / algorithm.items

@@ -1,0 +1,125 @@
+"""All that the tuner, the checker, the store and the selection know of a problem.
+
+A new kind of problem is a subclass of `Tunable`, with a `Reference` in `checking` and its keys in `layers/fields.py`.
+"""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from autotune.common.errors import unknown
+from autotune.problems.epilogue import PLAIN, Epilogue
+from autotune.problems.operand import LAYOUTS, Operand
+from autotune.problems.precisions import PRECISIONS, Precision
+
+DENSE = "dense"
+
+
+class Traits(NamedTuple):
+    """What decides which kernel wins a problem. The selection compares problems by these."""
+
+    #: A winner serves another kind only where a cost model can judge it.
+    kind: tuple[Hashable, ...]
+    #: The problem as `groups` matrix products of m×k by k×n, where m consists of rows of `row` outputs.
+    m: int
+    row: int
+    k: int
+    n: int
+    groups: int
+    #: Further properties by name: how far apart a difference puts two problems, in doublings of a size, and the value.
+    details: Mapping[str, tuple[float, Hashable]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tunable(ABC):
+    """A computation that kernels are tuned for."""
+
+    precision: str = "fp32"
+    layout: str = "nchw"
+    #: What is fused after the sums. With another than the plain one, it is a variant of the plain problem.
+    epilogue: Epilogue = PLAIN
+    #: The class of its zero weights, such as "0.9 kernels": see layers/pruning.py.
+    sparsity: str = DENSE
+    #: A bit for each real weight, set unless it is zero. Without them, the class is tuned on a random pattern.
+    pattern: bytes = field(default=b"", compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.precision not in tuple(PRECISIONS):
+            raise unknown("precision", self.precision, PRECISIONS)
+        if self.layout not in LAYOUTS:
+            raise unknown("layout", self.layout, LAYOUTS)
+
+    @abstractmethod
+    def shape(self) -> dict[str, Any]:
+        """Its sizes and fusions, as layers files spell them. A new key is left out while it has its default."""
+
+    @property
+    @abstractmethod
+    def operands(self) -> Mapping[str, Operand]:
+        """The caller's tensors, by the names of a Plan's buffers. The one that is written is "output"."""
+
+    @property
+    @abstractmethod
+    def flops(self) -> int:
+        """The operations of the textbook algorithm."""
+
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    def identity(self) -> dict[str, Any]:
+        """What tells it from every other problem, as the database and `--json` spell it."""
+        return {"shape": self.shape(), "precision": self.precision, "layout": self.layout, "sparsity": self.sparsity}
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.identity())
+
+    @cached_property
+    def elements(self) -> dict[str, int]:
+        return {name: operand.elements for name, operand in self.operands.items()}
+
+    @property
+    def bytes(self) -> int:
+        """The size of all its operands."""
+        return sum(operand.bytes for operand in self.operands.values())
+
+    @cached_property
+    def number_type(self) -> Precision:
+        return PRECISIONS[self.precision]
+
+    @cached_property
+    def element_bytes(self) -> int:
+        return self.number_type.storage_bytes
+
+    @cached_property
+    def dtype(self) -> str:
+        return self.number_type.storage
+
+    @cached_property
+    def plain(self) -> Self:
+        """The same problem with nothing fused into it."""
+        return self if self.epilogue == PLAIN else replace(self, epilogue=PLAIN)
+
+    @property
+    def pruned(self) -> bool:
+        return self.sparsity != DENSE
+
+    @property
+    def dense(self) -> Self:
+        """The same problem without zeros."""
+        return replace(self, sparsity=DENSE, pattern=b"") if self.pruned else self
+
+    @property
+    def density(self) -> float:
+        """The share of the weights that are not zero, as its class has it."""
+        return 1 - float(self.sparsity.split()[0]) if self.pruned else 1.0
+
+
+def digest(value: object) -> str:
+    """An id for a JSON value, on which all databases agree."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
