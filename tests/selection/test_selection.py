@@ -3,12 +3,12 @@
 import dataclasses
 
 import pytest
-from autotune.algorithms.renamed import RENAMED_PARAMETERS
 
 from autotune.algorithms import ALGORITHMS, configured, packaged_spaces
 from autotune.common import paths
 from autotune.common.errors import NotTunedError
 from autotune.devices import Device
+from autotune.migrations.parameters import RENAMED_PARAMETERS
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue
 from autotune.problems.limits import Limits
 from autotune.selection import Selector
