@@ -1,0 +1,63 @@
+"""Gives a tensor to each expression of the weights, so that it is computed once and not in each call.
+
+Constants are computed here, on the host. Weights that the caller supplies get maps, which run when they are prepared.
+"""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from autotune.graph.expressions import Call, Expression, call, evaluate, fold, substituted
+from autotune.graph.operations import Convolution, Dense, Gate, Graph, Map, Operation
+from autotune.graph.tensors import Shape, Tensor, View, views_of
+
+
+def store_weights(graph: Graph) -> Graph:
+    operations: list[Operation] = []
+
+    def stored(value: Expression, dtype: str, order: Shape | None = None, shape: Shape | None = None) -> View:
+        """A dense view of the expression. `shape` leaves out repeats of a broadcast."""
+        if isinstance(value, View) and value.dtype == dtype and value.is_dense(order):
+            return value
+        views = views_of(value)
+        shape = views[0].shape if shape is None else shape
+        tensor = Tensor(math.prod(shape), dtype)
+        if all(view.tensor.data is not None for view in views):
+            values = evaluate(value, {view: view.values.astype(np.float32, copy=False) for view in views})
+            values = np.broadcast_to(values, shape).transpose(order or range(len(shape)))
+            tensor = replace(tensor, data=values.astype(dtype, "C").ravel())
+        else:
+            value = substituted(value, {view: replace(view, shape=shape) for view in views})
+            operations.append(Map(output=View.dense(tensor, shape, order), value=value, origins=()))
+        return View.dense(tensor, shape, order)
+
+    def with_transposed_floats(layer: Dense) -> Dense:
+        order = 0, 2, 1, *range(3, views_of(layer.weights)[0].rank)
+        return replace(layer, weights=stored(layer.weights, "float32", order), bias=stored(layer.bias, "float32"))
+
+    def is_static(value: Expression) -> bool:
+        return all(view.tensor in graph.static for view in views_of(value))
+
+    @cache
+    def hoisted(value: Expression) -> Expression:
+        """One operand in the place of a static part of a map, such as a batch norm's scale."""
+        if not (isinstance(value, Call) and (views := views_of(value)) and is_static(value)):
+            return value
+        shape = np.broadcast_shapes(*(view.unbroadcast for view in views))
+        return stored(value, "float32", None, shape).broadcast(views[0].shape)
+
+    def with_hoisted(function: str, *arguments: Expression) -> Expression:
+        return call(function, *(arguments if all(map(is_static, arguments)) else map(hoisted, arguments)))
+
+    for one in graph.operations:
+        match one:
+            case Convolution(problem=problem):
+                one = replace(one, weights=stored(one.weights, problem.dtype), bias=stored(one.bias, problem.dtype))
+            case Gate():
+                one = replace(one, first=with_transposed_floats(one.first), second=with_transposed_floats(one.second))
+            case Map():
+                one = replace(one, value=fold(one.value, lambda leaf: leaf, with_hoisted))
+        operations.append(one)
+    return replace(graph, operations=tuple(operations))
