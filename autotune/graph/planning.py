@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import cache
 
-from autotune.algorithms.matrix.fragments import wmma_or_dpas
+from autotune.algorithms.matrix.instructions import wmma_or_dpas
 from autotune.common.errors import extra, unknown
 from autotune.graph.lowering import PlannedNetwork, lower
 from autotune.graph.operations import Graph

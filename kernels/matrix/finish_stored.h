@@ -1,12 +1,12 @@
 // The epilogue with a residual, for the staged results of one store.
 
-// The epilogue for the float, or the two halves, in a word.
+// Applies the epilogue to the float, or the pair of 16-bit numbers, in a word.
 INLINE uint finish_word(const uint sums, const uint residual, const float2 range) {
-  if (!HALF_TARGET) return as_uint(epilogue_apply(as_float(sums), as_float(residual), range));
+  if (TARGET_BYTES == 4) return as_uint(epilogue_apply(as_float(sums), as_float(residual), range));
   if (EPILOGUE_ACTIVATION == EPILOGUE_CLAMP && EPILOGUE_RESIDUAL == EPILOGUE_BEFORE)
-    return clamp_halves(add_halves(sums, residual), range);
-  const float2 a = unpack_halves(sums), b = unpack_halves(residual);
-  return pack_halves((float2)(epilogue_apply(a.x, b.x, range), epilogue_apply(a.y, b.y, range)));
+    return clamp_pair(add_pairs(sums, residual), range.x, range.y);
+  const float2 a = unpack_pair(sums), b = unpack_pair(residual);
+  return pack_pair((float2)(epilogue_apply(a.x, b.x, range), epilogue_apply(a.y, b.y, range)));
 }
 
 INLINE Stored finish_stored(Stored sums, const Stored residual, const float2 range) {

@@ -2,8 +2,6 @@
 // The lanes divide each of the eight rows of A: two values of k each in subgroups of 8, and one in those
 // of 16.
 
-#define SUBGROUP_ATTRIBUTE __attribute__((intel_reqd_sub_group_size(SUBGROUP)))
-
 #if SUBGROUP == 8
 typedef int RowShare;
 typedef int8 FragmentA;
@@ -27,7 +25,9 @@ INLINE FragmentA load_fragment_a(local const Vector* weights) {
   return vload8(0, rows);
 }
 
-INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice) {
+INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice,
+                                 const int ahead) {
+  pixels += ahead;
   return as_int8(
       (uint8)(pixels[swizzled(b_row + LANE, k_slice)], pixels[swizzled(b_row + LANE, k_slice + 1)]));
 }

@@ -1,13 +1,9 @@
 // AMD's WMMA in waves of 32, for mma_subgroup.h. Lanes l and l + 16 both hold row l of A and column l of B.
 // On RDNA 3 each has all 16 values of k. On RDNA 4 each has eight, and any eight will do if A and B agree.
-//
-// AMD_WMMA   the generation of RDNA
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
-#define SUBGROUP_ATTRIBUTE
-
-#if AMD_WMMA == 3
+#if INSTRUCTION == WMMA_RDNA3
 typedef uint8 Fragment;
 #define WMMA_F16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(a), as_half16(b), c)
 #define WMMA_BF16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(a), as_short16(b), c)
@@ -19,16 +15,18 @@ typedef uint4 Fragment;
 typedef Fragment FragmentA, FragmentB;
 
 INLINE FragmentA load_fragment_a(local const Vector* weights) {
-#if AMD_WMMA == 3
+#if INSTRUCTION == WMMA_RDNA3
   return (Fragment)(weights[LANE % 16], weights[LANE % 16 + TILE_FILTERS]);
 #else
   return weights[LANE % 16 + LANE / 16 * TILE_FILTERS];
 #endif
 }
 
-INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice) {
+INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice,
+                                 const int ahead) {
+  pixels += ahead;
   const int row = b_row + LANE % 16;
-#if AMD_WMMA == 3
+#if INSTRUCTION == WMMA_RDNA3
   return (Fragment)(pixels[swizzled(row, k_slice)], pixels[swizzled(row, k_slice + 1)]);
 #else
   return pixels[swizzled(row, k_slice + LANE / 16)];

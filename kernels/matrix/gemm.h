@@ -12,7 +12,7 @@
 //                                                    | consumer 1 | consumer 3 |   filters
 //                                                    +------------+------------+
 //
-// With SUBGROUP_MMA, a work-group is one consumer that loads for itself: see main_loop_multistage.h.
+// With MULTISTAGE, a work-group is one consumer that loads for itself: see main_loop_multistage.h.
 //
 // K_STEPS             stages that a work tile takes
 // SPLIT_K             work tiles that share K
@@ -25,10 +25,14 @@
 
 #include "mma.h"
 
-#if INSTRUCTION == EMULATED
-#include "sync_portable.h"
-#else
+#define CONSUMERS (WARPGROUPS_M * WARPGROUPS_N)
+#define PREFETCH_LINES 1
+
+#include "copies.h"
+#if PTX
 #include "sync_ptx.h"
+#else
+#include "sync_portable.h"
 #endif
 
 #define TILE_B_ROWS (MMA_N + TAP_SHIFT(STEP_TAPS - 1))
@@ -37,7 +41,6 @@
 #include "input_scales.h"
 #include "store.h"
 
-#define CONSUMERS (WARPGROUPS_M * WARPGROUPS_N)
 #define ITEMS (WARPGROUP * (CONSUMERS + PRODUCERS))
 #define WORK_TILES_N CEIL_DIV((uint)PIXEL_TILES, WARPGROUPS_N)
 #define EACH_WORK_TILE(number)                                                                       \
@@ -46,12 +49,8 @@
 
 // NVIDIA's compiler moves registers between warpgroups only with a required work-group size, and respects a
 // cap on registers only without one.
-#if RESIDENT_GROUPS == 1 || INSTRUCTION == EMULATED
-#ifdef SUBGROUP_MMA
+#if RESIDENT_GROUPS == 1 || !PTX
 #define LAUNCH_BOUNDS SUBGROUP_ATTRIBUTE __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-#else
-#define LAUNCH_BOUNDS __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-#endif
 #else
 #define LAUNCH_BOUNDS
 #endif
@@ -81,7 +80,7 @@ typedef struct {
 typedef struct {
   global const Value* source;
   global const Vector* weights;
-  global const uint* weight_units;
+  global const uint* weight_exponents;
   global Target* target;
   // The rest is for FINISHED results.
   global const element* bias;
@@ -123,34 +122,51 @@ INLINE OutputTile output_tile(const WorkTile work, const int warpgroup) {
 #define STAGE_SCALES(iteration) ((local Vector*)0)
 #endif
 
-#ifdef SUBGROUP_MMA
+// Returns the packed weights of one step of a work tile.
+INLINE global const Vector* step_weights(const Tensors* tensors, const WorkTile work, const int step) {
+  const int panel = (work.gemm * FILTER_TILES + work.filter_tile) * SPLIT_K + work.split;
+  return tensors->weights + (panel * K_STEPS + step) * A_STAGE_VECTORS;
+}
+
+#define THREAD_ROWS (STRIP_VALUES / LANE_COLUMNS)
+#define OWN_CONSTANT(constants, repeat, i) (constants)[repeat][(i) / LANE_COLUMNS % THREAD_ROWS]
+
+// The bias of each of a thread's rows, and for SCALED operands the factor that takes their weights' scale
+// out.
+typedef struct {
+  float biases[REPEATS_M][THREAD_ROWS], factors[REPEATS_M][THREAD_ROWS];
+} RowConstants;
+
+INLINE void load_row_constants(RowConstants* rows, const Tensors* tensors, const OutputTile tile) {
+  EACH (repeat, REPEATS_M)
+    EACH (row, THREAD_ROWS) {
+      const int filter =
+          min(tile.first_filter + repeat * 64 + filter_of(row_of(row * LANE_COLUMNS)), GEMM_M - 1);
+#ifdef PHASES_IN_PLACE
+      rows->biases[repeat][row] = FINISHED ? READ(tensors->bias, output_channel(tile.gemm, filter)) : 0;
+#else
+      rows->biases[repeat][row] = FINISHED ? READ(tensors->bias, tile.gemm * GEMM_M + filter) : 0;
+#endif
+      rows->factors[repeat][row] =
+          SCALED ? as_float(tensors->weight_exponents[tile.gemm * GEMM_M + filter]) : 1;
+    }
+}
+
+INLINE void apply_row_constants(Accumulators* totals, const RowConstants* rows) {
+  EACH_ACCUMULATOR (repeat, i) {
+    float* total = &totals->at[repeat][i];
+    *total = fma(*total, OWN_CONSTANT(rows->factors, repeat, i), OWN_CONSTANT(rows->biases, repeat, i));
+  }
+}
+
+#if MULTISTAGE
 #include "main_loop_multistage.h"
 #else
 INLINE void copy_weights(local SharedStorage* shared, const Tensors* tensors, const WorkTile work,
                          const int step, const uint iteration) {
   if (WEIGHT_STATIONARY && iteration >= K_STEPS) return;
-  const int panel = (work.gemm * FILTER_TILES + work.filter_tile) * SPLIT_K + work.split;
-  copy_bulk_async(STAGE_WEIGHTS(iteration, step),
-                  tensors->weights + (panel * K_STEPS + step) * A_STAGE_VECTORS, A_STAGE_VECTORS,
+  copy_bulk_async(STAGE_WEIGHTS(iteration, step), step_weights(tensors, work, step), A_STAGE_VECTORS,
                   &shared->full[iteration % STAGES]);
-}
-
-// The bias of a thread's two rows in each repeat, and for SCALED operands the unit of their weights.
-typedef struct {
-  float biases[REPEATS_M][2], units[REPEATS_M][2];
-} RowConstants;
-
-INLINE void load_row_constants(RowConstants* rows, const Tensors* tensors, const OutputTile tile) {
-  EACH (repeat, REPEATS_M)
-    EACH (h, 2) {
-      const int filter = min(tile.first_filter + repeat * 64 + filter_of(row_of(2 * h)), GEMM_M - 1);
-#ifdef PHASES_IN_PLACE
-      rows->biases[repeat][h] = FINISHED ? READ(tensors->bias, output_channel(tile.gemm, filter)) : 0;
-#else
-      rows->biases[repeat][h] = FINISHED ? READ(tensors->bias, tile.gemm * GEMM_M + filter) : 0;
-#endif
-      if (SCALED) rows->units[repeat][h] = as_float(tensors->weight_units[tile.gemm * GEMM_M + filter]);
-    }
 }
 
 // What a consumer holds in registers for one work tile.
@@ -168,7 +184,7 @@ INLINE void begin_work_tile(Consumer* consumer, const Tensors* tensors, const Wo
   const OutputTile tile = output_tile(work, warpgroup);
   if (!SCALE_PER_TILE) load_row_constants(&consumer->rows, tensors, tile);
   EACH_ACCUMULATOR (repeat, i)
-    consumer->totals.at[repeat][i] = SCALED ? 0 : consumer->rows.biases[repeat][i / 2 % 2];
+    consumer->totals.at[repeat][i] = SCALED ? 0 : OWN_CONSTANT(consumer->rows.biases, repeat, i);
   load_residual(&consumer->residual, tensors->residual, tile, 0, RESIDUAL_AHEAD, sizes);
 }
 
@@ -184,13 +200,13 @@ INLINE void multiply_stage(Accumulators* accumulators, local SharedStorage* shar
         const int first = CONSUMER_M(warpgroup) * REPEATS_M * 64 + (tap * K_SLICES + 2 * i) * TILE_FILTERS;
         mma(accumulators, STAGE_WEIGHTS(iteration, step), first + low_weights * A_PART_VECTORS,
             STAGE_PIXELS(iteration), CONSUMER_N(warpgroup) * TILE_B_ROWS + TAP_SHIFT(tap),
-            low_pixels * K_SLICES + 2 * i, n, !PROMOTE || term + tap + i > 0);
+            low_pixels * K_SLICES + 2 * i, n, !PROMOTE || term + tap + i > 0, 0);
       }
   end_mma(accumulators);
 }
 
 INLINE void promote(Accumulators* totals, const Accumulators* step_sums, const Scales* scales, const int n) {
-  EACH (i, PROMOTE ? FRAGMENT : 0)
+  EACH (i, PROMOTE ? THREAD_SUMS : 0)
     EACH (repeat, REPEATS_M) {
       float* total = &totals->at[repeat][i];
       if (2 * i < n) *total = fma(step_sums->at[repeat][i], accumulator_factor(scales, i), *total);
@@ -200,19 +216,15 @@ INLINE void promote(Accumulators* totals, const Accumulators* step_sums, const S
 INLINE void end_work_tile(Consumer* consumer, local SharedStorage* shared, const Tensors* tensors,
                           const WorkTile work, const int warpgroup, const int4 sizes) {
   const OutputTile tile = output_tile(work, warpgroup);
-  RowConstants* rows = &consumer->rows;
-  if (SCALE_PER_TILE) load_row_constants(rows, tensors, tile);
-  EACH_ACCUMULATOR (repeat, i) {
-    float* total = &consumer->totals.at[repeat][i];
-    if (SCALED) *total = fma(*total, rows->units[repeat][i / 2 % 2], rows->biases[repeat][i / 2 % 2]);
-  }
+  if (SCALE_PER_TILE) load_row_constants(&consumer->rows, tensors, tile);
+  if (SCALED) apply_row_constants(&consumer->totals, &consumer->rows);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &consumer->totals, shared->staging[warpgroup],
              warpgroup, tile, &consumer->residual, tensors->residual, tensors->range, sizes);
 }
 
-#if INSTRUCTION == EMULATED
-#include "main_loop_synchronous.h"
-#else
+#if PTX
 #include "main_loop_specialised.h"
+#else
+#include "main_loop_synchronous.h"
 #endif
 #endif

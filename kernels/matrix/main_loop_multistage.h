@@ -9,11 +9,10 @@
 INLINE void fill_stage(local SharedStorage* shared, const Tensors* tensors, const Iterator* iterator,
                        Prefetched* prefetched, const WorkTile work, const uint step, const int4 sizes) {
   if (step < K_STEPS) {
-    const int panel = (work.gemm * FILTER_TILES + work.filter_tile) * SPLIT_K + work.split;
-    global const Vector* weights = tensors->weights + (panel * K_STEPS + step) * A_STAGE_VECTORS + THREAD;
+    global const Vector* weights = step_weights(tensors, work, step) + THREAD;
     EACH (i, A_STAGE_VECTORS / WARPGROUP)
       copy_async(STAGE_WEIGHTS(step, step) + THREAD + i * WARPGROUP, weights + i * WARPGROUP, true);
-    find_units(prefetched, STAGE_SCALES(step), 0, 0, sizes);
+    find_exponents(prefetched, STAGE_SCALES(step), 0, 0, sizes);
     store_b(STAGE_PIXELS(step), prefetched, iterator, work.split * K_STEPS + step, sizes);
   }
   commit_copies();
@@ -28,7 +27,7 @@ INLINE void multiply_step(Accumulators* totals, local SharedStorage* shared, con
   EACH (j, FRAGMENTS_N)
     EACH (i, LANE_COLUMNS) factors[j * LANE_COLUMNS + i] = accumulator_factor(&scales, j * STRIP_VALUES + i);
   // Given many taps at once, compilers load operands so early that they spill. Unsplit mma.sync has the room.
-#if OPERAND_PARTS == 2 || INSTRUCTION == EMULATED
+#if OPERAND_PARTS == 2 || !PTX
 #pragma unroll 3
 #else
 #pragma unroll
@@ -36,28 +35,9 @@ INLINE void multiply_step(Accumulators* totals, local SharedStorage* shared, con
   for (uint tap = 0; tap < STEP_TAPS; ++tap) {
     local const Vector* weights = STAGE_WEIGHTS(step, step) + tap * K_SLICES * TILE_FILTERS;
     EACH (i, UNROLL)
-      mma(totals, weights + 2 * i * TILE_FILTERS, STAGE_PIXELS(step), TAP_SHIFT(tap), 2 * i, factors);
+      mma(totals, weights, 2 * i * TILE_FILTERS, STAGE_PIXELS(step), TAP_SHIFT(tap), 2 * i, MAX_MMA_N,
+          !PROMOTE, factors);
   }
-}
-
-// Adds each row's bias, after taking SCALED sums out of their weights' unit.
-INLINE void finish_rows(Accumulators* totals, const Tensors* tensors, const OutputTile tile) {
-  EACH (repeat, REPEATS_M)
-    EACH (row, STRIP_VALUES / LANE_COLUMNS) {
-      const int first = row * LANE_COLUMNS;
-      const int filter = min(tile.first_filter + repeat * 64 + filter_of(row_of(first)), GEMM_M - 1);
-#ifdef PHASES_IN_PLACE
-      const float bias = FINISHED ? READ(tensors->bias, output_channel(tile.gemm, filter)) : 0;
-#else
-      const float bias = FINISHED ? READ(tensors->bias, tile.gemm * GEMM_M + filter) : 0;
-#endif
-      const float unit = SCALED ? as_float(tensors->weight_units[tile.gemm * GEMM_M + filter]) : 1;
-      EACH (j, FRAGMENTS_N)
-        EACH (column, LANE_COLUMNS) {
-          float* total = &totals->at[repeat][j * STRIP_VALUES + first + column];
-          *total = fma(*total, unit, bias);
-        }
-    }
 }
 
 INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const int4 sizes) {
@@ -88,7 +68,9 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
 
   const OutputTile tile = output_tile(work, 0);
   Residual residual;
-  finish_rows(&totals, tensors, tile);
+  RowConstants rows;
+  load_row_constants(&rows, tensors, tile);
+  apply_row_constants(&totals, &rows);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &totals, (local Vector*)shared, 0, tile, &residual,
              tensors->residual, tensors->range, sizes);
 }

@@ -27,7 +27,7 @@ INLINE void produce(local SharedStorage* shared, const Tensors* tensors, const u
       load_b(&prefetched, &iterator, work.split * K_STEPS + step, sizes);
       mbarrier_wait(&shared->empty[iteration % STAGES], iteration / STAGES - 1);
       copy_weights(shared, tensors, work, step, iteration);
-      find_units(&prefetched, STAGE_SCALES(iteration), 0, CONSUMERS + producer, sizes);
+      find_exponents(&prefetched, STAGE_SCALES(iteration), 0, CONSUMERS + producer, sizes);
       store_b(STAGE_PIXELS(iteration), &prefetched, &iterator, work.split * K_STEPS + step, sizes);
       if (COPIED) {
         mbarrier_arrive_after_copies(&shared->full[iteration % STAGES]);

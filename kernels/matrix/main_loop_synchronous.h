@@ -16,9 +16,9 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
     begin_work_tile(&consumer, tensors, work, warpgroup, sizes);
     ROLLED for (int step = 0; step < K_STEPS; ++step, ++iteration) {
       Prefetched prefetched;
-      // Finding the units takes barriers, so there all warpgroups do it, with the same result.
+      // Finding the exponents takes barriers, so there all warpgroups do it, with the same result.
       if (SCALED || warpgroup == 0) load_b(&prefetched, &iterator, work.split * K_STEPS + step, sizes);
-      find_units(&prefetched, STAGE_SCALES(iteration), shared->staging[warpgroup], warpgroup, sizes);
+      find_exponents(&prefetched, STAGE_SCALES(iteration), shared->staging[warpgroup], warpgroup, sizes);
       if (warpgroup == 0) {
         copy_weights(shared, tensors, work, step, iteration);
         store_b(STAGE_PIXELS(iteration), &prefetched, &iterator, work.split * K_STEPS + step, sizes);

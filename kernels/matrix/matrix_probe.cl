@@ -7,11 +7,8 @@
 
 #define FIRST_B_ROW 3
 
-#ifdef SUBGROUP_MMA
-SUBGROUP_ATTRIBUTE
-#endif
-kernel __attribute__((reqd_work_group_size(WARPGROUP, 1, 1))) void matrix_probe(global const Vector* operands,
-                                                                                global float* output) {
+kernel SUBGROUP_ATTRIBUTE __attribute__((reqd_work_group_size(WARPGROUP, 1, 1))) void matrix_probe(
+    global const Vector* operands, global float* output) {
   OPEN_KERNEL;
   local Vector shared[MEMORY_VECTORS] ALIGNED;
   local Vector* weights = shared + (MEMORY_VECTORS - WARPGROUP);
@@ -24,13 +21,9 @@ kernel __attribute__((reqd_work_group_size(WARPGROUP, 1, 1))) void matrix_probe(
   barrier(CLK_LOCAL_MEM_FENCE);
 
   Accumulators accumulators;
-  EACH (i, FRAGMENT) accumulators.at[0][i] = 1;
-#ifdef SUBGROUP_MMA
-  mma(&accumulators, weights, pixels, FIRST_B_ROW, 0, 0);
-#else
+  EACH (i, THREAD_SUMS) accumulators.at[0][i] = 1;
   begin_mma(&accumulators);
-  mma(&accumulators, weights, 0, pixels, FIRST_B_ROW, 0, MAX_MMA_N, true);
+  mma(&accumulators, weights, 0, pixels, FIRST_B_ROW, 0, MAX_MMA_N, true, 0);
   end_mma(&accumulators);
-#endif
-  EACH (i, FRAGMENT) output[row_of(i) * MAX_MMA_N + column_of(i)] = accumulators.at[0][i];
+  EACH (i, THREAD_SUMS) output[row_of(i) * MAX_MMA_N + column_of(i)] = accumulators.at[0][i];
 }

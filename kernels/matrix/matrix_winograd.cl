@@ -37,9 +37,9 @@ INLINE Access c_access(const int position, const int filter, const int panel, co
 #include "gemm.h"
 
 kernel LAUNCH_BOUNDS void matrix_winograd(global const float* restrict v, global const Vector* restrict u,
-                                          UNITS_PARAMETER global float* restrict m, const int4 sizes) {
+                                          EXPONENTS_PARAMETER global float* restrict m, const int4 sizes) {
   OPEN_KERNEL;
   local SharedStorage shared ALIGNED;
-  const Tensors tensors = {v, u, WEIGHT_UNITS, m};
+  const Tensors tensors = {v, u, WEIGHT_EXPONENTS, m};
   main_loop(&shared, &tensors, sizes);
 }

@@ -18,7 +18,7 @@ INLINE float weight_at(global const element* weights, const int filter, const Ph
 }
 
 kernel void matrix_winograd_pack(global const element* restrict weights, global const float* restrict factors,
-                                 UNITS_PARAMETER global Vector* restrict packed) {
+                                 EXPONENTS_PARAMETER global Vector* restrict packed) {
   const PackedVector own = own_vector();
   if (own.gemm > 0) return;
 
@@ -32,7 +32,7 @@ kernel void matrix_winograd_pack(global const element* restrict weights, global 
       values[i] = 0;
       EACH (tap, TAPS) values[i] = fma(factors[position * TAPS + tap], taps[i][tap], values[i]);
     }
-    pack(packed + position * FILTER_TILES * K_STEPS * A_STAGE_VECTORS, values, WEIGHT_UNITS, position,
+    pack(packed + position * FILTER_TILES * K_STEPS * A_STAGE_VECTORS, values, WEIGHT_EXPONENTS, position,
          own.filter);
   }
 }

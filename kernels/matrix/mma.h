@@ -7,42 +7,31 @@
 //
 //   begin_mma, end_mma   which enclose a batch of calls; accumulators and operands are in use until the end
 //   fence_stores         which follows a thread's stores of operands
-//   OPEN_KERNEL          the first statement of a kernel
 //
-// With SUBGROUP_MMA, `mma` is that of mma_subgroup.h.
+// In the MULTISTAGE main loop one call multiplies all parts of split operands. With PROMOTE it then
+// multiplies their sum by its column's factor, of `factors` [FRAGMENTS_N][LANE_COLUMNS], and adds that to the
+// accumulator.
 //
 // MAX_MMA_N   pixels that a warpgroup has accumulators for, a multiple of 8
 // B_ROWS      rows of operand B in local memory, one for each pixel; a multiple of 8
 
 #include "weights.h"
-#include "mma_sync_kind.h"
 
 #define UNROLLED _Pragma("unroll")
 
 #define WARPGROUP 128
 #define THREAD ((uint)get_local_id(0) % WARPGROUP)
-#define FRAGMENT (MAX_MMA_N / 2)
+#define THREAD_SUMS (MAX_MMA_N / 2)
 
 typedef struct {
-  float at[REPEATS_M][FRAGMENT];
+  float at[REPEATS_M][THREAD_SUMS];
 } Accumulators;
 
 #define EACH_ACCUMULATOR(repeat, i) \
   EACH (repeat, REPEATS_M)          \
-    EACH (i, FRAGMENT)
+    EACH (i, THREAD_SUMS)
 
-#ifdef SUBGROUP_MMA
 #include "subgroup_layout.h"
-#else
-// Where a thread's i-th accumulator lies. Each warp has 16 rows, and this pattern repeats every 8 columns:
-//
-//     column     0 1 | 2 3 | 4 5 | 6 7
-//     row 0    thread 0    1     2     3       accumulators 0 and 1
-//     row 1           4    5     6     7
-//     row 8           0    1     2     3       accumulators 2 and 3
-INLINE int row_of(const int i) { return THREAD / 32 * 16 + THREAD % 32 / 4 + i / 2 % 2 * 8; }
-INLINE int column_of(const int i) { return i / 4 * 8 + THREAD % 4 * 2 + i % 2; }
-#endif
 
 // Operand B lies as [K_SLICES / ROW_VECTORS][B_ROWS][ROW_VECTORS] vectors. It is swizzled: a vector's index
 // is XORed with the number of its 128-byte line, which puts any eight consecutive rows of one K slice in
@@ -59,24 +48,13 @@ INLINE int swizzled(const int b_row, const int k_slice) {
   return vector ^ (vector / 8 % ROW_VECTORS);
 }
 
-#define MMA_PARAMETERS                                                             \
-  Accumulators *accumulators, local const Vector *weights, const int first_vector, \
-      local const Vector *pixels, const int first_b_row, const int k_slice, const int n, const bool add
+#define MMA_PARAMETERS                                                                                   \
+  Accumulators *accumulators, local const Vector *weights, const int first_vector,                       \
+      local const Vector *pixels, const int first_b_row, const int k_slice, const int n, const bool add, \
+      const float *factors
 
-#ifdef SUBGROUP_MMA
-#include "mma_subgroup.h"
-#else
 #if INSTRUCTION == WGMMA
 #include "wgmma.h"
-#elif INSTRUCTION == MMA_SYNC
-#include "mma_sync.h"
 #else
-#include "mma_emulated.h"
-#endif
-#endif
-
-// The architecture-specific target of a Blackwell GPU lifts the limit on static local arrays.
-#ifdef PTX_TARGET
-#undef OPEN_KERNEL
-#define OPEN_KERNEL asm volatile(".target " PTX_TARGET)
+#include "mma_subgroup.h"
 #endif

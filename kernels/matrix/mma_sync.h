@@ -1,35 +1,110 @@
-// The instruction of mma.h on mma.sync (Ampere and later). Each warp loads its fragments with ldmatrix, to
-// which every thread gives the address of one vector.
+// NVIDIA's ldmatrix and mma.sync, for Ampere and later, and their emulation in standard OpenCL C. A warp adds
+// A, of 16 rows, times B, of 8 columns, to four sums in each lane. Lane 4 g + t has word t of each K slice:
+//
+//                first K slice          second K slice
+//   FragmentA    row g, row g + 8       row g, row g + 8
+//   FragmentB    column g               column g
+//   sums         rows g and g + 8, each for columns 2 t and 2 t + 1
+//
+// Emulated lanes exchange nothing. Each does the loads of all the lanes that its own sums depend on, so its
+// fragments hold whole vectors. A kernel serves both ways by loading in a loop over those lanes:
+//
+//   A_LANE(i), B_LANE(i)           for i below A_LANES or B_LANES, a lane whose registers it needs
+//   A_ROW_LANE(i), B_ROW_LANE(i)   for i below ROW_LANES, one that gives ldmatrix the address of a vector
 
-#define OPEN_KERNEL
+#include "fragments.h"
 
-#include "mma_sync_kind.h"
+#if INSTRUCTION == EMULATED
+#define A_LANES 4
+#define A_LANE(i) (LANE / 4 * 4 + (i))
+#define B_LANES 8
+#define EACH_B_LANE(i) ROLLED for (int i = 0; i < B_LANES; ++i)
+#define B_LANE(i) (LANE % 4 * 8 + (i))
+#define ROW_LANES 4
+#define A_ROW_LANE(i) (8 * (i) + LANE / 4)
+#define B_ROW_LANE(i) ((i) / 2 * 8 + LANE % 4 * 2 + (i) % 2)
 
-INLINE void mma(MMA_PARAMETERS) {
-  weights += first_vector + THREAD / 32 * 16 + THREAD % 16 + THREAD / 16 % 2 * TILE_FILTERS;
-  pixels += swizzled(first_b_row + THREAD % 8, k_slice + THREAD / 8 % 2);
-  uint a[REPEATS_M][4];
-  EACH (repeat, REPEATS_M) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(a[repeat][0]), "=r"(a[repeat][1]), "=r"(a[repeat][2]), "=r"(a[repeat][3])
-                 : "r"((uint)(size_t)weights + repeat * 64 * 16));
-  }
-  EACH (j, MAX_MMA_N / 8) {
-    if (8 * j >= n) continue;
-    uint b[2];
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(b[0]), "=r"(b[1])
-                 : "r"((uint)(size_t)pixels + j * 8 * ROW_VECTORS * 16));
-    EACH (repeat, REPEATS_M) {
-      float* d = accumulators->at[repeat] + 4 * j;
-      if (!add) d[0] = d[1] = d[2] = d[3] = 0;
-      asm("mma.sync.aligned." MMA_KIND " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a[repeat][0]), "r"(a[repeat][1]), "r"(a[repeat][2]), "r"(a[repeat][3]), "r"(b[0]), "r"(b[1]));
-    }
-  }
+typedef uint16 FragmentA, FragmentB;
+
+INLINE FragmentB load_matrices_b(local const Vector* base, const int* offsets, const int ahead) {
+  base += ahead;
+  return (FragmentB)(base[offsets[0]], base[offsets[1]], base[offsets[2]], base[offsets[3]]);
 }
 
-INLINE void begin_mma(Accumulators* accumulators) {}
-INLINE void end_mma(Accumulators* accumulators) {}
-INLINE void fence_stores(void) {}
+INLINE FragmentA load_matrices_a(local const Vector* base, const int* offsets, const int slices) {
+  return load_matrices_b(base, offsets, 0);
+}
+
+// Returns a vector's values as a tensor core reads them.
+INLINE float8 decode(const Vector vector) {
+  if (FORMAT == F16) return vload_half8(0, (const half*)&vector);
+  if (FORMAT == BF16) return (float8)(as_float4(vector << 16), as_float4(vector & 0xffff0000));
+  return (float8)(as_float4(vector & 0xffffe000), (float4)0);
+}
+
+static __attribute__((noinline)) void multiply_slices(float* sums, const FragmentA a, const FragmentB b,
+                                                      const int slices) {
+  ROLLED for (int i = 0; i < 4; ++i) {
+    float8 products = 0;
+    ROLLED for (int slice = 0; slice < slices; ++slice) {
+      products +=
+          decode(((const Vector*)&a)[2 * slice + i / 2]) * decode(((const Vector*)&b)[2 * slice + i % 2]);
+    }
+    const float4 four = products.lo + products.hi;
+    sums[i] += four.x + four.y + (four.z + four.w);
+  }
+}
+#else
+#define A_LANES 1
+#define A_LANE(i) LANE
+#define B_LANES 1
+#define EACH_B_LANE(i) EACH (i, 1)
+#define B_LANE(i) LANE
+#define ROW_LANES 1
+#define A_ROW_LANE(i) LANE
+#define B_ROW_LANE(i) LANE
+
+typedef uint4 FragmentA;
+typedef uint2 FragmentB;
+
+// Lanes 0 to 7 give the offsets of the columns' first K slice, and lanes 8 to 15 those of the second.
+// The constant `ahead` is added last, so that it becomes part of the instruction.
+INLINE FragmentB load_matrices_b(local const Vector* base, const int* offsets, const int ahead) {
+  uint x, y;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(x), "=r"(y)
+               : "r"((uint)(size_t)(base + offsets[0]) + ahead * 16));
+  return (FragmentB)(x, y);
+}
+
+// Lanes 0 to 15 give the offsets of the rows' first K slice, and the others those of the second, if there is
+// one.
+INLINE FragmentA load_matrices_a(local const Vector* base, const int* offsets, const int slices) {
+  if (slices == 1) return load_matrices_b(base, offsets, 0).xyxy;
+  uint x, y, z, w;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+               : "r"((uint)(size_t)base + offsets[0] * 16));
+  return (FragmentA)(x, y, z, w);
+}
+
+#define MMA_SYNC_OF(k, registers)                                                                     \
+  asm volatile("mma.sync.aligned.m16n8k" QUOTED(k) ".row.col." SUM_TYPE "." VALUE_TYPE "." VALUE_TYPE \
+                                                   "." SUM_TYPE " {%0, %1, %2, %3}, " registers       \
+                                                   ", {%0, %1, %2, %3};"                              \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                           \
+               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+
+INLINE void multiply_slices(float* sums, const FragmentA a, const FragmentB b, const int slices) {
+  if (slices == 1) MMA_SYNC_OF(VECTOR_K, "{%4, %5}, {%8}");
+  if (slices == 2) MMA_SYNC_OF(MMA_K, "{%4, %5, %6, %7}, {%8, %9}");
+}
+#endif
+
+// These put the registers of A_LANE(i) and of B_LANE(i) in a fragment.
+INLINE void set_lane_a(FragmentA* a, const int i, const uint4 words) {
+  EACH (word, 4) ((uint*)a)[word * A_LANES + i] = ((const uint*)&words)[word];
+}
+INLINE void set_lane_b(FragmentB* b, const int i, const uint2 words) {
+  ((uint*)b)[i] = words.x, ((uint*)b)[B_LANES + i] = words.y;
+}

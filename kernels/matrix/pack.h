@@ -19,11 +19,11 @@ INLINE PackedVector own_vector(void) {
   return own;
 }
 
-INLINE void pack(global Vector* packed, const Value* values, global const uint* weight_units, const int gemm,
-                 const int filter) {
+INLINE void pack(global Vector* packed, const Value* values, global const uint* weight_exponents,
+                 const int gemm, const int filter) {
   const uint index = get_global_id(0);
   Vector parts[OPERAND_PARTS];
-  encode(parts, values, SCALED ? scale_for(weight_units[gemm * GEMM_M + min(filter, GEMM_M - 1)]) : 1);
+  encode(parts, values, SCALED ? scale_for(weight_exponents[gemm * GEMM_M + min(filter, GEMM_M - 1)]) : 1);
   EACH (part, OPERAND_PARTS)
     packed[(index / A_PART_VECTORS * OPERAND_PARTS + part) * A_PART_VECTORS + index % A_PART_VECTORS] =
         parts[part];

@@ -34,14 +34,8 @@
 
 #if ROWS_PER_LOAD == 1
 typedef Value Values;
-#elif FORMAT == F16 && !SCALED
-typedef JOIN(ushort, ROWS_PER_LOAD) Values;
 #else
-#ifdef BFLOAT16_OPERANDS
-typedef JOIN(ushort, ROWS_PER_LOAD) Values;
-#else
-typedef JOIN(float, ROWS_PER_LOAD) Values;
-#endif
+typedef JOIN(VALUE, ROWS_PER_LOAD) Values;
 #endif
 
 typedef struct {
@@ -51,7 +45,7 @@ typedef struct {
 
 typedef struct {
   Values at[ROW_LOADS][SLICE_LOADS][VECTOR_K];
-  uint units[SCALE_PER_TILE ? WARPGROUPS_N : ROW_LOADS * ROWS_PER_LOAD];  // see input_scales.h
+  uint exponents[SCALE_PER_TILE ? WARPGROUPS_N : ROW_LOADS * ROWS_PER_LOAD];  // see input_scales.h
 } Prefetched;
 
 #define PREFETCHED(i, j, lane, next) ((const Value*)&prefetched->at[i][j][lane])[next]
@@ -61,12 +55,12 @@ INLINE uint tile_of_row(const uint row, const int4 sizes) {
   return WARPGROUPS_N > 1 ? small_quotient(row, TILE_B_ROWS) : 0;
 }
 
-INLINE uint unit_of_row(const Prefetched* prefetched, const int i, const int next, const int4 sizes) {
-  if (!SCALE_PER_TILE) return prefetched->units[i * ROWS_PER_LOAD + next];
-  uint unit = prefetched->units[0];
+INLINE uint exponent_of_row(const Prefetched* prefetched, const int i, const int next, const int4 sizes) {
+  if (!SCALE_PER_TILE) return prefetched->exponents[i * ROWS_PER_LOAD + next];
+  uint exponent = prefetched->exponents[0];
   EACH (tile, WARPGROUPS_N)
-    if (OWN_ROW(i) >= tile * TILE_B_ROWS) unit = prefetched->units[tile];
-  return unit;
+    if (OWN_ROW(i) >= tile * TILE_B_ROWS) exponent = prefetched->exponents[tile];
+  return exponent;
 }
 
 INLINE void set_up_iterator(Iterator* iterator, const int gemm, const int first_tile, const int4 sizes) {
@@ -110,7 +104,7 @@ INLINE void store_b(local Vector* pixels, const Prefetched* prefetched, const It
         Value values[VECTOR_K];
         Vector parts[OPERAND_PARTS];
         EACH (lane, VECTOR_K) values[lane] = PREFETCHED(i, j, lane, next);
-        encode(parts, values, scale_for(unit_of_row(prefetched, i, next, sizes)));
+        encode(parts, values, scale_for(exponent_of_row(prefetched, i, next, sizes)));
         EACH (part, OPERAND_PARTS) to[part * K_SLICES * B_ROWS] = parts[part];
 #endif
       }

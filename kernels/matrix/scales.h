@@ -5,19 +5,19 @@
 // step multiplies for one pixel. Where taps share their rows of B, it is all rows of a consumer's tile, which
 // lie in one image.
 //
-// A set's `unit` is its largest value with all but the top byte of that float cleared, which leaves a power
-// of two. Units are passed as those bits, which are ordered like integers.
+// A set shares one `exponent`: the top byte of its largest magnitude as a float, with the other bits cleared.
+// Read as a float, that is a power of two. It is passed as those bits, which are ordered like integers.
 
 #include "base.h"
 
 #define EXPONENT(power) ((uint)(power) << 23)
-#define UNIT_MASK 0x7f000000u
-// No unit is smaller, so that the two factors below are normal floats.
-#define LEAST_UNIT EXPONENT(28)
+#define EXPONENT_MASK 0x7f000000u
+// No exponent is smaller, so that the two factors below are normal floats.
+#define LEAST_EXPONENT EXPONENT(28)
 
-// 2¹³ / unit
-INLINE float scale_for(const uint unit) { return as_float(EXPONENT(2 * 127 + 13) - unit); }
+// 2¹³ over that power of two.
+INLINE float scale_for(const uint exponent) { return as_float(EXPONENT(2 * 127 + 13) - exponent); }
 
-// A sum of scaled products is multiplied by this for its inputs' unit, and at the end by its weights' unit.
+// A sum of scaled products is multiplied by this for its inputs, and at the end by its weights' power of two.
 // This takes out both factors of 2¹³, so the total in between is about as large as a sum of the inputs.
-INLINE uint unscale_for(const uint unit) { return unit - EXPONENT(26); }
+INLINE uint unscale_for(const uint exponent) { return exponent - EXPONENT(26); }

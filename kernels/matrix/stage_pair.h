@@ -9,12 +9,12 @@ INLINE void stage_pair(local Vector* staging, const int line, const int along, c
                        const float2 range) {
   local char* to = (local char*)staging + (line * LINE_BYTES + along * TARGET_BYTES);
   const bool activated = FINISHED && !HAS_RESIDUAL;
-  if (!HALF_TARGET) {
+  if (TARGET_BYTES == 4) {
     *(local float2*)to = activated ? activate_pair(pair, range) : pair;
   } else if (activated && EPILOGUE_ACTIVATION == EPILOGUE_CLAMP) {
-    // Rounding keeps the order of numbers, so a clamp can come after it, and take two halves at once.
-    *(local uint*)to = clamp_halves(pack_halves(pair), range);
+    // Rounding keeps the order of numbers, so a clamp can come after it, and take a pair at once.
+    *(local uint*)to = clamp_pair(pack_pair(pair), range.x, range.y);
   } else {
-    *(local uint*)to = pack_halves(activated ? activate_pair(pair, range) : pair);
+    *(local uint*)to = pack_pair(activated ? activate_pair(pair, range) : pair);
   }
 }

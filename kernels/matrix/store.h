@@ -11,9 +11,6 @@
 // RESIDUAL_AHEAD   subtiles of the residual that there are registers for during the main loop
 
 #include "epilogue.h"
-#ifdef BFLOAT16_OPERANDS
-#include "bfloat_pairs.h"
-#endif
 
 #define HAS_RESIDUAL (FINISHED && EPILOGUE_RESIDUAL)
 #define LINES (CHANNELS_LAST ? SUBTILE_N : 64)
@@ -40,25 +37,31 @@ typedef struct {
 
 #include "stage_pair.h"
 
-#ifdef SUBGROUP_MMA
-#include "stage_fragments.h"
-#else
-INLINE void stage_subtile(local Vector* staging, const float* fragment, const int subtile,
-                          const float2 range) {
-  EACH (j, SUBTILE_N / 8) {
-    const int i = 4 * j;
-    if (subtile * SUBTILE_N + 8 * j >= MAX_MMA_N) continue;
-    const float* four = fragment + subtile * SUBTILE_N / 2 + i;
-    EACH (h, 2) {
-      if (CHANNELS_LAST) {
-        stage_pair(staging, column_of(i + h), filter_of(row_of(i)), (float2)(four[h], four[h + 2]), range);
-      } else {
-        stage_pair(staging, row_of(i + 2 * h), column_of(i), (float2)(four[2 * h], four[2 * h + 1]), range);
-      }
+INLINE void stage_single(local Vector* staging, const int line, const int along, float value,
+                         const float2 range) {
+  local Target* to = (local Target*)((local char*)staging + line * LINE_BYTES) + along;
+  if (FINISHED && !HAS_RESIDUAL) value = epilogue_activate(value, range);
+  if (TARGET_BYTES == 2) *to = pack_pair((float2)value);
+  if (TARGET_BYTES == 4) *to = value;
+}
+
+// Writes a thread's accumulators of one subtile to the staging buffer. They go in pairs, unless a lane has a
+// single column and pixels are adjacent in the target.
+INLINE void stage_subtile(local Vector* staging, const float* sums, const int subtile, const float2 range) {
+  const float* own = sums + subtile * SUBTILE_N / 2;
+  EACH (i, SUBTILE_N / 2) {
+    if (subtile * SUBTILE_N / 2 + i >= THREAD_SUMS) continue;
+    if (CHANNELS_LAST) {
+      if (i / LANE_COLUMNS % 2 == 0)
+        stage_pair(staging, column_of(i), filter_of(row_of(i)), (float2)(own[i], own[i + LANE_COLUMNS]),
+                   range);
+    } else if (LANE_COLUMNS == 2) {
+      if (i % 2 == 0) stage_pair(staging, row_of(i), column_of(i), (float2)(own[i], own[i + 1]), range);
+    } else {
+      stage_single(staging, row_of(i), column_of(i), own[i], range);
     }
   }
 }
-#endif
 
 #include "finish_stored.h"
 
@@ -98,7 +101,7 @@ INLINE Access subtile_access(const OutputTile tile, const int subtile, const int
 
 // The residual is read only once, so it need not displace anything in the L1 cache.
 INLINE Stored load_once(global const Target* from) {
-#if INSTRUCTION != EMULATED && STORE_BYTES == 16
+#if PTX && STORE_BYTES == 16
   uint x, y, z, w;
   asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
@@ -143,7 +146,7 @@ INLINE void store_tile(global Target* target, const Accumulators* accumulators, 
   EACH (subtile, SUBTILES) {
     // With dynamic shapes a tile may be narrower. PoCL 3.1 miscompiles a loop that skips barriers.
     const int along_n = subtile % SUBTILES_N;
-    const bool used = INSTRUCTION == EMULATED || along_n == 0 || along_n * SUBTILE_N < MMA_N;
+    const bool used = !PTX || along_n == 0 || along_n * SUBTILE_N < MMA_N;
     if (used) {
       warpgroup_barrier(warpgroup);
       stage_subtile(staging, accumulators->at[subtile / SUBTILES_N], along_n, range);

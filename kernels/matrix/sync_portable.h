@@ -4,19 +4,10 @@ INLINE int warpgroup_index(void) { return (uint)get_local_id(0) / WARPGROUP; }
 
 INLINE void warpgroup_barrier(const int warpgroup) { barrier(CLK_LOCAL_MEM_FENCE); }
 
-INLINE void copy_async(local Vector* to, global const void* from, const bool valid) {
-  *to = valid ? *(global const Vector*)from : 0;
-}
-
 INLINE void copy_bulk_async(local Vector* to, global const Vector* from, const int count,
                             local ulong* mbarrier) {
   for (int i = THREAD; i < count; i += WARPGROUP) to[i] = from[i];
 }
-
-#ifdef SUBGROUP_MMA
-INLINE void commit_copies(void) {}
-#define WAIT_FOR_BATCHES(pending) (void)0
-#endif
 
 // In place of shuffles, the words pass through the warpgroup's `scratch`. The whole work-group must call
 // this.

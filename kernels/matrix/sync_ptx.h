@@ -1,8 +1,6 @@
 // How producers and consumers synchronise on Ampere and later: named barriers, mbarriers and asynchronous
 // copies. An mbarrier completes a phase once a set number of threads have arrived. Phases count from 0.
 
-#define ADDRESS(pointer) ((uint)(size_t)(pointer))
-
 // The shuffle tells the compiler that the index is uniform across a warp.
 INLINE int warpgroup_index(void) {
   int warpgroup;
@@ -12,41 +10,33 @@ INLINE int warpgroup_index(void) {
   return warpgroup;
 }
 
-#ifdef LITERAL_BARRIERS
+// Runs `text` on barrier number `first + index`, where the index is below `count`.
+#if LITERAL_BARRIERS
 // A kernel with a barrier's number in a register takes all 16, of the 24 that a compute unit of sm_120 has.
 // So there is a branch for each number, and they are consecutive.
-#define WARPGROUPS (WARPGROUPS_M * WARPGROUPS_N + PRODUCERS)
-#define BARRIER_CASE(i, instruction, first, count, index) \
-  if (i < (count) && (index) == i) asm volatile(instruction ::"n"((first) + i) : "memory");
+#define BARRIER_CASE(i, text, first, count, index) \
+  if (i < (count) && (index) == i) asm volatile(text ::"n"((first) + i) : "memory")
 // clang-format off
-#define NAMED_BARRIER(text, first, count, index)                                                \
-  BARRIER_CASE(0, text, first, count, index) BARRIER_CASE(1, text, first, count, index)         \
-  BARRIER_CASE(2, text, first, count, index) BARRIER_CASE(3, text, first, count, index)         \
-  BARRIER_CASE(4, text, first, count, index) BARRIER_CASE(5, text, first, count, index)         \
-  BARRIER_CASE(6, text, first, count, index) BARRIER_CASE(7, text, first, count, index)
+#define NAMED_BARRIER(...)                                                                  \
+  BARRIER_CASE(0, __VA_ARGS__); BARRIER_CASE(1, __VA_ARGS__); BARRIER_CASE(2, __VA_ARGS__); \
+  BARRIER_CASE(3, __VA_ARGS__); BARRIER_CASE(4, __VA_ARGS__); BARRIER_CASE(5, __VA_ARGS__); \
+  BARRIER_CASE(6, __VA_ARGS__); BARRIER_CASE(7, __VA_ARGS__)
 // clang-format on
-
-INLINE void warpgroup_barrier(const int warpgroup){
-    NAMED_BARRIER("bar.sync %0, 128;", 1, WARPGROUPS, warpgroup)}
-
-// At the kernel's start, each consumer waits once until the one before it is some steps ahead.
-INLINE void ping_pong_wait(const int warpgroup){
-    NAMED_BARRIER("bar.sync %0, 256;", 1 + WARPGROUPS, WARPGROUPS - PRODUCERS - 1, warpgroup - 1)} INLINE
-    void ping_pong_release(const int warpgroup){
-        NAMED_BARRIER("bar.arrive %0, 256;", 1 + WARPGROUPS, WARPGROUPS - PRODUCERS - 1, warpgroup - 1)}
 #else
+#define NAMED_BARRIER(text, first, count, index) asm volatile(text ::"r"((first) + (index)) : "memory")
+#endif
+
 INLINE void warpgroup_barrier(const int warpgroup) {
-  asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+  NAMED_BARRIER("bar.sync %0, 128;", 1, CONSUMERS + PRODUCERS, warpgroup);
 }
 
 // At the kernel's start, each consumer waits once until the one before it is some steps ahead.
 INLINE void ping_pong_wait(const int warpgroup) {
-  asm volatile("bar.sync %0, 256;" ::"r"(warpgroup + 8) : "memory");
+  NAMED_BARRIER("bar.sync %0, 256;", 1 + CONSUMERS + PRODUCERS, CONSUMERS - 1, warpgroup - 1);
 }
 INLINE void ping_pong_release(const int warpgroup) {
-  asm volatile("bar.arrive %0, 256;" ::"r"(warpgroup + 8) : "memory");
+  NAMED_BARRIER("bar.arrive %0, 256;", 1 + CONSUMERS + PRODUCERS, CONSUMERS - 1, warpgroup - 1);
 }
-#endif
 
 INLINE void mbarrier_init(local ulong* mbarrier, const int arrivals) {
   asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ADDRESS(mbarrier)), "r"(arrivals) : "memory");
@@ -77,13 +67,6 @@ INLINE void mbarrier_arrive_warp(local ulong* mbarrier) {
   if (THREAD % 32 == 0) mbarrier_arrive(mbarrier);
 }
 
-// Starts to copy a vector, or to fill it with zeros. It prefetches the whole cache line, for the next steps.
-INLINE void copy_async(local Vector* to, global const void* from, const bool valid) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from),
-               "r"(valid ? 16 : 0)
-               : "memory");
-}
-
 // A warpgroup starts to copy many vectors. The mbarrier's phase does not complete until they have arrived.
 INLINE void copy_bulk_async(local Vector* to, global const Vector* from, const int count,
                             local ulong* mbarrier) {
@@ -105,14 +88,6 @@ INLINE void copy_bulk_async(local Vector* to, global const Vector* from, const i
 INLINE void mbarrier_arrive_after_copies(local ulong* mbarrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(ADDRESS(mbarrier)) : "memory");
 }
-
-INLINE void wait_for_copies(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
-#ifdef SUBGROUP_MMA
-// A thread closes a batch of its copies, and waits until at most `pending` batches have yet to arrive.
-INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-#define WAIT_FOR_BATCHES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
-#endif
 
 // On Hopper, a warpgroup can give up registers that another then takes. All start with REGISTERS.
 #define SET_REGISTERS(count)                                                                 \

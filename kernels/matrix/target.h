@@ -1,6 +1,6 @@
 // The types in which results leave a kernel.
 //
-// TARGET_BYTES   of one element of the target, which has 16 bits if HALF_TARGET, or else is a float
+// TARGET_BYTES   in one element of the target, which is a float or a 16-bit number in the operands' FORMAT
 // STORE_BYTES    in one store
 
 #if STORE_BYTES == 16
@@ -13,7 +13,7 @@ typedef uint Stored;
 typedef ushort Stored;
 #endif
 
-#if HALF_TARGET
+#if TARGET_BYTES == 2
 typedef ushort Target;
 #else
 typedef float Target;

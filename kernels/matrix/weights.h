@@ -9,27 +9,23 @@
 // A_STAGE_VECTORS   the size of all that is between the braces
 // CHANNELS_LAST     a pixel's outputs are adjacent
 
-#include "operands.h"
+#include "fragments.h"
 
 #define FILTER_TILES CEIL_DIV(GEMM_M, TILE_FILTERS)
 #define TILE_K (K_SLICES * VECTOR_K)
 #define A_PART_VECTORS (A_STAGE_VECTORS / OPERAND_PARTS)
 
-// With SCALED operands, a kernel also takes the units of the weights, as [GEMMS][GEMM_M].
+// With SCALED operands, a kernel also takes the exponents of the weights, as [GEMMS][GEMM_M].
 #if SCALED
-#define UNITS_PARAMETER global const uint* restrict weight_units,
-#define WEIGHT_UNITS weight_units
+#define EXPONENTS_PARAMETER global const uint* restrict weight_exponents,
+#define WEIGHT_EXPONENTS weight_exponents
 #else
-#define UNITS_PARAMETER
-#define WEIGHT_UNITS ((global const uint*)0)
+#define EXPONENTS_PARAMETER
+#define WEIGHT_EXPONENTS ((global const uint*)0)
 #endif
 
-#ifdef SUBGROUP_MMA
-#include "fragments.h"
-#else
-// The filter in a row of A. A thread holds the accumulators of rows r and r + 8, so where filters are
-// adjacent in the output, those two rows get adjacent filters.
+// The filter in a row of A. Where filters are adjacent in the output, a lane's rows get adjacent filters.
 INLINE int filter_of(const uint row) {
-  return CHANNELS_LAST ? row / 16 * 16 + row % 8 * 2 + row / 8 % 2 : row;
+  if (!CHANNELS_LAST || !INTERLEAVED) return row;
+  return row / FRAGMENT_M * FRAGMENT_M + row % LANES_M * LANE_ROWS + row / LANES_M % LANE_ROWS;
 }
-#endif

@@ -2,17 +2,13 @@
 //
 // EACH_WIDTH(DO)   generated: DO(n, "%0, %1, ...", "+f"(d[0]), "+f"(d[1]), ...) for each n that is used
 
-// No build option selects this target. It also lifts the limit on static local arrays to 227 KB.
-#define OPEN_KERNEL asm volatile(".target sm_90a")
-
 // The last numbers say that neither operand is negated or, where the format has that choice, transposed.
-#if FORMAT == F16
-#define KIND(names) "k16.f32.f16.f16 {" names "}, a, b, p, 1, 1, 0, 0;"
-#elif FORMAT == BF16
-#define KIND(names) "k16.f32.bf16.bf16 {" names "}, a, b, p, 1, 1, 0, 0;"
+#if VECTOR_K == 8
+#define AS_THEY_ARE "1, 1, 0, 0"
 #else
-#define KIND(names) "k8.f32.tf32.tf32 {" names "}, a, b, p, 1, 1;"
+#define AS_THEY_ARE "1, 1"
 #endif
+#define K_AND_TYPES "k" QUOTED(MMA_K) "." SUM_TYPE "." VALUE_TYPE "." VALUE_TYPE
 
 // A matrix descriptor counts in vectors. Its low word has the first vector and the stride between K slices.
 // Its high word has the stride between groups of eight rows, and the swizzle mode. The swizzle depends on the
@@ -20,14 +16,14 @@
 #define FIRST_VECTOR(vectors) ((uint)(size_t)(vectors) / 16 % 0x4000)
 #define PIXELS_HIGH (8 * ROW_VECTORS | (ROW_VECTORS == 8 ? 1u : ROW_VECTORS == 4 ? 2u : 3u) << 30)
 
-#define WGMMA_OF_WIDTH(width, names, ...)                                                           \
-  if (n == width)                                                                                   \
-    asm volatile(                                                                                   \
-        "{ .reg .pred p; .reg .b64 a, b; setp.ne.u32 p, %[add], 0;"                                 \
-        "mov.b64 a, {%[weights], 8}; mov.b64 b, {%[pixels], %[high]};"                              \
-        "wgmma.mma_async.sync.aligned.m64n" #width KIND(names) "}"                                  \
-        : __VA_ARGS__                                                                               \
-        : [weights] "r"(weights_low + repeat * 64), [pixels] "r"(pixels_low), [add] "r"((uint)add), \
+#define WGMMA_OF_WIDTH(width, names, ...)                                                                 \
+  if (n == width)                                                                                         \
+    asm volatile(                                                                                         \
+        "{ .reg .pred p; .reg .b64 a, b; setp.ne.u32 p, %[add], 0;"                                       \
+        "mov.b64 a, {%[weights], 8}; mov.b64 b, {%[pixels], %[high]};"                                    \
+        "wgmma.mma_async.sync.aligned.m64n" #width K_AND_TYPES " {" names "}, a, b, p, " AS_THEY_ARE ";}" \
+        : __VA_ARGS__                                                                                     \
+        : [weights] "r"(weights_low + repeat * 64), [pixels] "r"(pixels_low), [add] "r"((uint)add),       \
           [high] "n"(PIXELS_HIGH));
 
 INLINE void mma(MMA_PARAMETERS) {

@@ -16,41 +16,33 @@
 
 #include "weights.h"
 #include "epilogue.h"
-#ifdef BFLOAT16_OPERANDS
-#include "matrix/bfloat_pairs.h"
-#endif
 
-#define HALF_TARGET 1
 #define TARGET_BYTES 2
 #define LINE_BYTES 16
 #define FINISHED 1
 #define HAS_RESIDUAL EPILOGUE_RESIDUAL
+#define PREFETCH_LINES 0
+#include "matrix/mma_sync.h"
+#include "matrix/copies.h"
 #include "matrix/target.h"
 #include "matrix/stage_pair.h"
 #include "matrix/finish_stored.h"
-
-#define LANE ((uint)get_local_id(0) % WARP)
-#if INSTRUCTION == EMULATED
-#include "warp_mma_emulated.h"
-#else
-#include "warp_mma_sync.h"
-#endif
-
 #include "tile.h"
 
 #define STRIP_ROWS ((WORK_HEIGHT - 1) * STRIDE_Y + SPAN_HEIGHT)
 
 typedef struct {
   float sums[WORK_HEIGHT][WORK_BLOCKS][4];
-  WeightFragment weights[CHUNK_STEPS][KERNEL_HEIGHT][WORK_BLOCKS];
-  int pixels[ADDRESSED_PIXELS];  // where their strips begin in the patch, at the warp's first channel
+  FragmentB weights[CHUNK_STEPS][KERNEL_HEIGHT][WORK_BLOCKS];
+  int pixels[ROW_LANES];  // where their strips begin in the patch, at the warp's first channel
 } Warp;
 
 INLINE void load_weights(Warp* warp, global const PackedFragment* packed, const int chunk, const int step) {
   EACH (r, KERNEL_HEIGHT)
     EACH (block, WORK_BLOCKS) {
-      warp->weights[step][r][block] = load_weight_fragment(packed + block * BLOCK_FRAGMENTS +
-                                                           (chunk * CHUNK_STEPS + step) * KERNEL_HEIGHT + r);
+      global const PackedFragment* from =
+          packed + block * BLOCK_FRAGMENTS + (chunk * CHUNK_STEPS + step) * KERNEL_HEIGHT + r;
+      EACH_B_LANE (i) set_lane_b(&warp->weights[step][r][block], i, from->lanes[B_LANE(i)]);
     }
 }
 
@@ -63,17 +55,20 @@ INLINE void multiply(Warp* warp, local const Vector* patch, const int chunk, con
                      const int slices) {
   const int slice = 2 * (chunk * CHUNK_STEPS + step);
   const int gap = GEMM_SLICES % 2 ? slice_offset(slice + 1) - slice_offset(slice) : 1;
+  int offsets[ROW_LANES];
+  EACH (i, ROW_LANES) offsets[i] = warp->pixels[i] + (slices == 2 ? A_ROW_LANE(i) / 16 * gap : 0);
   patch += slice_offset(slice);
   EACH (row, STRIP_ROWS) {
-    PixelFragment pixels;
+    FragmentA pixels;
     EACH (block, WORK_BLOCKS) {
       local const Vector* channels = patch + block / GEMM_BLOCKS * GEMM_SLICES;
       if (block % GEMM_BLOCKS == 0)
-        load_pixel_fragment(&pixels, channels + patch_offset(0, row, 0), warp->pixels, gap, slices);
+        pixels = load_matrices_a(channels + patch_offset(0, row, 0), offsets, slices);
       EACH (y, WORK_HEIGHT) {
         const uint reach = row - y * STRIDE_Y;
         if (reach < SPAN_HEIGHT && reach % DILATION_Y == 0)
-          warp_mma(warp->sums[y][block], &pixels, warp->weights[step][reach / DILATION_Y][block], slices);
+          multiply_slices(warp->sums[y][block], pixels, warp->weights[step][reach / DILATION_Y][block],
+                          slices);
       }
     }
   }
@@ -111,12 +106,12 @@ kernel void matrix_skinny(global const ushort* restrict input, global const Pack
       const float value = READ(bias, min(filter, FILTERS - 1));
       EACH (y, WORK_HEIGHT) warp.sums[y][block][i] = warp.sums[y][block][i + 2] = value;
     }
-  EACH (i, ADDRESSED_PIXELS) {
-    const Strip strip = strip_at(min(first_strip + (int)ADDRESSED_PIXEL(i), TILE_STRIPS - 1));
+  EACH (i, ROW_LANES) {
+    const Strip strip = strip_at(min(first_strip + (int)(A_ROW_LANE(i) % 16), TILE_STRIPS - 1));
     warp.pixels[i] = patch_offset(strip.image, strip.y * STRIDE_Y, strip.x * STRIDE_X) +
                      (uint)own_block / GEMM_BLOCKS * GEMM_SLICES;
   }
-  finish_copies();
+  wait_for_copies();
   barrier(CLK_LOCAL_MEM_FENCE);
 
   // As a step's weights are used up, their registers take those of the same step in the next chunk.

@@ -74,7 +74,7 @@ INLINE Strip strip_at(uint number) {
 // Pixels that are no whole number of vectors come one number at a time.
 INLINE void load_slice(local Vector* to, global const ushort* from, const int channel, const bool inside) {
   if (CHANNELS % 8 == 0) {
-    start_copy(to, from, inside & (channel < CHANNELS));
+    copy_async(to, from, inside & (channel < CHANNELS));
     return;
   }
   uint values[8];

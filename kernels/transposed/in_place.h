@@ -1,5 +1,5 @@
 // Where a tensor-core kernel stores the phases of a transposed convolution: straight in their places in its
-// output. The layer's macros are those of the forward convolution: see autotune/phases.py.
+// output. The layer's macros are those of the forward convolution: see autotune/problems/phases.py.
 //
 // Filters that are adjacent in the GEMM are adjacent in the output, so both layouts store along them:
 //

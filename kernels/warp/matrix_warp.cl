@@ -18,26 +18,20 @@
 // CHUNK_STEPS        steps whose operands are in registers, or on their way there, at once
 
 #include "matrix/convolution.h"
+#include "matrix/mma_sync.h"
 
 #define WARP 32
-#define LANE ((uint)get_local_id(0) % WARP)
 #define LANE_ROW (LANE / 4)
 #define LANE_SLICE (LANE % 4)
 #define ITEMS (WARP * WARPS_M * WARPS_N * SLICED_K)
 #define CHUNKS (K_STEPS / SLICED_K / CHUNK_STEPS)
 
-#if INSTRUCTION == EMULATED
-#include "lanes_emulated.h"
-#else
-#include "lanes_ptx.h"
-#endif
-
 #include "warp_tile.h"
 
 // A lane's operands for one step.
 typedef struct {
-  float inputs[WORK_PIXELS][OWN_SLICES][VECTOR_K];
-  WeightFragment weights[WORK_BLOCKS][OPERAND_PARTS];
+  float inputs[WORK_PIXELS][A_LANES][VECTOR_K];
+  FragmentB weights[WORK_BLOCKS][OPERAND_PARTS][2];  // for each of the two instructions
 } Step;
 
 // One load takes K_PER_LOAD values of k, or ROWS_PER_LOAD pixels, whichever are adjacent in the input.
@@ -46,12 +40,12 @@ typedef struct {
 INLINE void load_inputs(Step* to, global const float* input, const Origin* origins, const int step,
                         const int4 sizes) {
   EACH (load, WORK_PIXELS / ROWS_PER_LOAD)
-    EACH (j, OWN_SLICES) {
+    EACH (j, A_LANES) {
       // Where a vector lies within one tap, its loads share an address and differ by constants.
-      const int first = b_access(origins[load], step, OWN_SLICE(j), 0, sizes).index;
+      const int first = b_access(origins[load], step, A_LANE(j) % 4, 0, sizes).index;
       const int shared = GEMM_CHANNELS % VECTOR_K == 0 ? first : 0;
       EACH (k, VECTOR_K / K_PER_LOAD) {
-        const Access access = b_access(origins[load], step, OWN_SLICE(j), k * K_PER_LOAD, sizes);
+        const Access access = b_access(origins[load], step, A_LANE(j) % 4, k * K_PER_LOAD, sizes);
         float loaded[4] = {0};
         if (access.valid) load_aligned(loaded, input + shared + (access.index - shared), LOAD_WIDTH);
         EACH (i, LOAD_WIDTH)
@@ -61,31 +55,56 @@ INLINE void load_inputs(Step* to, global const float* input, const Origin* origi
 }
 
 INLINE void load_weights(Step* to, global const Vector* packed, const int step, const int block) {
-  EACH (part, OPERAND_PARTS) {
-    to->weights[block][part] =
-        load_weight_fragment(packed + step * A_STAGE_VECTORS + part * A_PART_VECTORS + WARP * block);
-  }
+  EACH (part, OPERAND_PARTS)
+    EACH_B_LANE (i) {
+      const Vector vector =
+          (packed + step * A_STAGE_VECTORS + part * A_PART_VECTORS + WARP * block)[B_LANE(i)];
+      set_lane_b(to->weights[block][part], i, vector.xy);
+      set_lane_b(to->weights[block][part] + 1, i, vector.zw);
+    }
 }
 
 // The inputs in the instruction's format, and the factors that take their scales out again.
 typedef struct {
-  PixelFragment parts[WORK_PIXELS][OPERAND_PARTS];
+  Vector parts[WORK_PIXELS][OPERAND_PARTS][A_LANES];
   float factors[WORK_PIXELS];
 } Pixels;
 
+// Returns the largest among the lanes that share a pixel. An emulated lane has seen all their values already.
+INLINE float largest_of_slices(float largest) {
+#if PTX
+  EACH (i, 2) {
+    float other;
+    asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(largest), "r"(1 + i));
+    largest = fmax(largest, other);
+  }
+#endif
+  return largest;
+}
+
 INLINE void encode_inputs(Pixels* pixels, const Step* from) {
   EACH (pixel, WORK_PIXELS) {
-    float largest = as_float(LEAST_UNIT);
-    EACH (j, SCALED ? OWN_SLICES : 0)
+    float largest = as_float(LEAST_EXPONENT);
+    EACH (j, SCALED ? A_LANES : 0)
       EACH (k, VECTOR_K) largest = fmax(largest, fabs(from->inputs[pixel][j][k]));
-    const uint unit = as_uint(SCALED ? largest_of_slices(largest) : largest) & UNIT_MASK;
-    pixels->factors[pixel] = SCALED ? as_float(unscale_for(unit)) : 1;
-    EACH (j, OWN_SLICES) {
+    const uint exponent = as_uint(SCALED ? largest_of_slices(largest) : largest) & EXPONENT_MASK;
+    pixels->factors[pixel] = SCALED ? as_float(unscale_for(exponent)) : 1;
+    EACH (j, A_LANES) {
       Vector parts[OPERAND_PARTS];
-      encode(parts, from->inputs[pixel][j], scale_for(unit));
-      EACH (part, OPERAND_PARTS) pixels->parts[pixel][part].slices[j] = parts[part];
+      encode(parts, from->inputs[pixel][j], scale_for(exponent));
+      EACH (part, OPERAND_PARTS) pixels->parts[pixel][part][j] = parts[part];
     }
   }
+}
+
+// Adds a step's products for two of the lane's pixels, each with its two filters of a block.
+INLINE void multiply_step(float* sums, const Vector* first, const Vector* second, const FragmentB* weights) {
+  FragmentA a[2];
+  EACH (j, A_LANES) {
+    set_lane_a(a, j, (uint4)(first[j].x, second[j].x, first[j].y, second[j].y));
+    set_lane_a(a + 1, j, (uint4)(first[j].z, second[j].z, first[j].w, second[j].w));
+  }
+  EACH (i, 2) multiply_slices(sums, a[i], weights[i], 2);
 }
 
 // With split precision it takes low · high, high · low and then high · high. See PROMOTE in matrix/gemm.h.
@@ -95,7 +114,7 @@ INLINE void multiply(float* totals, const Pixels* pixels, const Step* step, cons
     EACH (i, 4) sums[i] = PROMOTE ? 0 : totals[result_number(2 * pair + i / 2, block, i % 2)];
     EACH (term, 2 * OPERAND_PARTS - 1) {
       const int low_weights = OPERAND_PARTS == 2 && term == 0, low_pixels = term == 1;
-      multiply_step(sums, &pixels->parts[2 * pair][low_pixels], &pixels->parts[2 * pair + 1][low_pixels],
+      multiply_step(sums, pixels->parts[2 * pair][low_pixels], pixels->parts[2 * pair + 1][low_pixels],
                     step->weights[block][low_weights]);
     }
     EACH (i, 4) {
@@ -122,7 +141,7 @@ INLINE void multiply_chunk(float* totals, Step* steps, global const float* input
 }
 
 kernel void matrix_warp(global const float* restrict input, global const Vector* restrict packed,
-                        UNITS_PARAMETER OUTPUT_PARAMETERS, const int4 sizes) {
+                        EXPONENTS_PARAMETER OUTPUT_PARAMETERS, const int4 sizes) {
   local float partials[SLICED_K > 1 ? ITEMS * RESULTS : 1];
   const WarpTile tile = own_tile(sizes);
   Origin origins[WORK_PIXELS / ROWS_PER_LOAD];
@@ -136,7 +155,7 @@ kernel void matrix_warp(global const float* restrict input, global const Vector*
     load_inputs(steps + i, input, origins, first + i, sizes);
     EACH (block, WORK_BLOCKS) load_weights(steps + i, packed, first + i, block);
   }
-  prefetch_constants(tile, WEIGHT_UNITS, bias);
+  prefetch_constants(tile, WEIGHT_EXPONENTS, bias);
 
   float totals[RESULTS] = {0};
   ROLLED for (int chunk = 1; chunk < CHUNKS; ++chunk)
@@ -144,6 +163,6 @@ kernel void matrix_warp(global const float* restrict input, global const Vector*
   multiply_chunk(totals, steps, input, origins, packed, 0, false, sizes);
 
   if (SLICED_K > 1) add_slices(totals, partials, tile.slice);
-  add_bias(totals, tile, WEIGHT_UNITS, bias);
+  add_bias(totals, tile, WEIGHT_EXPONENTS, bias);
   store_results(totals, tile, OUTPUT_ARGUMENTS, sizes);
 }

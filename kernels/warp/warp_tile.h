@@ -61,13 +61,19 @@ INLINE void add_slices(float* totals, local float* partials, const int slice) {
     }
 }
 
-// The bias and the weights' units (see scales.h) are needed only at the end, and until then there are no
+INLINE void prefetch_to_l1(global const void* address) {
+#if PTX
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
+// The bias and the weights' exponents (see scales.h) are needed only at the end, and until then there are no
 // registers to spare for them.
-INLINE void prefetch_constants(const WarpTile tile, global const uint* weight_units,
+INLINE void prefetch_constants(const WarpTile tile, global const uint* weight_exponents,
                                global const element* bias) {
   const int filter = min(tile.filters * TILE_FILTERS + (int)LANE * TILE_FILTERS / WARP, GEMM_M - 1);
   prefetch_to_l1(bias + tile.gemm * GEMM_M + filter);
-  if (SCALED) prefetch_to_l1(weight_units + tile.gemm * GEMM_M + filter);
+  if (SCALED) prefetch_to_l1(weight_exponents + tile.gemm * GEMM_M + filter);
 }
 
 // The filter of the first result of a warp's own store `i`, within its GEMM.
@@ -82,15 +88,15 @@ INLINE bool has_filter(const WarpTile tile, const int i) {
   return HAS_STORE(i, tile.slice) & (whole_tiles || stored_filter(tile, i) < GEMM_M);
 }
 
-// Adds the bias, after multiplying each total by the unit of its weights.
-INLINE void add_bias(float* totals, const WarpTile tile, global const uint* weight_units,
+// Adds the bias, after taking the weights' scale out of each total.
+INLINE void add_bias(float* totals, const WarpTile tile, global const uint* weight_exponents,
                      global const element* bias) {
   EACH (i, OWN_STORES)
     EACH (along, STORE_WIDTH) {
       const int first = tile.gemm * GEMM_M + (has_filter(tile, i) ? stored_filter(tile, i) : 0);
       const int filter = first + (CHANNELS_LAST ? along : 0);
       float* total = totals + i * STORE_WIDTH + along;
-      *total = fma(*total, SCALED ? as_float(weight_units[filter]) : 1, READ(bias, filter));
+      *total = fma(*total, SCALED ? as_float(weight_exponents[filter]) : 1, READ(bias, filter));
     }
 }
 

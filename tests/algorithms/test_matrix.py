@@ -8,9 +8,9 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from autotune.algorithms import ALGORITHMS, packaged_spaces, sources
-from autotune.algorithms.matrix.instructions import WARPGROUP, Instruction, instructions_of
-from autotune.algorithms.matrix.probes import instruction_probe
+from autotune.algorithms import ALGORITHMS, packaged_spaces
+from autotune.algorithms.matrix.instructions import EMULATED, MMA_SYNC, WARPGROUP, Instruction, instructions_of
+from autotune.algorithms.matrix.probes import mma_probe
 from autotune.devices.probing import probed
 from autotune.plans.plan import Program
 from autotune.problems.limits import Limits
@@ -43,7 +43,7 @@ every_precision = pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
 )
 def instruction(request, device):
     if request.param not in (instructions_of(device.facts) or [Instruction.EMULATED]):
-        pytest.skip(f"the device does not multiply with {request.param.feature}")
+        pytest.skip(f"the device does not multiply with {request.param.name}")
     return int(request.param)
 
 
@@ -57,17 +57,12 @@ def answers(queue, source, count):
 
 
 def mma_header(unroll):
-    defines = {
-        "INSTRUCTION": 0,
-        "FORMAT": 0,
-        "OPERAND_PARTS": 1,
-        "REPEATS_M": 1,
-        "TILE_FILTERS": 64,
-        "CHANNELS_LAST": 0,
-    }
-    return sources.program(
-        "matrix/mma.h", defines | {"MAX_MMA_N": 32, "B_ROWS": WARPGROUP, "K_SLICES": 2 * unroll}
-    ).text
+    text = mma_probe(EMULATED).plan.programs[0].text.replace("MAX_MMA_N 64", "MAX_MMA_N 32")
+    return (
+        text.replace("B_ROWS 72", f"B_ROWS {WARPGROUP}")
+        .replace("K_SLICES 8", f"K_SLICES {2 * unroll}")
+        .split("\nkernel ")[0]
+    )
 
 
 def test_accumulators_lie_where_the_instructions_put_them(queue):
@@ -89,10 +84,7 @@ def test_any_eight_rows_of_a_k_slice_lie_in_different_banks(unroll, queue):
 
 
 def test_the_probe_passes_where_an_instruction_is_right_and_fails_where_there_is_none(cpu_device):
-    probes = [
-        dataclasses.replace(instruction_probe(instruction), worth_trying=lambda facts: True)
-        for instruction in (Instruction.EMULATED, Instruction.MMA_SYNC)
-    ]
+    probes = [dataclasses.replace(mma_probe(mma), worth_trying=lambda facts: True) for mma in (EMULATED, MMA_SYNC)]
     assert probed(cpu_device.facts, cpu_device.worker, probes).features == ("fma",)
 
 
@@ -116,8 +108,8 @@ def test_plans_keep_within_the_local_memory_and_the_registers(name, facts, queue
         assert not algorithm.portable
         if number < 2:  # The compiler's own size of the kernel's local memory.
             (program,) = (launch.program for launch in algorithm.plan().launches if "matrix" in launch.kernel)
-            source = program.text.replace(f"#define INSTRUCTION {algorithm.instruction}", "#define INSTRUCTION 0")
-            source = re.sub(r'(?s)\basm( volatile)?\("(ldmatrix|mma\.sync).*?\)\);', "", source)
+            source = re.sub(r"#define INSTRUCTION \w+", "#define INSTRUCTION EMULATED", program.text)
+            source = source.replace("#define PTX 1", "#define PTX 0")
             source = (
                 source[: source.rindex("kernel LAUNCH_BOUNDS")]
                 + "kernel void ask(global int* out) { *out = sizeof(SharedStorage); }"

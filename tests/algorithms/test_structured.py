@@ -8,7 +8,8 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS, packaged_spaces
 from autotune.algorithms.matrix import convolution
-from autotune.algorithms.matrix.instructions import BF16_PAIRS, instructions_of
+from autotune.algorithms.matrix.instructions import instructions_of
+from autotune.algorithms.matrix.operands import BF16_PAIRS
 from autotune.checking import ReferenceChecker
 from autotune.checking.patterns import interior, patterns_for
 from autotune.plans.outcome import Failure, Status

@@ -109,7 +109,7 @@ def test_the_default_uses_the_matrix_instruction_and_does_not_spill_with_a_resid
     for text, layout in ((DENSE, "nhwc"), ("8,256,56,56,64,1,1", "nchw"), ("8,3,224,224,64,7,7,stride=2", "nhwc")):
         problem = shape(f"{text},activation=silu,residual=before", precision="fp16", layout=layout)
         default = selector(target, Limits()).select(problem, dynamic_shape=True)
-        assert default.algorithm.fragments.feature == target
+        assert default.algorithm.mma.feature == target
         assert not spills(target, default.plan), text
 
 

@@ -76,15 +76,21 @@ EMULATION uint ldmatrix(local const char* base, const int offset, const int matr
 
 // mma.m16n8k16 and m16n8k8: four lanes share a row of A or a column of B. Words 0 and 2 of `a` are in rows 0
 // to 7.
-EMULATION float4 mma_sync(const uint4 a, const uint2 b, float4 d, const int format) {
+EMULATION float4 mma_sync(const uint4 a, const uint2 b, float4 d, const int format, const int slices) {
   LOOP(i, 4) {
-    LOOP(k, 8) {
+    LOOP(k, 4 * slices) {
       const uint column = OWN_LANE % 4 * 2 + i % 2;
       const uint own_a = OF_LANE(a[k / 4 * 2 + i / 2], OWN_LANE / 4 * 4 + k % 4);
       d[i] += word_product(own_a, OF_LANE(b[k / 4], column * 4 + k % 4), format);
     }
   }
   return d;
+}
+
+static float shuffled_fmax(float largest) {
+  for (int distance = 1; distance < 4; distance *= 2)
+    largest = fmax(largest, OF_LANE(largest, OWN_LANE ^ distance));
+  return largest;
 }
 
 // The multistage main loop gives this no scratch, since its shuffles need none.

@@ -5,30 +5,33 @@ import re
 from pathlib import Path
 
 EMULATIONS = Path(__file__).with_suffix(".h").read_text()
-LDMATRIX = r'asm volatile\("ldmatrix[^"]*x{}[^"]*"[^;]*?\(uint\)\(size_t\)(\w+) \+ ([^;]*)\)\);'
-#: Each asm statement of fragments_ptx.h becomes a call with the same operands.
+LDMATRIX = r'(?s)asm volatile\("ldmatrix[^"]*x{}.*?\)\);'
+#: Each asm statement of mma_sync.h becomes a call with the same operands. So do the shuffles around it.
 PTX = {
-    LDMATRIX.format(4): " ".join(rf"{word} = ldmatrix((local char*)\1, \2, {i});" for i, word in enumerate("xyzw")),
-    LDMATRIX.format(2): " ".join(rf"{word} = ldmatrix((local char*)\1, \2, {i});" for i, word in enumerate("xy")),
-    r'(?s)asm\("mma\.sync.*?\)\);': "vstore4(mma_sync(a, b, vload4(0, sums), FORMAT), 0, sums);",
+    LDMATRIX.format(4): "".join(
+        f"{w} = ldmatrix((local char*)base, 16 * offsets[0], {i});" for i, w in enumerate("xyzw")
+    ),
+    LDMATRIX.format(2): "".join(
+        f"{w} = ldmatrix((local char*)base, 16 * (offsets[0] + ahead), {i});" for i, w in enumerate("xy")
+    ),
+    r"(?<!define )MMA_SYNC_OF\(.*": "vstore4(mma_sync(a, b, vload4(0, sums), FORMAT, slices), 0, sums);",
     r"(?<!void )max_across_lanes\(": "shuffled_max(",
+    r"(?<!float )largest_of_slices\(": "shuffled_fmax(",
+    r"#define SUBGROUP_ATTRIBUTE\n": "#define SUBGROUP_ATTRIBUTE __attribute__((intel_reqd_sub_group_size(32)))\n",
+    r"kernel (?=void matrix_(skinny|warp)\()": "kernel SUBGROUP_ATTRIBUTE ",
 }
 
 
 def emulated(plan):
     def rewritten(launch):
-        program = launch.program
-        if "SUBGROUP_MMA" not in program.preamble or "multiply_fragments" not in program.source:
-            portable = program.preamble.replace("#define INSTRUCTION 1", "#define INSTRUCTION 0")
-            return dataclasses.replace(launch, program=dataclasses.replace(program, preamble=portable))
-        source = program.source.replace(
-            "#define SUBGROUP_ATTRIBUTE\n",
-            "#define SUBGROUP_ATTRIBUTE __attribute__((intel_reqd_sub_group_size(32)))\n",
+        source, preamble = launch.program.source, launch.program.preamble.replace("#define PTX 1", "#define PTX 0")
+        if "multiply_slices" in source:
+            preamble += EMULATIONS
+            for pattern, call in PTX.items():
+                source = re.sub(pattern, call, source)
+        return dataclasses.replace(
+            launch, program=dataclasses.replace(launch.program, preamble=preamble, source=source)
         )
-        for pattern, call in PTX.items():
-            source = re.sub(pattern, call, source)
-        preamble = program.preamble.replace("#define INSTRUCTION 1", "#define INSTRUCTION 0") + EMULATIONS
-        return dataclasses.replace(launch, program=dataclasses.replace(program, preamble=preamble, source=source))
 
     return dataclasses.replace(
         plan, prepare=tuple(map(rewritten, plan.prepare)), launches=tuple(map(rewritten, plan.launches))

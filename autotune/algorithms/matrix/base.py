@@ -8,14 +8,7 @@ from typing import Self
 
 from autotune.algorithms.base import Algorithm, constraint
 from autotune.algorithms.builder import PlanBuilder, round_up
-from autotune.algorithms.matrix.instructions import (
-    BFLOATS,
-    HALVES,
-    MMA_M,
-    WARPGROUP,
-    Instruction,
-    instructions_of,
-)
+from autotune.algorithms.matrix.instructions import MMA_M, WARPGROUP, Instruction, instructions_of
 from autotune.algorithms.matrix.multistage import MultistageSchedule
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
 from autotune.algorithms.matrix.parameters import MatrixParameters
@@ -40,7 +33,7 @@ class Matrix(MatrixParameters):
         """The GEMMs with the largest tiles that the parameters allow, and then with ever smaller ones."""
 
     def _schedule_for(self, shape: GemmShape, *, dynamic: bool = False) -> Schedule:
-        return (MultistageSchedule if self.fragments else Schedule)(self, shape, dynamic)
+        return (Schedule if self.producers else MultistageSchedule)(self, shape, dynamic)
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -95,7 +88,9 @@ class Matrix(MatrixParameters):
 
     @constraint("WMMA and DPAS multiply only 16-bit tensors")
     def instruction_takes_the_format(self) -> bool:
-        return self.instruction != Instruction.WMMA_DPAS or self.operands in (HALVES, BFLOATS)
+        return self.operands.format in self.mma.formats and (
+            self.operands.parts == 1 or self.instruction != Instruction.WMMA_DPAS
+        )
 
     @constraint("an instruction's 64 filters would be all padding")
     def filters_are_used(self) -> bool:
@@ -141,6 +136,6 @@ class Matrix(MatrixParameters):
             *(source, *packed_arguments(self.operands), *results),
             groups=schedule.groups,
             items=(WARPGROUP * (self.consumers + (0 if self.portable else self.producers)),),
-            generated=Instruction(self.instruction).generated(schedule.widths),
+            generated=self.mma.generated(schedule.widths),
             options="" if self.portable else self.facts.register_option.format(schedule.registers.start),
         )

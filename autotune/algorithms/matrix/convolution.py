@@ -9,15 +9,8 @@ from typing import Self
 from autotune.algorithms.base import constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up, vector_width
 from autotune.algorithms.matrix.base import Matrix
-from autotune.algorithms.matrix.instructions import (
-    MMA_M,
-    OPERANDS,
-    TF32,
-    VECTOR_BYTES,
-    Instruction,
-    Operands,
-    instructions_of,
-)
+from autotune.algorithms.matrix.instructions import MMA_M, Instruction, instructions_of
+from autotune.algorithms.matrix.operands import OPERANDS, TF32_FLOATS, VECTOR_BYTES, Operands
 from autotune.algorithms.matrix.schedule import GemmShape, dynamic_vector_width
 from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result
 from autotune.algorithms.winograd.base import phase_taps
@@ -70,7 +63,7 @@ class MatrixConvolution(Matrix):
     @property
     def expected_error(self) -> float:
         # The instruction truncates a float that was copied as it is, where a producer would have rounded it.
-        truncated = self.operands is TF32 and self.schedule.shape.whole_vectors
+        truncated = self.operands is TF32_FLOATS and self.schedule.shape.whole_vectors
         error = math.hypot(self.operands.error * (1.4 if truncated else 1), self.problem.number_type.storage_error)
         return error * (1 + 3 / math.sqrt(self.problem.elements["output"]))  # Over few outputs, it scatters.
 
@@ -193,7 +186,7 @@ class MatrixDirect(MatrixConvolution):
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
-        """Not where even the smallest step's weights leave no room: for a patch, or with wgmma for a second stage."""
+        """Whether the smallest step's weights leave local memory for a patch, and with wgmma for a second stage."""
         parts = 2 if problem.precision == "fp32" else 1
         least = math.prod(phase_taps(problem)) * parts * 2 * MMA_M * VECTOR_BYTES
         instruction = max(instructions_of(facts), default=Instruction.EMULATED)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from autotune.algorithms.builder import PLAIN_ITEMS, PlanBuilder
-from autotune.algorithms.matrix.instructions import VECTOR_BYTES, Operands
+from autotune.algorithms.matrix.operands import VECTOR_BYTES, Operands
 from autotune.plans.plan import Argument, Role
 
 
-def _units(operands: Operands) -> tuple[str, ...]:
-    """The arguments for a kernel's UNITS_PARAMETER."""
-    return ("weight_units",) if operands.scaled else ()
+def _exponents(operands: Operands) -> tuple[str, ...]:
+    """Returns the arguments for a kernel's EXPONENTS_PARAMETER."""
+    return ("weight_exponents",) if operands.scaled else ()
 
 
 def packed_arguments(operands: Operands) -> tuple[str, ...]:
-    return "packed", *_units(operands)
+    return "packed", *_exponents(operands)
 
 
 def pack_weights(
@@ -25,9 +25,10 @@ def pack_weights(
     """
     if operands.scaled:
         filters = plan.problem.out_channels
-        plan.floats("weight_units", Role.PREPARED, len(gains) * filters)
+        plan.floats("weight_exponents", Role.PREPARED, len(gains) * filters)
         plan.define(GAINS=", ".join(f"{gain:.7e}f" for gain in gains), GAIN_COUNT=len(gains))
-        plan.prepare("matrix/matrix_weight_units.cl", "weights", "weight_units", elements=filters * PLAIN_ITEMS)
+        plan.define(FILTER_WEIGHTS=plan.problem.elements["weights"] // filters)
+        plan.prepare("matrix/matrix_weight_exponents.cl", "weights", "weight_exponents", elements=filters * PLAIN_ITEMS)
     plan.buffer("packed", Role.PREPARED, VECTOR_BYTES * vectors)
     elements = vectors // operands.parts // len(gains)
-    plan.prepare(f"matrix/{file}", *sources, *_units(operands), "packed", elements=elements)
+    plan.prepare(f"matrix/{file}", *sources, *_exponents(operands), "packed", elements=elements)

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, Algorithm, parameter
-from autotune.algorithms.matrix.fragments import MMA_SYNC, Fragments, wmma_or_dpas
-from autotune.algorithms.matrix.instructions import MMA_M, Instruction, Operands
+from autotune.algorithms.matrix.instructions import MMA_M, Instruction, Mma
+from autotune.algorithms.matrix.operands import Operands
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,17 @@ class MatrixParameters(Algorithm):
         return self.instruction == Instruction.EMULATED
 
     @property
-    def fragments(self) -> Fragments | None:
-        """The instruction's record, in the multistage main loop."""
-        if self.producers:
-            return None
-        return MMA_SYNC if self.instruction == Instruction.MMA_SYNC else wmma_or_dpas(self.facts)
+    def mma(self) -> Mma:
+        return Instruction(self.instruction).mma(self.facts)
+
+    @property
+    def subgroups_n(self) -> int:
+        return 1 if self.producers else self.mma.subgroups_n
 
     @property
     def stride_n(self) -> int:
         """A tile's pixels are a multiple of this."""
-        return self.fragments.stride_n if self.fragments else 8
+        return self.subgroups_n * self.mma.n
 
     @property
     def local_limit(self) -> int:

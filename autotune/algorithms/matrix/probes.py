@@ -1,81 +1,58 @@
 """Probes for the MMA instructions. See kernels/matrix/matrix_probe.cl."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from autotune.algorithms import sources
-from autotune.algorithms.matrix.fragments import WMMA_DPAS, Fragments
 from autotune.algorithms.matrix.instructions import (
     ALIGNMENT,
     BLACKWELL_LOCAL_BYTES,
     HOPPER_LOCAL_BYTES,
     MMA_M,
-    VECTOR_BYTES,
+    MMA_SYNC,
     WARPGROUP,
-    Format,
-    Instruction,
+    WGMMA,
+    WMMA_DPAS,
+    Mma,
     local_share,
 )
+from autotune.algorithms.matrix.operands import HALVES, VECTOR_BYTES
 from autotune.algorithms.probe import Probe
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Buffer, Launch, Plan, Role
 
 #: Local memory that every device has.
 SMALL_BYTES = 16 * ALIGNMENT
+PIXELS = 64
 
 
 def matrix_probes() -> list[Probe]:
-    nvidia = map(instruction_probe, (Instruction.MMA_SYNC, Instruction.WGMMA))
-    return [*nvidia, *map(blackwell_probe, BLACKWELL_LOCAL_BYTES), *map(fragments_probe, WMMA_DPAS)]
+    """Hopper's and Blackwell's targets build only on those very GPUs, and must grant all their local memory."""
+    hopper = mma_probe(WGMMA, "sm_90a", local_share(HOPPER_LOCAL_BYTES, 1))
+    blackwell = (
+        replace(mma_probe(MMA_SYNC, target, local_share(size, 1)), name=target)
+        for target, size in BLACKWELL_LOCAL_BYTES.items()
+    )
+    return [mma_probe(MMA_SYNC), hopper, *blackwell, *map(mma_probe, WMMA_DPAS)]
 
 
-def instruction_probe(instruction: Instruction) -> Probe:
-    """Hopper must also grant all its local memory."""
-    memory = local_share(HOPPER_LOCAL_BYTES, 1) if instruction is Instruction.WGMMA else SMALL_BYTES
-    return _probe(instruction.feature, instruction, 24, memory, {}, _is_nvidia)
+def mma_probe(mma: Mma, target: str = "", memory: int = SMALL_BYTES) -> Probe:
+    """Returns a probe that calls `mma` once, on small whole numbers, so that the result is exact."""
 
-
-def blackwell_probe(target: str) -> Probe:
-    """`mma.sync` in all the local memory of a target, which builds only on that very GPU."""
-    memory = local_share(BLACKWELL_LOCAL_BYTES[target], 1)
-    return _probe(target, Instruction.MMA_SYNC, 24, memory, {"PTX_TARGET": f'"{target}"'}, _is_nvidia)
-
-
-def fragments_probe(fragments: Fragments) -> Probe:
     def worth_trying(facts: Facts) -> bool:
-        return facts.architecture == fragments.architecture
+        return "NVIDIA" in facts.vendor if mma.vendor == "nvidia" else facts.architecture == mma.vendor
 
-    own = {**fragments.defines(), "PROMOTE": False, "A_STAGE_VECTORS": 2 * MMA_M}
-    return _probe(fragments.feature, Instruction.EMULATED, 64, SMALL_BYTES, own, worth_trying)
-
-
-def _is_nvidia(facts: Facts) -> bool:
-    return "NVIDIA" in facts.vendor
-
-
-def _probe(
-    name: str,
-    instruction: Instruction,
-    n: int,
-    memory: int,
-    own: sources.Defines,
-    worth_trying: Callable[[Facts], bool],
-) -> Probe:
-    """One call of `mma` for `n` pixels, on small whole numbers, so the result is exact."""
-    numbers = np.arange((MMA_M + n) * 16).reshape(-1, 16) ** 2 % 41 - 20
+    numbers = np.arange((MMA_M + PIXELS) * 16).reshape(-1, 16) ** 2 % 41 - 20
     weights, pixels = numbers[:MMA_M], numbers[MMA_M:]
     planes = b"".join(rows.reshape(-1, 2, 8).transpose(1, 0, 2).astype("<f2").tobytes() for rows in (weights, pixels))
     expected = (1 + weights @ pixels.T).astype("<f4").tobytes()
 
-    defines: dict[str, int | str] = {
-        "INSTRUCTION": int(instruction),
-        "FORMAT": int(Format.F16),
-        "MEMORY_VECTORS": memory // VECTOR_BYTES,
-    }
-    defines |= {"MAX_MMA_N": n, "B_ROWS": n + 8, "K_SLICES": 8}
-    defines |= {"OPERAND_PARTS": 1, "REPEATS_M": 1, "TILE_FILTERS": MMA_M, "CHANNELS_LAST": 0, **own}
-    program = sources.program("matrix/matrix_probe.cl", defines, generated=instruction.generated([n]))
+    defines = mma.defines | HALVES.defines | ({"PTX_TARGET": f'"{target}"'} if target else {})
+    defines |= {"SUBGROUPS_N": mma.subgroups_n if mma in WMMA_DPAS else 1, "MULTISTAGE": False, "PROMOTE": False}
+    defines |= {"MAX_MMA_N": PIXELS, "B_ROWS": PIXELS + 8, "K_SLICES": 8, "MEMORY_VECTORS": memory // VECTOR_BYTES}
+    defines |= {"REPEATS_M": 1, "TILE_FILTERS": MMA_M, "A_STAGE_VECTORS": 2 * MMA_M, "CHANNELS_LAST": False}
+    program = sources.program("matrix/matrix_probe.cl", defines, generated=mma.generated([PIXELS]))
     buffers = Buffer("operands", Role.CONSTANT, len(planes), planes), Buffer("output", Role.OUTPUT, len(expected))
     launch = Launch(program, "matrix_probe", (1,), (WARPGROUP,), ("operands", "output"))
-    return Probe(name, Plan(buffers, (), (launch,)), expected, worth_trying)
+    return Probe(mma.feature, Plan(buffers, (), (launch,)), expected, worth_trying)

@@ -7,15 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autotune.algorithms.builder import ceil_div, round_up
-from autotune.algorithms.matrix.instructions import (
-    BFLOATS,
-    HALVES,
-    MMA_M,
-    VECTOR_BYTES,
-    WARPGROUP,
-    Instruction,
-    blackwell_target,
-)
+from autotune.algorithms.matrix.instructions import MMA_M, WARPGROUP, Instruction, ptx_target
+from autotune.algorithms.matrix.operands import BFLOATS, HALVES, VECTOR_BYTES
 from autotune.algorithms.matrix.parameters import MatrixParameters
 from autotune.algorithms.split_k import steps_per_split
 
@@ -279,20 +272,16 @@ class Schedule:
         each = MMA_M * SUBTILE_BYTES // WARPGROUP // min(store_bytes, 4)
         return min(subtiles, max(0, self.registers.consumer - self._consumer_needs) // each)
 
-    @property
-    def _mma_sync_defines(self) -> dict[str, int | str]:
-        """For GPUs whose best instruction that is. Hopper has barriers to spare."""
-        if self.config.facts.architecture != "mma_sync":
-            return {}
-        target = blackwell_target(self.config.facts)
-        return {"LITERAL_BARRIERS": True, **({"PTX_TARGET": f'"{target}"'} if target else {})}
-
     def defines(self) -> dict[str, int | str]:
         assert self.registers
-        config, shape = self.config, self.shape
+        config, shape, is_wgmma = self.config, self.shape, self.config.instruction == Instruction.WGMMA
         return {
             **self.local_layout,
-            **self._mma_sync_defines,
+            **config.mma.defines,
+            **(ptx_target(config.facts) if config.local_limit > config.facts.local_bytes or is_wgmma else {}),
+            "LITERAL_BARRIERS": config.facts.architecture == "mma_sync",  # Hopper has barriers to spare.
+            "MULTISTAGE": not config.producers,
+            "SUBGROUPS_N": config.subgroups_n,
             "STAGING_VECTORS": self._staging_vectors(self.stages),
             **config.operands.defines,
             "PROMOTE": config.promotes,
@@ -306,10 +295,9 @@ class Schedule:
             "WHOLE_VECTORS": shape.whole_vectors,
             "ROWS_PER_LOAD": shape.rows_per_load,
             "THREADS_K": self.threads_k,
-            "UNROLL_LOADS": self.unrolls_loads,
+            "UNROLL_LOADS": self.unrolls_loads and config.instruction != Instruction.WMMA_DPAS,  # RDNA 3 would spill.
             "CHANNELS_LAST": shape.channels_last,
             "TARGET_BYTES": shape.target_bytes,
-            "HALF_TARGET": shape.target != "float32",
             "STAGES": self.stages,
             "A_STAGES": self._a_stages(self.stages),
             "WEIGHT_STATIONARY": self.weight_stationary,

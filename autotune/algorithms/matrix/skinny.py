@@ -6,8 +6,10 @@ from functools import cached_property
 
 from autotune.algorithms.base import Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up
-from autotune.algorithms.matrix.instructions import OCTET, OPERANDS, VECTOR_BYTES, WARP, Instruction, instructions_of
+from autotune.algorithms.matrix.instructions import OCTET, WARP, Instruction, instructions_of, ptx_target
+from autotune.algorithms.matrix.operands import OPERANDS, VECTOR_BYTES
 from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, SkinnyTile, merged_gemm
+from autotune.algorithms.matrix.warp_level import WarpLevel
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan, Role
 from autotune.problems.convolution import Problem
@@ -21,7 +23,7 @@ MAX_UNROLLED, MAX_COPIES = 1024, 64
 
 
 @dataclass(frozen=True)
-class MatrixSkinny(Algorithm):
+class MatrixSkinny(WarpLevel):
     """Tensor cores for few filters, small groups, depthwise layers and few channels, in 16 bits and NHWC."""
 
     name = "matrix_skinny"
@@ -39,28 +41,12 @@ class MatrixSkinny(Algorithm):
         return None if problem.element_bytes == 2 else "it is for fp16 and bf16"
 
     @classmethod
-    def runs_on(cls, facts: Facts) -> bool:
-        return facts.profile == "desktop" and Instruction.MMA_SYNC in instructions_of(facts)
-
-    @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
         return problem.group_filters * problem.gemm_k <= MAX_GROUP_WEIGHTS
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         return problem.group_filters <= 32 or problem.gemm_k <= 32
-
-    @classmethod
-    def least_flops(cls, problem: Problem) -> int:
-        return 0
-
-    @property
-    def instruction(self) -> Instruction:
-        return Instruction.MMA_SYNC if Instruction.MMA_SYNC in instructions_of(self.facts) else Instruction.EMULATED
-
-    @property
-    def portable(self) -> bool:
-        return self.instruction is Instruction.EMULATED
 
     @cached_property
     def view(self) -> Problem:
@@ -73,7 +59,7 @@ class MatrixSkinny(Algorithm):
 
     @cached_property
     def tile(self) -> SkinnyTile:
-        """The largest that the parameters allow, made smaller where that takes no more tiles."""
+        """The largest tile that the parameters allow, made smaller where that takes no more tiles."""
         problem, largest, strips = self.view, self.dynamic_tile, MMA_PIXELS * self.warps_m
         width = balanced(problem.out_width, largest.width)
         work_height = balanced(problem.out_height, self.work_height)
@@ -83,7 +69,7 @@ class MatrixSkinny(Algorithm):
 
     @cached_property
     def dynamic_tile(self) -> SkinnyTile:
-        """One that does not depend on the batch, or on the size of the image."""
+        """The tile that depends neither on the batch nor on the size of the image."""
         problem, strips = self.view, MMA_PIXELS * self.warps_m
         width = 1 if problem.out_width == 1 else min(self.block_width, strips)
         blocks, gemm_blocks = ceil_div(problem.out_channels, OCTET), merged_gemm(problem)[1]
@@ -161,9 +147,10 @@ class MatrixSkinny(Algorithm):
     def describe(self, plan: PlanBuilder) -> None:
         problem, tile = self.problem, self.dynamic_tile if plan.dynamic_shape else self.tile
         plan.define(**OPERANDS[problem.precision][0].defines)
-        plan.define(INSTRUCTION=int(self.instruction), CHUNK_STEPS=self.chunk_steps, **tile.defines())
+        plan.define(CHUNK_STEPS=self.chunk_steps, **self.mma.defines, **tile.defines())
         plan.define(STORE_BYTES=problem.element_bytes * math.gcd(OCTET, problem.out_channels))
-        plan.define(LARGE_LOCAL_MEMORY=VECTOR_BYTES * tile.local_vectors > self.instruction.local_limit(self.facts, 1))
+        if VECTOR_BYTES * tile.local_vectors > Instruction.EMULATED.local_limit(self.facts, 1):
+            plan.define(**ptx_target(self.facts))
 
         k = 2 * OCTET * round_up(ceil_div(self.k_slices, 2), self.chunk_steps) * problem.kernel[0]
         weights = tile.filter_tiles * tile.blocks * OCTET * k
@@ -174,10 +161,10 @@ class MatrixSkinny(Algorithm):
             *("input", "packed", *OUTPUT),
             groups=tile.count,
             items=(tile.items,),
-            options="" if self.portable else self.facts.register_option.format(self._registers(tile)),
+            options=self.register_option(self._registers(tile)),
         )
 
 
-def _aligned(most: int, unit: int) -> int:
-    """The largest count that is a multiple or a divisor of `unit`, so that no share lies partly in two GEMMs."""
-    return next(count for count in range(most, 0, -1) if count % unit == 0 or unit % count == 0)
+def _aligned(most: int, size: int) -> int:
+    """The largest count that is a multiple or a divisor of `size`, so that no share lies partly in two GEMMs."""
+    return next(count for count in range(most, 0, -1) if count % size == 0 or size % count == 0)

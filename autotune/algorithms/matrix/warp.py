@@ -5,18 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up, vector_width
-from autotune.algorithms.matrix.instructions import (
-    OCTET,
-    OPERANDS,
-    VECTOR_BYTES,
-    WARP,
-    Instruction,
-    Operands,
-    instructions_of,
-)
+from autotune.algorithms.matrix.instructions import OCTET, WARP, Instruction
+from autotune.algorithms.matrix.operands import OPERANDS, VECTOR_BYTES, Operands
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
+from autotune.algorithms.matrix.warp_level import WarpLevel
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 
@@ -40,7 +34,7 @@ class WarpTiling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MatrixWarp(Algorithm):
+class MatrixWarp(WarpLevel):
     """Tensor cores with no pipeline, for float32 layers that are short or have few filters."""
 
     name = "matrix_warp"
@@ -60,10 +54,6 @@ class MatrixWarp(Algorithm):
         return None if problem.element_bytes == 4 else "it is for fp32 and tf32"
 
     @classmethod
-    def runs_on(cls, facts: Facts) -> bool:
-        return facts.profile == "desktop" and Instruction.MMA_SYNC in instructions_of(facts)
-
-    @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
         """It loads its inputs again for each tap, so it can win larger kernels only where filters are few."""
         return problem.gemm_k >= 8 and (problem.taps == 1 or problem.group_filters <= 32)
@@ -71,14 +61,6 @@ class MatrixWarp(Algorithm):
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         return False
-
-    @classmethod
-    def least_flops(cls, problem: Problem) -> int:
-        return 0
-
-    @property
-    def portable(self) -> bool:
-        return Instruction.MMA_SYNC not in instructions_of(self.facts)
 
     @property
     def operands(self) -> Operands:
@@ -186,8 +168,7 @@ class MatrixWarp(Algorithm):
 
     def describe(self, plan: PlanBuilder) -> None:
         problem, operands, tiling = self.problem, self.operands, self.tiling
-        instruction = Instruction.EMULATED if self.portable else Instruction.MMA_SYNC
-        plan.define(INSTRUCTION=int(instruction), PROMOTE=problem.precision == "fp32", **operands.defines)
+        plan.define(PROMOTE=problem.precision == "fp32", **self.mma.defines, **operands.defines)
         plan.define(WORK_BLOCKS=tiling.work_blocks, WARPS_N=tiling.warps_n, SLICED_K=tiling.sliced_k)
         plan.define(K_SLICES=K_SLICES, K_STEPS=self.steps, CHUNK_STEPS=tiling.chunk_steps, SPLIT_K=1, PATCH=False)
         plan.define(MMA_N=LANE_ROWS * self.work_pixels, TILE_FILTERS=OCTET * tiling.work_blocks)
@@ -204,5 +185,5 @@ class MatrixWarp(Algorithm):
             *OUTPUT,
             groups=self.work_groups,
             items=(self.items,),
-            options="" if self.portable else self.facts.register_option.format(self.register_cap),
+            options=self.register_option(self.register_cap),
         )

@@ -10,16 +10,8 @@ from numpy.typing import NDArray
 
 from autotune.algorithms.builder import PlanBuilder, ceil_div
 from autotune.algorithms.matrix.base import Matrix
-from autotune.algorithms.matrix.instructions import (
-    BF16_PAIRS,
-    F16_PAIRS,
-    TF32,
-    TF32_PAIRS,
-    VECTOR_BYTES,
-    Instruction,
-    Operands,
-    instructions_of,
-)
+from autotune.algorithms.matrix.instructions import Instruction, instructions_of
+from autotune.algorithms.matrix.operands import BF16_PAIRS, F16_PAIRS, TF32_FLOATS, TF32_PAIRS, VECTOR_BYTES, Operands
 from autotune.algorithms.matrix.schedule import GemmShape
 from autotune.algorithms.winograd.base import running_sum_error
 from autotune.algorithms.winograd.transforms import WinogradTransforms
@@ -49,7 +41,9 @@ class MatrixWinograd(Matrix, WinogradTransforms):
     @property
     def operands(self) -> Operands:
         """V and U are floats at every precision, and the output transform amplifies any rounding of them."""
-        return ((F16_PAIRS, TF32_PAIRS) if self.problem.precision == "fp32" else (TF32, BF16_PAIRS))[self.precise]
+        return ((F16_PAIRS, TF32_PAIRS) if self.problem.precision == "fp32" else (TF32_FLOATS, BF16_PAIRS))[
+            self.precise
+        ]
 
     def tilings(self) -> Iterator[GemmShape]:
         for pixels in range(self.mma_n, 0, -self.stride_n):

@@ -8,10 +8,10 @@ from autotune.algorithms.matrix.convolution import MatrixConvolution
 from autotune.algorithms.matrix.instructions import (
     MMA_M,
     OCTET,
-    VECTOR_BYTES,
     WARPGROUP,
     Instruction,
 )
+from autotune.algorithms.matrix.operands import VECTOR_BYTES
 from autotune.algorithms.matrix.skinny import MatrixSkinny
 from autotune.algorithms.matrix.skinny_tile import merged_gemm
 from autotune.algorithms.matrix.warp import K_SLICES, MatrixWarp

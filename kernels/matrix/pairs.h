@@ -1,0 +1,58 @@
+// Conversions and arithmetic on a pair of 16-bit numbers in one word: bfloat16 if FORMAT is BF16, or else
+// halves.
+
+#if FORMAT == BF16
+#define PAIR_TYPE "bf16x2"
+#else
+#define PAIR_TYPE "f16x2"
+#endif
+
+INLINE uint pack_pair(const float2 pair) {
+  uint word;
+#if PTX
+  asm("cvt.rn." PAIR_TYPE ".f32 %0, %1, %2;" : "=r"(word) : "f"(pair.y), "f"(pair.x));
+#elif FORMAT == BF16
+  word = rounded(pair.x, 16) >> 16 | rounded(pair.y, 16);
+#else
+  vstore_half2(pair, 0, (half*)&word);
+#endif
+  return word;
+}
+
+INLINE float2 unpack_pair(const uint word) {
+#if FORMAT == BF16
+  return (float2)(as_float(word << 16), as_float(word & 0xffff0000));
+#elif PTX
+  float low, high;
+  asm("{ .reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }"
+      : "=f"(low), "=f"(high)
+      : "r"(word));
+  return (float2)(low, high);
+#else
+  return vload_half2(0, (const half*)&word);
+#endif
+}
+
+INLINE uint add_pairs(uint a, const uint b) {
+#if !PTX
+  a = pack_pair(unpack_pair(a) + unpack_pair(b));
+#elif FORMAT == BF16  // As a · 1 + b, because Ampere has no add.bf16x2.
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(0x3f803f80u), "r"(b));
+#else
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+#endif
+  return a;
+}
+
+// Keeps a NaN.
+INLINE uint clamp_pair(uint word, const float low, const float high) {
+#if PTX
+  asm("max.NaN." PAIR_TYPE " %0, %0, %1; min.NaN." PAIR_TYPE " %0, %0, %2;"
+      : "+r"(word)
+      : "r"(pack_pair((float2)low)), "r"(pack_pair((float2)high)));
+  return word;
+#else
+  const float2 pair = unpack_pair(word);
+  return pack_pair(select(clamp(pair, low, high), pair, isnan(pair)));
+#endif
+}
