@@ -24,7 +24,7 @@ from autotune.common.wording import relative_error, size
 from autotune.devices import Device, choose_device
 from autotune.graph.planning import Planner, planned
 from autotune.graph.timing import noise_inputs
-from autotune.layers.onnx_sample import run_in_onnx_runtime
+from autotune.layers.onnx_runtime import session_for
 from autotune.problems.limits import Limits
 from autotune.selection import Selector
 
@@ -62,7 +62,7 @@ def compare(file: Path, device: Device) -> str:
     shapes = planner.model.shapes(batch=1)
     network = planned(planner.graph(shapes, device.facts), Selector.open(device, Limits(), paths.database(None)))
     inputs = noise_inputs(network)
-    expected = run_in_onnx_runtime(planner.model.proto, file.parent)(inputs)[0]
+    expected = session_for(file)(inputs)[0]
     autotune.Model(file, device=device.index)(**inputs)  # Its programs are now cached.
 
     start = time.perf_counter()

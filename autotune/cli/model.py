@@ -47,6 +47,7 @@ class GivenModel:
         self._layout = layout and layout.lower()
         if self._layout not in (None, *LAYOUTS):
             raise unknown("layout for a model", layout, LAYOUTS)
+        self._file = Path(file)
         self._planner = Planner(file, precision and precision.lower(), limits)
         self._shapes = self._planner.model.shapes(input_shapes or (), batch)
 
@@ -55,7 +56,7 @@ class GivenModel:
 
     def layers(self, facts: Facts) -> list[Layer]:
         if not (layers := layers_of(self.graph(facts))):
-            raise InputError(f"{self._planner.model.path} has no convolution or matrix product to tune")
+            raise InputError(f"{self._file} has no convolution or matrix product to tune")
         return layers
 
     def bench(self, selector: Selector, *, with_peer: bool, json: bool) -> None:
@@ -91,10 +92,10 @@ class GivenModel:
             note(f"{unchecked} step(s) were never checked on this device and driver; attach it and export again.")
 
     def _beside_onnx_runtime(self, inputs: Arrays, outputs: Sequence[Any]) -> dict[str, float | None]:
-        from autotune.layers.onnx_sample import run_in_onnx_runtime
+        from autotune.layers.onnx_runtime import session_for
 
         try:
-            call = partial(run_in_onnx_runtime(self._planner.model.proto, self._planner.model.folder), inputs)
+            call = partial(session_for(self._file), inputs)
             with DeviceLock(PROCESSOR):
                 expected, seconds = call(), statistics.median(timeit.repeat(call, number=1, repeat=PEER_RUNS))
         except (InputError, MissingExtraError) as error:

@@ -1,6 +1,5 @@
 """From an ONNX file to a Plan, for the library and the commands alike."""
 
-import os
 from collections.abc import Mapping
 from functools import cache
 
@@ -18,12 +17,16 @@ from autotune.selection import Choice, Selector
 
 
 class Planner:
-    def __init__(self, path: str | os.PathLike[str], precision: str | None, limits: Limits) -> None:
+    """Makes a model's fused graph for each shape of its inputs. `source` and `external_data` are those of `Model`."""
+
+    def __init__(
+        self, source: object, precision: str | None, limits: Limits, external_data: Mapping[str, bytes] | None = None
+    ) -> None:
         if precision not in (None, *PRECISIONS):
             raise unknown("precision", precision, PRECISIONS)
         with extra("onnx"):
             from autotune.graph.onnx import OnnxModel
-        self.model, self.precision, self.limits = OnnxModel(path), precision, limits
+        self.model, self.precision, self.limits = OnnxModel(source, external_data), precision, limits
 
     def graph(self, shapes: Mapping[str, Shape], facts: Facts, layout: str | None = None) -> Graph:
         """The fused graph for inputs of these shapes."""
@@ -37,7 +40,7 @@ class Planner:
 
 
 def planned(graph: Graph, selector: Selector, *, exact: bool = False) -> PlannedNetwork:
-    """For a command. Each kernel is checked first, if the device is attached."""
+    """Plans a network for the command line, checking each kernel if the device is attached."""
     device = selector.device
 
     @cache

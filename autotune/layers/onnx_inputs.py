@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from onnx import GraphProto, helper
 
 from autotune.common.errors import InputError, unknown
+from autotune.layers import npz
 from autotune.layers.fields import integer
-from autotune.layers.onnx_shapes import forget_sizes, inner_graphs, is_open
+from autotune.layers.onnx_file import DTYPES, graphs_of
+from autotune.layers.onnx_shapes import Arrays, forget_sizes, is_open
 
 
 def fill_inputs(graph: GraphProto, shapes: Sequence[str], batch: int | None) -> bool:
@@ -18,16 +21,30 @@ def fill_inputs(graph: GraphProto, shapes: Sequence[str], batch: int | None) -> 
     inputs = _inputs(graph)
     names = {dim.dim_param for dims in inputs.values() for dim in dims.dim if dim.dim_param}
     named: dict[str, int] = {}
-    for text in shapes:
-        name, sizes = _parse(text)
-        if name in names and name not in inputs and len(sizes) == 1:
-            named[name] = sizes[0]
+    given: dict[str, list[int]] = {}
+
+    def give(name: str, sizes: list[int]) -> None:
+        if given.setdefault(name, sizes) != sizes:
+            both = " and ".join("x".join(map(str, one)) for one in (given[name], sizes))
+            raise InputError(f"{name!r:.60} is given two shapes, {both}; leave one out")
+
+    parsed = list(map(_parse, shapes))
+    dimensions = [(name, sizes) for name, sizes in parsed if name in names - inputs.keys() and len(sizes) == 1]
+    for name, sizes in dimensions:
+        give(name, sizes)
+        named[name] = sizes[0]
+    for text, (name, sizes) in zip(shapes, parsed, strict=True):
+        if (name, sizes) in dimensions:
             continue
-        shape = inputs[_input_meant(name, len(sizes), inputs, names)]
+        give(name := _input_meant(name, len(sizes), inputs, names), sizes)
+        shape = inputs[name]
+        for dim, size in zip(shape.dim, sizes, strict=False):
+            if dim.dim_param in dict(dimensions):
+                give(dim.dim_param, [size])
         if shape.dim and len(shape.dim) != len(sizes):
             raise InputError(f"the input shape {text!r:.60} needs {len(shape.dim)} sizes, as in {spelled(shape)}")
         if any(not is_open(dim) and dim.dim_value != size for dim, size in zip(shape.dim, sizes, strict=False)):
-            for each in (graph, *inner_graphs(graph)):  # They no longer hold once an input has another size.
+            for each in graphs_of(graph):  # They no longer hold once an input has another size.
                 forget_sizes(each)
         named |= {dim.dim_param: size for dim, size in zip(shape.dim, sizes, strict=False) if dim.dim_param}
         shape.CopyFrom(helper.make_tensor_type_proto(0, sizes).tensor_type.shape)
@@ -58,6 +75,18 @@ def check_inputs(graph: GraphProto) -> None:
     for value in graph.input:
         if value.name in inputs and value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape"):
             raise InputError(f"the input {value.name!r:.60} has no shape; give --input-shape {value.name}=SIZES")
+
+
+def read_sample(path: Path, graph: GraphProto) -> Arrays:
+    """The arrays of an .npz file, which are named like the model's inputs, in the inputs' own types."""
+    inputs = real_inputs(graph)
+    with npz.opened(path) as arrays:
+        for name in arrays:
+            if name not in inputs:
+                raise unknown("input in the sample", name, inputs)
+        if missing := [name for name in inputs if name not in arrays]:
+            raise InputError(f"{path} has no array for {', '.join(missing):.200}; save one with that name")
+        return {name: arrays[name].astype(DTYPES.get(one.elem_type, object)) for name, one in inputs.items()}
 
 
 def real_inputs(graph: GraphProto) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """The sizes of an ONNX graph's tensors, and the values of those that do not depend on the data.
 
 ONNX's shape inference alone stops at a size that the graph computes, as exported `pad` and `interpolate` calls do. So
-it is given one node at a time, and in between ONNX's reference evaluator computes each node whose inputs are known.
+it is given one node at a time, and ONNX Runtime computes a constant when something asks for its value.
 """
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,208 +18,309 @@ import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
 
-#: A constant up to this many elements may be a size or a padding. Larger ones are data.
-SMALL = 64
-#: The domain of ONNX's own operators has two names.
-STANDARD = ("", "ai.onnx")
-#: What reading a stored tensor can raise.
-UNREADABLE = (OSError, ValueError, TypeError, KeyError, onnx.checker.ValidationError)
+from autotune.common.errors import InputError
+from autotune.layers import onnx_runtime, onnx_windows
+from autotune.layers.network import Unsupported
+from autotune.layers.onnx_file import DTYPES, KINDS, StoredModel, attributes_of, inner_graphs, reads, tensors_of
+from autotune.problems.operand import MAX_ELEMENTS
+from autotune.problems.precisions import BFLOAT16
+
+#: A constant of up to this many elements may be a list of sizes. Larger ones are data.
+SMALL = 1024
+#: The most elements of a tensor that is computed only to find a size.
+MAX_FOR_SIZES = 2**26
+#: Operators whose output's size may depend on the values of a floating-point input.
+SIZED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Range", "OneHot", "Resize", "Upsample")
+#: What a node raises whose inputs or attributes do not fit its operator.
+MISFITS = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass
+class _Known:
+    """What is known of one tensor."""
+
+    type: TypeProto = field(default_factory=TypeProto)
+    producer: NodeProto | None = None
+    #: What the producer reads, by name.
+    sources: Mapping[str, "_Known"] = field(default_factory=dict)
+    constant: bool = False
+    stored: TensorProto | None = None
+    value: NDArray[Any] | None = None
 
 
 class Scope:
     """What is known of a graph's tensors, and of those of the graphs around it. `walk` finds it out.
 
-    Values are computed for tensors of up to `max_elements`. `hints` are types for what inference leaves open.
+    `hints` are types for what stays open otherwise.
     """
 
-    def __init__(
-        self, model: ModelProto, folder: Path, *, max_elements: float = SMALL, hints: Mapping[str, Any] | None = None
-    ) -> None:
-        self._opsets, self._folder, self._max_elements, self._hints = model.opset_import, folder, max_elements, hints
-        self._types: ChainMap[str, TypeProto] = ChainMap()
-        self._stored: ChainMap[str, TensorProto] = ChainMap()
-        self._values: ChainMap[str, NDArray[Any]] = ChainMap()
-        self._producers: ChainMap[str, NodeProto] = ChainMap()
-        #: The tensors whose hints inference has contradicted, and its message for each that it could not work out.
+    def __init__(self, model: StoredModel, hints: Mapping[str, TypeProto] | None = None) -> None:
+        self._model, self._hints, self.opset = model, hints or {}, model.opsets.get("", 0)
+        self._known: ChainMap[str, _Known] = ChainMap()
+        #: The tensors whose hints proved wrong, and for each whose size could not be worked out, the reason.
         self.contradicted: list[str] = []
         self.failures: dict[str, str] = {}
 
     def walk(self, graph: GraphProto, inputs: Mapping[str, TypeProto] | None = None) -> list[tuple[NodeProto, "Scope"]]:
         """Each node in order with its scope, those in the branches and bodies of control flow included."""
-        self._types |= {value.name: value.type for value in graph.input} | dict(inputs or {})
-        for tensor in graph.initializer:
-            self._store(tensor.name, tensor)
+        self._known |= {value.name: _Known((inputs or {}).get(value.name, value.type)) for value in graph.input}
+        self._known |= {tensor.name: _stored(tensor) for tensor in graph.initializer}
         found = []
         for node in graph.node:
-            self._producers |= dict.fromkeys(node.output, node)
             found += [(node, self), *self._visit(node)]
-            for name in node.output:
-                self._use_hint(name)
+            for name in self._hints.keys() & node.output:
+                self._use_hint(name, self._hints[name])
         return found
 
     def tensor(self, name: str) -> Any:
-        return self._types.get(name, TypeProto()).tensor_type
+        return self._of(name).type.tensor_type
 
     def sizes(self, name: str) -> list[int] | None:
-        """None unless all of them are known."""
-        tensor = self.tensor(name)
-        known = tensor.HasField("shape") and not any(map(is_open, tensor.shape.dim))
-        return [dim.dim_value for dim in tensor.shape.dim] if known else None
+        """A tensor's sizes, or None unless all of them are known."""
+        return _sizes(self._of(name).type)
 
     def is_constant(self, name: str) -> bool:
-        return name in self._values or name in self._stored
+        return self._of(name).constant
 
-    def value(self, name: str) -> NDArray[Any]:
-        """Of a constant. It may raise one of `UNREADABLE`."""
-        return self._values[name] if name in self._values else array_of(self._stored[name], self._folder)
+    def value(self, name: str, limit: int = MAX_ELEMENTS) -> NDArray[Any]:
+        """A constant's value. It is `Unsupported` if that needs a tensor of more than `limit` elements."""
+        if not (known := self._of(name)).constant:
+            raise Unsupported(f"its input {name!r:.60} is not a constant")
+        if known.value is None:
+            (value,) = [self._model.array(known.stored)] if known.stored else self.compute([name], {}, limit)
+            known.value, known.type = value, type_of(value)
+        return known.value
+
+    def setting(self, node: NodeProto, name: str, index: int, default: Any = None) -> Any:
+        """What older opsets give as an attribute, and newer ones as a constant input. Arrays come as lists."""
+        if any(node.input[index : index + 1]):
+            return self.value(node.input[index], MAX_FOR_SIZES).tolist()
+        return attributes_of(node).get(name, default)
+
+    def compute(self, names: Sequence[str], given: Arrays, limit: float = math.inf) -> list[NDArray[Any]]:
+        """Has ONNX Runtime compute tensors from the constants and from `given` ones, in one run.
+
+        It has few kernels for bfloat16, so such tensors are held as float32, and rounded after each node.
+        """
+        graph, inputs, pending, seen = GraphProto(), {}, list(names), set()
+        while pending:
+            if (name := pending.pop()) in seen:
+                continue
+            seen.add(name)
+            known = self._of(name)
+            if math.prod(self.sizes(name) or ()) > limit:
+                raise Unsupported(f"it needs the constant {name!r:.60}, which has more than {limit} elements")
+            if known.stored and known.stored.data_type not in DTYPES:
+                graph.initializer.append(known.stored)
+                graph.initializer[-1].name = name
+            elif name in given or known.stored or known.value is not None:
+                array = given[name] if name in given else self.value(name)
+                inputs[name] = array.astype(np.float32) if array.dtype == BFLOAT16 else array
+                graph.input.append(
+                    helper.make_tensor_value_info(name, KINDS.get(inputs[name].dtype, TensorProto.STRING), None)
+                )
+            elif known.producer:
+                seen.update(known.producer.output)
+                pending += reads(known.producer)
+                graph.node.extend(self._without_bfloat16(known.producer))
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        for tensor in (one for one in tensors_of(graph) if one.data_location == TensorProto.EXTERNAL):
+            tensor.raw_data, tensor.data_location = self._model.data(tensor), TensorProto.DEFAULT
+            del tensor.external_data[:]
+        results = onnx_runtime.run(graph, self._model.opsets, inputs)
+        if not all(isinstance(one, np.ndarray) and one.dtype in KINDS for one in results):
+            raise Unsupported("it gives something other than a tensor of numbers")
+        return [
+            one.astype(BFLOAT16) if self.tensor(name).elem_type == TensorProto.BFLOAT16 else one
+            for name, one in zip(names, results, strict=True)
+        ]
 
     def stored(self, name: str) -> TensorProto | None:
         """The stored tensor that `name` is, or is a copy of, perhaps in another type."""
-        for _ in range(SMALL):
-            if (node := self._producers.get(name)) and node.op_type == "Cast" and node.input:
-                name = node.input[0]
-        return self._stored.get(name)
+        known = self._of(name)
+        while known.producer and known.producer.op_type == "Cast" and len(known.sources) == 1:
+            (known,) = known.sources.values()
+        return known.stored
 
     def blocker(self, name: str) -> str:
-        """For a message: the operator before a tensor at which shape inference stopped, as in " after a NonZero"."""
-        seen: dict[str, NodeProto] = {}
-        while name in self._producers and name not in seen:
-            node = seen[name] = self._producers[name]
-            name = next((source for source in node.input if source and self.sizes(source) is None), "")
-        return f" after a {node.op_type}" if seen else ""
+        """The operator before a tensor at which shape inference stopped, worded as in " after a NonZero"."""
+        known, words = self._of(name), ""
+        while known.producer:
+            words = f" after a {known.producer.op_type}"
+            known = next((one for one in known.sources.values() if _sizes(one.type) is None), _Known())
+        return words
 
-    def _store(self, name: str, tensor: TensorProto) -> None:
-        self._stored[name], self._types[name] = tensor, helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-
-    def _know(self, name: str, value: NDArray[Any]) -> None:
-        kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-        self._values[name], self._types[name] = value, helper.make_tensor_type_proto(kind, value.shape)
-
-    def _fits(self, name: str, limit: float) -> bool:
-        return (sizes := self.sizes(name)) is not None and math.prod(sizes) <= limit
+    def _of(self, name: str) -> _Known:
+        return self._known.get(name) or _Known()
 
     def _visit(self, node: NodeProto) -> list[tuple[NodeProto, "Scope"]]:
         """Works out the node's outputs, and gives the nodes inside it."""
-        attributes = {attribute.name: attribute for attribute in node.attribute}
-        operator = node.op_type if node.domain in STANDARD and node.output else ""
-        source = next(iter(node.input), "")
-        if operator == "Constant" and "value" in attributes:
-            self._store(node.output[0], attributes["value"].t)
-        elif operator == "Identity" and source in self._stored:
-            self._store(node.output[0], self._stored[source])
-        elif operator in ("Shape", "Size") and (sizes := self.sizes(source)) is not None:
-            start, end = (attributes[name].i if name in attributes else None for name in ("start", "end"))
-            self._know(node.output[0], np.array(math.prod(sizes) if operator == "Size" else sizes[start:end], np.int64))
-        elif any(attribute.HasField("g") for attribute in node.attribute):
-            return self._visit_control_flow(node, self._infer(node))
+        operator, outputs = "" if node.domain else node.op_type, list(filter(None, node.output))
+        source, inner = self._of(next(iter(node.input), "")), []
+        if operator == "CastLike" and (kind := self.tensor("".join(node.input[1:])).elem_type):
+            node = NodeProto(op_type="Cast", input=node.input[:1], output=outputs, attribute=node.attribute)
+            node.attribute.append(helper.make_attribute("to", kind))
+        if operator == "Constant" and "value" in (attributes := attributes_of(node)):
+            self._known |= dict.fromkeys(outputs, _stored(attributes["value"]))
+        elif operator == "Identity" and source.stored:
+            self._known |= dict.fromkeys(outputs, source)
+        elif operator in ("Shape", "Size") and (sizes := _sizes(source.type)) is not None:
+            part = sizes[slice(*map(attributes_of(node).get, ("start", "end")))]
+            value = np.array(min(math.prod(sizes), 2**63 - 1) if operator == "Size" else part, np.int64)
+            self._known |= dict.fromkeys(outputs, _Known(type_of(value), constant=True, value=value))
         else:
-            self._infer(node)
-            self._evaluate(node)
-        return []
+            sources = {name: self._of(name) for name in reads(node)}
+            constant = all(one.constant for one in sources.values()) and not is_random(node)
+            self._known |= {name: _Known(TypeProto(), node, sources, constant) for name in outputs}
+            try:
+                inner = self._infer(node, outputs)
+            except Unsupported:
+                pass  # Its sizes need a value that we do not have, so they stay open.
+            except (shape_inference.InferenceError, onnx.checker.ValidationError, *MISFITS) as error:
+                self.failures |= dict.fromkeys(outputs, " ".join(str(error).rpartition("Error]")[2].split()))
+            if self._are_open(outputs):
+                with suppress(InputError):
+                    self._try(node, outputs)
+        return inner
 
-    def _infer(self, node: NodeProto) -> NodeProto:
-        """Gives a copy of the node, in which the inputs of any inner graphs have their types."""
+    def _infer(self, node: NodeProto, outputs: Sequence[str]) -> list[tuple[NodeProto, "Scope"]]:
+        rule = None if node.domain else OWN_RULES.get(node.op_type)
+        if rule and (given := self.sizes(node.input[0])) is not None:
+            sizes = rule(self, node, given)
+            if not all(0 <= size < 2**63 for size in sizes):
+                raise ValueError(f"its output would have the sizes {sizes}")
+            kinds = self.tensor(node.input[0]).elem_type, TensorProto.INT64  # MaxPool's second output is indices.
+            for name, kind in zip(node.output, kinds, strict=False):
+                self._of(name).type = helper.make_tensor_type_proto(kind, sizes)
+            return []
+        small = [name for name in node.input if self.is_constant(name) and self._fit([name], SMALL)]
+        # Most nodes need no value, or only that of an integer that is at hand. The others are asked for again.
+        ready = [name for name in small if not self._of(name).producer and self._kind(name) == "i"]
+        typed = self._ask_onnx(node, ready)
+        if self._are_open(outputs) and small != ready:
+            typed = self._ask_onnx(node, [name for name in small if self._kind(name) in "iufb"])
+        if rule and self._are_open(outputs):  # Inference may be wrong about the sizes that it did find.
+            self.tensor(outputs[0]).ClearField("shape")
+        return self._visit_control_flow(node, typed) if any(inner_graphs(node)) else []
+
+    def _ask_onnx(self, node: NodeProto, valued: Iterable[str]) -> NodeProto:
+        """Runs ONNX's inference. It gives a copy of the node, in which the inputs of any inner graphs have types."""
         alone = GraphProto(node=[node])
-        for name in dict.fromkeys(name for one in _all_nodes(alone) for name in one.input if name in self._types):
-            alone.input.append(helper.make_value_info(name, self._types[name]))
-            if self.is_constant(name) and self._fits(name, SMALL):
-                with suppress(*UNREADABLE):
-                    alone.initializer.append(numpy_helper.from_array(self.value(name), name))
-        for graph in inner_graphs(alone):
+        alone.input.extend(helper.make_value_info(name, self._of(name).type) for name in reads(node))
+        alone.initializer.extend(numpy_helper.from_array(self.value(one, MAX_FOR_SIZES), one) for one in set(valued))
+        for graph in inner_graphs(alone.node[0]):
             forget_sizes(graph)
-        for one in _all_nodes(alone):
-            _without_ceil_mode(one)
-            if one.op_type == "GroupNormalization":  # ONNX has no inference for it.
-                one.CopyFrom(helper.make_node("Identity", one.input[:1], list(one.output)))
-        model = ModelProto(ir_version=onnx.IR_VERSION, opset_import=self._opsets, graph=alone)
-        try:
-            alone = shape_inference.infer_shapes(model, strict_mode=True).graph
-        except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
-            self.failures |= dict.fromkeys(node.output, " ".join(str(error).rpartition("Error]")[2].split()))
-        self._types |= {value.name: value.type for value in alone.value_info}
+        opsets = self._model.opsets
+        if self.opset < 11 and any(
+            one.name in ("axis", "axes") and min([one.i, *one.ints]) < 0 for one in node.attribute
+        ):
+            opsets[""] = 11  # ONNX Runtime has always taken those.
+        imports = [helper.make_opsetid(*one) for one in opsets.items()]
+        model = ModelProto(ir_version=onnx.IR_VERSION, opset_import=imports, graph=alone)
+        alone = shape_inference.infer_shapes(model, strict_mode=not any(inner_graphs(node))).graph
+        for value in alone.value_info:
+            self._of(value.name).type = value.type
         return alone.node[0]
 
-    def _evaluate(self, node: NodeProto) -> None:
-        inputs, outputs = ([name for name in names if name] for names in (node.input, node.output))
-        if not all(map(self.is_constant, inputs)) or not all(
-            self._fits(n, self._max_elements) for n in inputs + outputs
-        ):
+    def _try(self, node: NodeProto, outputs: Sequence[str]) -> None:
+        """Runs a node whose sizes inference has left open: on its constants, and on zeros if any values would do."""
+        data = [name for name in reads(node) if not self.is_constant(name)]
+        if data and (node.op_type in SIZED_BY_VALUES or any(inner_graphs(node))):
             return
-        if node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial"):
+        if not self._fit(data, MAX_FOR_SIZES) or any(self._kind(name) not in "fV" for name in data):
             return
-        from onnx.reference import ReferenceEvaluator  # It is slow to import, and many models never need it.
+        zeros = {name: np.zeros(self.sizes(name) or (), DTYPES[self.tensor(name).elem_type]) for name in data}
+        for name, value in zip(outputs, self.compute(outputs, zeros, MAX_FOR_SIZES), strict=True):
+            self._of(name).type, self._of(name).value = type_of(value), value if self.is_constant(name) else None
+            self.failures.pop(name, None)
 
-        # Given a bare node, the evaluator ignores the opsets, and older operators take other arguments.
-        alone = GraphProto(node=[node], output=[onnx.ValueInfoProto(name=name) for name in outputs])
-        with suppress(Exception), np.errstate(divide="raise", invalid="raise"):  # The values then stay unknown.
-            evaluator = ReferenceEvaluator(alone, opsets={opset.domain: opset.version for opset in self._opsets})
-            results = evaluator.run(None, {name: self.value(name) for name in inputs})
-            for name, result in zip(outputs, results, strict=True):
-                self._know(name, np.asarray(result, helper.tensor_dtype_to_np_dtype(self.tensor(name).elem_type)))
-
-    def _visit_control_flow(self, node: NodeProto, inferred: NodeProto) -> list[tuple[NodeProto, "Scope"]]:
-        found, results = [], []
-        for attribute, typed in zip(node.attribute, inferred.attribute, strict=True):
+    def _visit_control_flow(self, node: NodeProto, typed: NodeProto) -> list[tuple[NodeProto, "Scope"]]:
+        """Walks the inner graphs. Where their sizes differ from ONNX's inference, the node's outputs follow them."""
+        found, results = [], {}
+        for attribute, inferred in zip(node.attribute, typed.attribute, strict=True):
             if attribute.HasField("g"):
                 inner = copy(self)
-                inner._types, inner._stored = self._types.new_child(), self._stored.new_child()
-                inner._values, inner._producers = self._values.new_child(), self._producers.new_child()
-                found += inner.walk(attribute.g, {value.name: value.type for value in typed.g.input})
-                results.append([inner._types.get(value.name) for value in attribute.g.output])
-        if node.op_type == "If":  # The branches may compute their sizes.
-            for name, first, *others in zip(node.output, *results, strict=False):
-                if first is not None and all(other == first for other in others):
-                    self._types[name] = first
+                inner._known = self._known.new_child()
+                found += inner.walk(attribute.g, {value.name: value.type for value in inferred.g.input})
+                results[attribute.name] = own = [inner._of(value.name).type for value in attribute.g.output]
+                if list(map(_sizes, own)) != [_sizes(value.type) for value in inferred.g.output]:
+                    for name in node.output:
+                        self.tensor(name).ClearField("shape")
+        if node.op_type == "If":
+            with suppress(Unsupported):  # A condition that is constant leaves one branch.
+                del results["else_branch" if self.value(node.input[0], MAX_FOR_SIZES).any() else "then_branch"]
+            for name, first, *others in zip(node.output, *results.values(), strict=False):
+                if all(other == first for other in others):
+                    self._of(name).type = copy(first)
         return found
 
-    def _use_hint(self, name: str) -> None:
-        if not self._hints or not (hint := self._hints.get(name)):
-            return
+    def _without_bfloat16(self, node: NodeProto) -> list[NodeProto]:
+        nodes = [node := copy(node)]
+        for place, name in enumerate(node.output):
+            if self.tensor(name).elem_type == TensorProto.BFLOAT16:
+                node.output[place] = f"{name}, unrounded"
+                nodes.append(
+                    helper.make_node("Cast", [node.output[place]], [f"{name}, rounded"], to=TensorProto.BFLOAT16)
+                )
+                nodes.append(helper.make_node("Cast", nodes[-1].output, [name], to=TensorProto.FLOAT))
+        return nodes
+
+    def _kind(self, name: str) -> str:
+        """NumPy's letter for the kind of a tensor's type. bfloat16 has "V", and a type that NumPy lacks "O"."""
+        return DTYPES.get(self.tensor(name).elem_type, np.dtype(object)).kind
+
+    def _fit(self, names: Iterable[str], limit: int) -> bool:
+        return all((sizes := self.sizes(name)) is not None and math.prod(sizes) <= limit for name in names)
+
+    def _are_open(self, names: Iterable[str]) -> bool:
+        return any(self.sizes(name) is None for name in names)
+
+    def _use_hint(self, name: str, hint: TypeProto) -> None:
         if (sizes := self.sizes(name)) is None:
-            if hint.tensor_type.HasField("shape") or name not in self._types:
-                self._types[name] = hint
+            if hint.tensor_type.HasField("shape") or not self._of(name).type.WhichOneof("value"):
+                self._of(name).type = hint
         elif any(not is_open(a) and a.dim_value != b for a, b in zip(hint.tensor_type.shape.dim, sizes, strict=False)):
             self.contradicted.append(name)
 
 
-def nodes_with_sizes(model: ModelProto, folder: Path, observed: Mapping[str, Any]) -> list[tuple[NodeProto, Scope]]:
-    """Where inference cannot see, as past a custom operator, it takes the types that a run `observed`.
-
-    Failing that it takes those that the model declares, unless any of them proves to be stale.
-    """
-    graphs = model.graph, *inner_graphs(model.graph)
-    declared = {value.name: value.type for graph in graphs for value in (*graph.value_info, *graph.output)}
-    scope = Scope(model, folder, hints=declared | dict(observed))
-    found = scope.walk(model.graph)
-    return Scope(model, folder, hints=observed).walk(model.graph) if scope.contradicted else found
+def _pooled(_: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
+    return [*sizes[:2], *(axis.outputs for axis in onnx_windows.sliding(node, sizes))]
 
 
-def _without_ceil_mode(node: NodeProto) -> None:
-    """Gives a pooling node the padding that makes floor mode give the same size.
-
-    Runtimes drop a last window that would start in the padding. ONNX's inference knows that only from opset 22 on.
-    """
-    given = attributes_of(node) if node.op_type in ("MaxPool", "AveragePool", "LpPool") else {}
-    if not given.pop("ceil_mode", 0):
-        return
-    if not given.get("auto_pad", "").startswith("SAME"):
-        given.pop("auto_pad", None)
-        axes = len(kernel := given.get("kernel_shape", []))
-        pads, ones = given.get("pads") or [0] * 2 * axes, [1] * axes
-        each = zip(pads[axes:], given.get("strides", ones), kernel, given.get("dilations", ones), strict=False)
-        given["pads"] = pads[:axes] + [min(pad + stride - 1, (size - 1) * gap) for pad, stride, size, gap in each]
-    del node.attribute[:]
-    node.attribute.extend(helper.make_attribute(name, value) for name, value in given.items() if value != [])
+def _transposed(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
+    if (filters := scope.sizes(node.input[1])) is None:
+        raise Unsupported("the size of its weights depends on the data")
+    channels = filters[1] * attributes_of(node).get("group", 1)
+    return [sizes[0], channels, *(axis.outputs for axis in onnx_windows.sliding(node, sizes, filters[2:]))]
 
 
-def attributes_of(node: NodeProto) -> dict[str, Any]:
-    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    return {name: one.decode(errors="replace") if isinstance(one, bytes) else one for name, one in values.items()}
+def _resized(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
+    return onnx_windows.resizing(attributes_of(node), partial(scope.setting, node), scope.opset, sizes)[0]
 
 
-def array_of(tensor: TensorProto, folder: Path) -> NDArray[Any]:
-    """ONNX refuses an external file that lies outside the model's folder."""
-    return np.asarray(numpy_helper.to_array(tensor, str(folder)))
+#: The operators for which ONNX's inference is missing, or differs from ONNX Runtime. A rule gives the output's sizes.
+OWN_RULES = {
+    **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), _pooled),
+    **dict.fromkeys(("Resize", "Upsample"), _resized),
+    "ConvTranspose": _transposed,
+    "Slice": lambda scope, node, sizes: list(map(len, onnx_windows.slicing(partial(scope.setting, node), sizes))),
+    "GroupNormalization": lambda _scope, _node, sizes: sizes,
+}
+
+
+def is_random(node: NodeProto) -> bool:
+    """Whether a node, or one inside it, may give other values in each run."""
+    return any(
+        one.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+        or (one.op_type == "Dropout" and any(one.input[2:]))
+        for one in (node, *(inner for graph in inner_graphs(node) for inner in graph.node))
+    )
+
+
+def type_of(array: NDArray[Any]) -> TypeProto:
+    return helper.make_tensor_type_proto(KINDS[array.dtype], array.shape)
 
 
 def forget_sizes(graph: GraphProto) -> None:
@@ -229,15 +331,15 @@ def forget_sizes(graph: GraphProto) -> None:
             value.type.tensor_type.ClearField("shape")
 
 
-def inner_graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
-        yield attribute.g
-        yield from inner_graphs(attribute.g)
-
-
-def _all_nodes(graph: GraphProto) -> list[NodeProto]:
-    return [node for one in (graph, *inner_graphs(graph)) for node in one.node]
-
-
 def is_open(dim: Any) -> bool:
     return not dim.HasField("dim_value") or dim.dim_value < 0
+
+
+def _stored(tensor: TensorProto) -> _Known:
+    return _Known(helper.make_tensor_type_proto(tensor.data_type, tensor.dims), constant=True, stored=tensor)
+
+
+def _sizes(kind: TypeProto) -> list[int] | None:
+    tensor = kind.tensor_type
+    known = tensor.HasField("shape") and not any(map(is_open, tensor.shape.dim))
+    return [dim.dim_value for dim in tensor.shape.dim] if known else None

@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyopencl as cl
@@ -25,6 +25,9 @@ from autotune.runtime.placement import Placement
 from autotune.runtime.queues import QueueContext
 from autotune.selection import Choice
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 #: How many input shapes a model keeps ready. Each has its own copy of the weights on the device.
 MAX_SHAPES = 8
 
@@ -32,21 +35,27 @@ MAX_SHAPES = 8
 class Model:
     """An ONNX network that runs on an OpenCL device from its inputs to its outputs. It never starts a search.
 
-    `precision="fp16"` runs a float32 model in half inside. Each new shape of the inputs is planned once.
+    `source` is its path, its bytes or an `onnx.ModelProto`. `external_data` holds the files of its weights, by name,
+    where they do not lie beside it. `precision="fp16"` runs a float32 model in half inside.
+    Each new shape of the inputs is planned once.
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        source: "str | os.PathLike[str] | bytes | ModelProto | None" = None,
         precision: str | None = None,
         device: int | str | None = None,
         db: str | os.PathLike[str] | None = None,
         portable: bool = False,
         max_error: float | None = None,
+        *,
+        external_data: Mapping[str, bytes] | None = None,
+        path: str | os.PathLike[str] | None = None,
     ) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"expected the path of an ONNX file, not {path!r:.60}")
-        self._planner = Planner(path, precision, Limits(None, max_error, portable))
+        if source is not None and path is not None:
+            raise InputError("path is another name for source; give only one")
+        limits = Limits(None, max_error, portable)
+        self._planner = Planner(source if path is None else path, precision, limits, external_data)
         self._device, self._db = device, paths.database(db)
         self._start_unbound()
 

@@ -201,5 +201,5 @@ def test_missing_external_weights_are_an_error(tmp_path):
     residual_network(net := Net())
     file = net.save(tmp_path, save_as_external_data=True, location="weights.bin", size_threshold=0)
     (tmp_path / "weights.bin").write_bytes(b"short")
-    with pytest.raises(InputError, match=r"the weights 'constant\d+' cannot be read"):
-        autotune.Model(file).summary()
+    with pytest.raises(InputError, match=r"the weights in 'weights.bin' cannot be read: it is cut short"):
+        autotune.Model(file)

@@ -303,7 +303,7 @@ def test_what_cannot_run_is_listed_with_its_reason(save):
     network = read_network(save(nodes, {"x": [1, 4, 8, 8], "v": [1, 4, 8, 8, 8]}, constants), Network())
     assert [layer.name for layer in network.layers] == ["plain"]
     reasons = {"volume": "spatial", "whole": "integers", "fused": "other.FusedConv"}
-    reasons |= {"lost": "after a FusedConv", "double": "type is double"}
+    reasons |= {"lost": "after a FusedConv", "double": "type is float64"}
     assert [name for name, reason in network.refused if reasons[name] in reason] == list(reasons)
 
 

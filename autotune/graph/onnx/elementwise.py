@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 from autotune.graph import formulas
 from autotune.graph.expressions import Expression, call
 from autotune.graph.onnx.node import Node, Translator, dtype_of
+from autotune.graph.passes.fuse_maps import MAX_INPUTS
 from autotune.layers.network import Unsupported
 
 #: Functions of one tensor, whose keywords are the operators' attributes.
@@ -31,7 +32,12 @@ def _unary(function: Callable[..., Expression], node: Node) -> Expression:
 
 
 def _combined(function: str, node: Node) -> Expression:
-    return reduce(partial(call, function), map(node.operand, range(len(node.proto.input))))
+    result = node.operand(0)
+    for index in range(1, len(node.proto.input)):
+        if index % (MAX_INPUTS - 1) == 0:  # A kernel takes only so many tensors.
+            result = node.builder.map(result, node.shape, "float32")
+        result = call(function, result, node.operand(index))
+    return result
 
 
 def _clipped(node: Node) -> Expression:

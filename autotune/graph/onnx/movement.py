@@ -9,6 +9,7 @@ from autotune.graph.onnx.node import Node, Translator, shape_of
 from autotune.graph.operations import Taps
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
+from autotune.layers.onnx_windows import slicing
 
 
 def _reshape(node: Node) -> View:
@@ -26,10 +27,9 @@ def _transpose(node: Node) -> View:
 
 
 def _slice(node: Node) -> View:
-    x, starts, ends = node.view(), node.setting("starts", 1), node.setting("ends", 2)
-    axes, steps = node.setting("axes", 3, range(len(starts))), node.setting("steps", 4, [1] * len(starts))
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        x = x.sliced(axis, range(x.shape[axis])[max(start, -x.shape[axis]) : end : step])
+    x = node.view()
+    for axis, kept in enumerate(slicing(node.setting, x.shape)):
+        x = x.sliced(axis, kept)
     return x
 
 
@@ -46,7 +46,10 @@ def _concat(node: Node) -> View:
 
 def _gather(node: Node) -> View:
     x, axis = node.view(), node.axis(0)
-    indices = np.arange(x.shape[axis])[node.constant(1).reshape(-1, 1)]
+    indices, size = node.constant(1).reshape(-1, 1).astype(np.int64), x.shape[axis]
+    if ((indices < -size) | (indices >= size)).any():
+        raise ValueError(f"an index is outside the axis, whose size is {size}")
+    indices %= size
     if indices.size == 1:
         return node.builder.reshape(x.sliced(axis, range(indices.item(), indices.item() + 1)), node.shape)
     return node.builder.reshape(node.builder.window(x, {axis: Taps(indices)}), node.shape)

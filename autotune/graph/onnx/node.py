@@ -6,20 +6,20 @@ from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
-from onnx import NodeProto, helper
+from onnx import NodeProto
 
 from autotune.common.errors import InputError
 from autotune.graph.builder import GraphBuilder
 from autotune.graph.expressions import Expression
 from autotune.graph.tensors import Shape, View
 from autotune.layers.network import Unsupported
-from autotune.layers.onnx_shapes import UNREADABLE, Scope, attributes_of
+from autotune.layers.onnx_file import attributes_of, type_name
+from autotune.layers.onnx_shapes import Scope
 
 
 @dataclass(frozen=True)
 class Node:
     proto: NodeProto
-    opset: int
     scope: Scope
     #: What the graph has computed so far, by ONNX's names.
     views: Mapping[str, View]
@@ -31,7 +31,7 @@ class Node:
 
     @property
     def shape(self) -> Shape:
-        """Of its first output."""
+        """The shape of its first output."""
         return shape_of(self.scope, self.proto.output[0])
 
     def has(self, index: int) -> bool:
@@ -43,7 +43,7 @@ class Node:
     def constant(self, index: int) -> NDArray[Any]:
         if not self.is_constant(index):
             raise Unsupported(f"its input {index} is not a constant")
-        return value_of(self.scope, self.proto.input[index])
+        return self.scope.value(self.proto.input[index])
 
     def view(self, index: int = 0) -> View:
         name = self.proto.input[index]
@@ -57,8 +57,7 @@ class Node:
         return view if shape is None else self.builder.reshape(view, shape)
 
     def setting(self, name: str, index: int, default: Any = None) -> Any:
-        """What older opsets give as an attribute, and newer ones as a constant input. Arrays come as lists."""
-        return self.constant(index).tolist() if self.has(index) else self.attributes.get(name, default)
+        return self.scope.setting(self.proto, name, index, default)
 
     def axis(self, default: int) -> int:
         return int(self.attributes.get("axis", default)) % self.view().rank
@@ -77,15 +76,4 @@ def shape_of(scope: Scope, name: str) -> Shape:
 
 
 def dtype_of(scope: Scope, name: str) -> str:
-    kind = scope.tensor(name).elem_type
-    return str(helper.tensor_dtype_to_np_dtype(kind).name) if kind else "no tensor"
-
-
-def value_of(scope: Scope, name: str) -> NDArray[Any]:
-    try:
-        return scope.value(name)
-    except UNREADABLE:
-        raise InputError(
-            f"the weights {name!r:.60} cannot be read; their file is missing, cut short, a link, or outside the "
-            "model's folder"
-        ) from None
+    return type_name(scope.tensor(name).elem_type)

@@ -4,7 +4,7 @@ from autotune.graph.expressions import call
 from autotune.graph.onnx.node import Node, Translator
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
-from autotune.layers.onnx_model import geometry
+from autotune.layers.onnx_windows import geometry
 
 
 def _conv(node: Node) -> View:

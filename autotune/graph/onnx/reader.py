@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from onnx import GraphProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
 from autotune.common.documents import context
 from autotune.common.errors import InputError
@@ -13,41 +14,60 @@ from autotune.common.wording import printable
 from autotune.graph.builder import GraphBuilder
 from autotune.graph.onnx.elementwise import ARITHMETIC, CASTS
 from autotune.graph.onnx.movement import MOVEMENTS
-from autotune.graph.onnx.node import Node, dtype_of, shape_of, value_of
+from autotune.graph.onnx.node import Node, dtype_of, shape_of
 from autotune.graph.onnx.products import PRODUCTS
 from autotune.graph.onnx.reductions import REDUCTIONS
 from autotune.graph.onnx.windows import WINDOWS
 from autotune.graph.operations import Graph, Origin
 from autotune.graph.tensors import C_TYPES, Shape, View
-from autotune.layers import onnx_inputs, onnx_model
+from autotune.layers import onnx_inputs
 from autotune.layers.network import Unsupported
-from autotune.layers.onnx_shapes import STANDARD, Scope, is_open
-from autotune.problems.operand import MAX_ELEMENTS
+from autotune.layers.onnx_file import load, name_of, reading_errors, reads, type_name
+from autotune.layers.onnx_shapes import MISFITS, Scope, is_open, is_random
 
 OPERATORS = ARITHMETIC | CASTS | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
 #: Earlier opsets broadcast in another way.
 FIRST_OPSET = 7
+REMEDY = "export the model without them, or tune only its layers with `autotune run --layers`"
 
 
 class OnnxModel:
-    """A model with an operator that cannot run is refused here. Its attributes are judged once its sizes are known."""
+    """A loaded ONNX model, which holds all of its weights and never reads a file again.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        self.folder = self.path.absolute().parent
-        with context(self.path), onnx_model.reading_errors():
-            self.proto = onnx_model.load(self.path)
-            self._opset = max((one.version for one in self.proto.opset_import if one.domain in STANDARD), default=0)
-            if self._opset < FIRST_OPSET:
-                raise InputError(f"its opset is {self._opset}; export it with opset {FIRST_OPSET} or later")
-            self._inputs = onnx_inputs.real_inputs(self.proto.graph)
+    One with an operator that cannot run is refused here. Its attributes are judged once its sizes are known.
+    """
+
+    def __init__(self, source: object, external_data: Mapping[str, bytes] | None = None) -> None:
+        source = Path(source) if isinstance(source, str | os.PathLike) else source
+        if not isinstance(source, Path | bytes | ModelProto):
+            raise InputError(f"expected an ONNX model as a path, bytes or an onnx.ModelProto, not {source!r:.60}")
+        #: What messages call it.
+        self.name = str(source) if isinstance(source, Path) else "the model"
+        with self._reading():
+            stored = load(source, external_data)
+            if (opset := stored.opsets.get("", 0)) < FIRST_OPSET:
+                raise InputError(f"its opset is {opset}; export it with opset {FIRST_OPSET} or later")
+            _drop_unused(graph := stored.proto.graph)
             #: The type of each input, in the model's order.
-            self.dtypes = {name: _input_dtype(name, tensor.elem_type) for name, tensor in self._inputs.items()}
-            self._running = _running_nodes(self.proto.graph, set(self._inputs))
-            if others := sorted(
-                {_operator(self.proto.graph.node[index]) for index in self._running} - OPERATORS.keys()
-            ):
-                raise InputError(printable(f"these operators cannot run: {', '.join(others)}; see docs/onnx.md"))
+            self.dtypes = {
+                name: _checked_type(f"input {name!r:.60}", type_name(tensor.elem_type))
+                for name, tensor in onnx_inputs.real_inputs(graph).items()
+            }
+            self._running = _running_nodes(graph, set(self.dtypes))
+            operators = {f"{graph.node[i].domain}.{graph.node[i].op_type}".lstrip(".") for i in self._running}
+            if others := sorted(operators - OPERATORS.keys()):
+                raise InputError(printable(f"these operators cannot run: {', '.join(others)}; {REMEDY}"))
+            self._stored = stored.in_memory()
+
+    @property
+    def proto(self) -> ModelProto:
+        """The model without its weights' bytes."""
+        return self._stored.proto
+
+    def source(self) -> tuple[bytes, Mapping[str, bytes]]:
+        """The `source` and the `external_data` that load as this same model, whatever its size."""
+        assert isinstance(self._stored.files, Mapping)
+        return self.proto.SerializeToString(), self._stored.files
 
     @property
     def is_half(self) -> bool:
@@ -58,8 +78,8 @@ class OnnxModel:
 
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""
-        graph = GraphProto(input=[value for value in self.proto.graph.input if value.name in self._inputs])
-        with context(self.path):
+        graph = GraphProto(input=[value for value in self.proto.graph.input if value.name in self.dtypes])
+        with context(self.name):
             onnx_inputs.fill_inputs(graph, given, batch)
             onnx_inputs.check_inputs(graph)
             shapes = {one.name: tuple(dim.dim_value for dim in one.type.tensor_type.shape.dim) for one in graph.input}
@@ -68,25 +88,31 @@ class OnnxModel:
         return shapes
 
     def graph(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> Graph:
-        with context(self.path), onnx_model.reading_errors():
+        with self._reading():
+            scope, builder, graph = Scope(self._stored), GraphBuilder(layout, precision), self.proto.graph
             self._check(shapes)
-            scope, builder = Scope(self.proto, self.folder, max_elements=MAX_ELEMENTS), GraphBuilder(layout, precision)
-            types = {
-                name: helper.make_tensor_type_proto(one.elem_type, shapes[name]) for name, one in self._inputs.items()
-            }
-            scope.walk(self.proto.graph, types)
+            kinds = {name: tensor.elem_type for name, tensor in onnx_inputs.real_inputs(graph).items()}
+            scope.walk(graph, {name: helper.make_tensor_type_proto(kinds[name], shapes[name]) for name in kinds})
             views = {name: builder.input(name, shapes[name], dtype) for name, dtype in self.dtypes.items()}
             self._translate_all(scope, views, builder)
 
-            results = {}
-            for name in (value.name for value in self.proto.graph.output):
-                if (dtype := dtype_of(scope, name)) not in C_TYPES:
-                    raise InputError(f"its output {name!r:.60} is {dtype}; only {', '.join(C_TYPES)} are supported")
-                results[name] = views.get(name) or builder.constant(value_of(scope, name)), dtype
+            results: dict[str, tuple[View, str]] = {}
+            for name in (value.name for value in graph.output):
+                with context(f"output {name!r:.60}"):
+                    shape_of(scope, name)
+                dtype, key = _checked_type(f"output {name!r:.60}", dtype_of(scope, name)), name
+                while key in results:  # An output that is listed twice comes back twice.
+                    key += "_"
+                results[key] = views.get(name) or builder.constant(scope.value(name)), dtype
             return builder.finish(results)
 
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with context(self.name), reading_errors():
+            yield
+
     def _check(self, shapes: Mapping[str, Shape]) -> None:
-        for name, tensor in self._inputs.items():
+        for name, tensor in onnx_inputs.real_inputs(self.proto.graph).items():
             shape, dims = shapes[name], tensor.shape.dim
             fits = len(shape) == len(dims) and all(
                 is_open(a) or a.dim_value == b for a, b in zip(dims, shape, strict=True)
@@ -104,11 +130,11 @@ class OnnxModel:
         read |= {value.name for value in self.proto.graph.output}
         refused: dict[str, str] = {}
         for proto in (self.proto.graph.node[index] for index in self._running):
-            name, wanted = onnx_model.name_of(proto), [output for output in proto.output if output and output in read]
+            name, wanted = name_of(proto), [output for output in proto.output if output and output in read]
             builder.begin(Origin(name, proto.op_type), dtype_of(scope, proto.output[0]))
             with context(f"node {name!r:.60}"):
                 try:
-                    views |= _translate(Node(proto, self._opset, scope, views, builder), wanted)
+                    views |= _translate(Node(proto, scope, views, builder), wanted)
                 except Unsupported as reason:
                     refused.setdefault(f"{proto.op_type}, because {reason}", name)
                     if not all(scope.sizes(output) and all(shape_of(scope, output)) for output in wanted):
@@ -130,7 +156,7 @@ def _translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
         found = OPERATORS[proto.op_type](node)
     except InputError:
         raise
-    except (ValueError, IndexError, KeyError, TypeError) as error:  # ONNX's inference checks only some of a node.
+    except MISFITS as error:  # ONNX's inference checks only some of a node.
         raise InputError(f"its inputs or attributes do not fit it ({error}); check the input's shape") from None
     results = dict(zip(proto.output, [found] if isinstance(found, View) else found, strict=False))
     for name, shape in shapes.items():
@@ -141,29 +167,40 @@ def _translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
     return {name: results[name] for name in wanted}
 
 
+def _drop_unused(graph: GraphProto) -> None:
+    """Removes the nodes and the weights that no output needs, and checks that the others have all that they read."""
+    needed, stored = {value.name for value in graph.output}, {tensor.name for tensor in graph.initializer}
+    for index in reversed(range(len(graph.node))):
+        if needed.isdisjoint(graph.node[index].output):
+            del graph.node[index]
+        else:
+            needed.update(reads(graph.node[index]))
+    for values in (graph.initializer, graph.input):
+        for index in reversed(range(len(values))):
+            if values[index].name in stored and values[index].name not in needed:
+                del values[index]
+    given = stored.union((value.name for value in graph.input), *(node.output for node in graph.node))
+    for name in needed - given:
+        raise InputError(f"it is damaged: nothing in it gives the tensor {name!r:.60}; export it again")
+
+
 def _running_nodes(graph: GraphProto, inputs: set[str]) -> list[int]:
-    """Those that an output needs, and that depend on the data. The rest are constants, or arithmetic on sizes."""
+    """The places of the nodes that the device computes. The rest give constants, or only sizes."""
     varying, depending = set(inputs), []
     for index, node in enumerate(graph.node):
-        sources = node.input[:1] if node.op_type == "CastLike" else node.input
-        computed = node.op_type not in ("Shape", "Size") and not varying.isdisjoint(sources)
-        if computed or node.op_type.startswith("Random") or any(one.HasField("g") for one in node.attribute):
+        sources = {"Shape": [], "Size": [], "CastLike": node.input[:1]}.get(node.op_type, reads(node))
+        if not varying.isdisjoint(sources) or is_random(node):
             varying.update(filter(None, node.output))
-            depending.append(index)
+            depending.append((index, sources))
     needed, running = {value.name for value in graph.output}, []
-    for index in reversed(depending):
+    for index, sources in reversed(depending):
         if not needed.isdisjoint(graph.node[index].output):
-            needed.update(filter(None, graph.node[index].input))
+            needed.update(sources)
             running.append(index)
     return running[::-1]
 
 
-def _operator(node: NodeProto) -> str:
-    return str(node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}")
-
-
-def _input_dtype(name: str, kind: int) -> str:
-    dtype = str(helper.tensor_dtype_to_np_dtype(kind).name) if kind else "no tensor"
+def _checked_type(what: str, dtype: str) -> str:
     if dtype not in C_TYPES:
-        raise InputError(f"its input {name!r:.60} is {dtype}; only {', '.join(C_TYPES)} are supported")
+        raise InputError(f"its {what} is {dtype}; only {', '.join(C_TYPES)} are supported")
     return dtype

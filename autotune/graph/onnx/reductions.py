@@ -28,7 +28,7 @@ def _spatial_axes(node: Node) -> Sequence[int]:
 
 def _softmax(node: Node, *, logarithm: bool) -> View:
     x = node.view()
-    axes = [node.axis(-1)] if node.opset >= 13 else range(node.axis(1), x.rank)
+    axes = [node.axis(-1)] if node.scope.opset >= 13 else range(node.axis(1), x.rank)
     return formulas.softmax(node.builder, x, axes, logarithm=logarithm)
 
 

@@ -1,0 +1,70 @@
+"""Runs a model, or some of its nodes, in ONNX Runtime on the CPU."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import GraphProto, ModelProto, helper
+
+from autotune.common.errors import InputError, extra
+from autotune.layers.network import Unsupported
+
+#: A graph of up to this many bytes is arithmetic on sizes, and its session is kept for the next input shape.
+SMALL_BYTES = 4096
+
+#: From the inputs by name to the list of outputs.
+Session = Callable[[Mapping[str, Any]], list[Any]]
+
+
+def session_for(model: Path | bytes, *, light: bool = False) -> Session:
+    """A `light` session is for one quick run: it starts no threads, rewrites nothing and keeps no memory."""
+    with extra("onnx"):
+        import onnxruntime
+
+    onnxruntime.set_seed(0)  # A size may depend on random numbers too.
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    if light:
+        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    with _refusals():
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+    return _refusals()(lambda inputs: session.run(None, inputs))
+
+
+def run(graph: GraphProto, opsets: Mapping[str, int], inputs: Mapping[str, Any]) -> list[Any]:
+    """The outputs of a graph that has no external data."""
+    model = _serialised(graph, {**opsets, "": min(opsets.get("", 1), _newest_opset())})
+    return (_kept_session(model) if len(model) <= SMALL_BYTES else session_for(model, light=True))(inputs)
+
+
+@lru_cache(256)
+def _kept_session(model: bytes) -> Session:
+    return session_for(model, light=True)
+
+
+@cache
+def _newest_opset() -> int:
+    """The last opset that ONNX Runtime accepts. A release of ONNX may be ahead of it."""
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [])
+    for opset in range(onnx.defs.onnx_opset_version(), 0, -1):
+        with suppress(InputError):
+            session_for(_serialised(GraphProto(input=[x], output=[x]), {"": opset}), light=True)
+            break
+    return opset
+
+
+def _serialised(graph: GraphProto, opsets: Mapping[str, int]) -> bytes:
+    imports = [helper.make_opsetid(*one) for one in opsets.items()]
+    return bytes(ModelProto(ir_version=10, opset_import=imports, graph=graph).SerializeToString())
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+        raise Unsupported(f"ONNX Runtime cannot run it ({' '.join(str(error).split()):.400})") from None
