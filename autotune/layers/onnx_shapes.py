@@ -6,7 +6,7 @@ it is given one node at a time, and ONNX Runtime computes a constant when someth
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -301,7 +301,7 @@ def _resized(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
 
 
 #: The operators for which ONNX's inference is missing, or differs from ONNX Runtime. A rule gives the output's sizes.
-OWN_RULES = {
+OWN_RULES: dict[str, Callable[[Scope, NodeProto, list[int]], list[int]]] = {
     **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), _pooled),
     **dict.fromkeys(("Resize", "Upsample"), _resized),
     "ConvTranspose": _transposed,
