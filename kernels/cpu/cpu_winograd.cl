@@ -5,10 +5,12 @@
 //   scratch   M [positions][M_POSITION], then V [positions][V_POSITION]
 //   u         [panels][positions][PADDED_K][PANEL_FILTERS]
 
+#define SUM_TYPE floatv
+
 #include "lanes.h"
 #include "panel.h"
 #include "schedule.h"
-#include "winograd/winograd.h"
+#include "winograd/missing_values.h"
 
 #define TILES (BATCH * CEIL_DIV(OUT_HEIGHT, TILE_HEIGHT) * CEIL_DIV(OUT_WIDTH, TILE_WIDTH))
 
@@ -29,6 +31,7 @@ INLINE void transform_input(global floatv* v, global const element* input, const
                             const int4 sizes) {
   const int count = CHANNELS % VECTOR ? CHANNELS - channel : VECTOR;
   floatv patch[POINTS_Y * POINTS_X];
+  JOIN(int, VECTOR) largest = 0;  // as bits, among which a NaN's are the largest
   ROLLED for (int x = 0; x < POINTS_X; ++x) {
     floatv column[POINTS_Y];
     EACH (y, POINTS_Y) {
@@ -37,9 +40,11 @@ INLINE void transform_input(global floatv* v, global const element* input, const
       if (INSIDE(row, at)) {
         column[y] = load_lanes(input + INPUT_INDEX(tile.n, channel, row, at), INPUT_INDEX(0, 1, 0, 0), count);
       }
+      largest = max(largest, JOIN(as_int, VECTOR)(fabs(column[y])));
     }
     input_y(column, 1, patch + x, POINTS_X);
   }
+  patch[0] = largest < as_int(LEAST_FILL_VALUE) ? patch[0] : (floatv)NAN;  // the mark of missing_values.h
   ROLLED for (int y = 0; y < POINTS_Y; ++y) {
     floatv row[POINTS_X];
     input_x(patch + y * POINTS_X, 1, row, 1);
@@ -48,10 +53,20 @@ INLINE void transform_input(global floatv* v, global const element* input, const
 }
 
 // y = Aᵀ M A and the epilogue, for the vector of filters from `filter` on.
-INLINE void transform_output(global const floatv* m, const Tile tile, const int filter, OUTPUT_PARAMETERS,
-                             const int4 sizes) {
+INLINE void transform_output(global const floatv* m, INPUT_AND_WEIGHTS, const Tile tile, const int filter,
+                             OUTPUT_PARAMETERS, const int4 sizes) {
   const int count = FILTERS % VECTOR ? FILTERS - filter : VECTOR;
   const floatv biases = load_lanes(bias + filter, 1, count);
+  if (isnan((*m).s0)) {
+    floatv sums[TILE_HEIGHT * TILE_WIDTH];
+    convolve_directly(sums, input, weights, tile.n, filter, tile.top, tile.left, sizes);
+    ROLLED for (int y = 0; y < LESSER(TILE_HEIGHT, OUT_HEIGHT - tile.top); ++y)
+        ROLLED for (int x = 0; x < LESSER(TILE_WIDTH, OUT_WIDTH - tile.left); ++x) {
+      const int index = OUTPUT_INDEX(tile.n, filter, tile.top + y, tile.left + x);
+      finish_channels(sums[y * TILE_WIDTH + x] + biases, index, count, OUTPUT_ARGUMENTS, sizes);
+    }
+    return;
+  }
   floatv columns[TILE_HEIGHT * POINTS_X];
   ROLLED for (int x = 0; x < POINTS_X; ++x) {
     floatv column[POINTS_Y];
@@ -69,8 +84,8 @@ INLINE void transform_output(global const floatv* m, const Tile tile, const int 
   }
 }
 
-CPU_KERNEL cpu_winograd(global const element* restrict input, global const floatv* restrict u,
-                        global float* restrict scratch, OUTPUT_PARAMETERS, const int4 sizes) {
+CPU_KERNEL cpu_winograd(INPUT_AND_WEIGHTS, global const floatv* restrict u, global float* restrict scratch,
+                        OUTPUT_PARAMETERS, const int4 sizes) {
   global float* m = scratch + get_group_id(0) * SCRATCH_FLOATS;
   global float* v = m + POSITIONS * M_POSITION;
 
@@ -91,8 +106,9 @@ CPU_KERNEL cpu_winograd(global const element* restrict input, global const float
     const int filter = task.panel * PANEL_FILTERS;
     ROLLED for (int row = 0; row < task.rows; ++row) {
       const Tile tile = tile_at(task.first_row + row, sizes);
-      ROLLED for (int i = 0; i < LESSER(PANEL_FILTERS, FILTERS - filter); i += VECTOR) transform_output(
-          (global floatv*)(m + row * PANEL_FILTERS + i), tile, filter + i, OUTPUT_ARGUMENTS, sizes);
+      ROLLED for (int i = 0; i < LESSER(PANEL_FILTERS, FILTERS - filter); i += VECTOR)
+          transform_output((global floatv*)(m + row * PANEL_FILTERS + i), input, weights, tile, filter + i,
+                           OUTPUT_ARGUMENTS, sizes);
     }
   }
 }

@@ -11,12 +11,6 @@
 
 #include "pack.h"
 
-INLINE float weight_at(global const element* weights, const int filter, const Phase phase, const int tap) {
-  const int r = tap / TAPS_X * STRIDE_Y + phase.y, s = tap % TAPS_X * STRIDE_X + phase.x;
-  if (filter >= FILTERS || phase.channel >= CHANNELS || r >= KERNEL_HEIGHT || s >= KERNEL_WIDTH) return 0;
-  return READ(weights, ((filter * CHANNELS + phase.channel) * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s);
-}
-
 kernel void matrix_winograd_pack(global const element* restrict weights, global const float* restrict factors,
                                  EXPONENTS_PARAMETER global Vector* restrict packed) {
   const PackedVector own = own_vector();
@@ -24,7 +18,8 @@ kernel void matrix_winograd_pack(global const element* restrict weights, global 
 
   float taps[VECTOR_K][TAPS];
   EACH (i, VECTOR_K)
-    EACH (tap, TAPS) taps[i][tap] = weight_at(weights, own.filter, phase_of(own.k + i), tap);
+    EACH (tap, TAPS)
+      taps[i][tap] = weight_at(weights, own.filter, phase_of(own.k + i), tap / TAPS_X, tap % TAPS_X);
 
   ROLLED for (int position = 0; position < POSITIONS; ++position) {
     float values[VECTOR_K];

@@ -17,9 +17,7 @@
 INLINE quad load_pixel(INPUT_PARAMETER, const bool inside, const int n, const int part, const int q, int y,
                        int x, const int4 sizes) {
   const int plane = part * CHANNEL_QUADS + q;
-#ifdef INPUT_PADDING_MODE
   y = STORED_Y(y), x = STORED_X(x);
-#endif
 #if IMAGE_INPUT
   return GET(1, input, 0, inside ? COPY_ROW(n, plane, y) : -1, COPY_COLUMN(plane, x));
 #else

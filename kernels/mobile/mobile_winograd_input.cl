@@ -12,21 +12,20 @@ kernel void mobile_winograd_input(global const element* restrict input, TARGET(I
   const Phase phase = phase_of(thread.channels);
 
   float lanes[4][POSITIONS];
+  bool complete = true;
   EACH (row, POINTS_Y) {
     EACH (column, POINTS_X) {
       const int y = (tile.top + row) * STRIDE_Y + phase.y - PAD_TOP;
       const int x = (tile.left + column) * STRIDE_X + phase.x - PAD_LEFT;
       float4 pixel = 0;
-#ifdef INPUT_PADDING_MODE
       if (INSIDE(y, x))
         pixel = to_floats(load_quad(input, tile.n, 0, phase.channel, STORED_Y(y), STORED_X(x), sizes));
-#else
-      if (INSIDE(y, x)) pixel = to_floats(load_quad(input, tile.n, 0, phase.channel, y, x, sizes));
-#endif
       SET_QUAD(lanes, row * POINTS_X + column, pixel);
+      EACH (i, 4) complete &= is_present(lanes[i][row * POINTS_X + column]);
     }
     EACH (i, 4) input_x(lanes[i] + row * POINTS_X, 1, lanes[i] + row * POINTS_X, 1);
   }
+  if (!complete) lanes[0][0] = NAN;  // the mark of missing_values.h
   EACH (column, POINTS_X) {
     EACH (i, 4) input_y(lanes[i] + column, POINTS_X, lanes[i] + column, POINTS_X);
     EACH (row, POINTS_Y) {

@@ -4,7 +4,8 @@
 #include "tensors.h"
 #include "winograd_matrices.h"
 
-kernel void mobile_winograd_output(global const float4* restrict m, OUTPUT_PARAMETERS, const int4 sizes) {
+kernel void mobile_winograd_output(global const float4* restrict m, INPUT_AND_WEIGHTS, OUTPUT_PARAMETERS,
+                                   const int4 sizes) {
   const ThreadCoordinate thread = thread_coordinate(FILTER_QUADS);
   if (thread.pixels >= TILES || thread.channels >= FILTER_QUADS) return;
   const Strip tile = strip_at(thread.pixels, sizes);
@@ -15,6 +16,11 @@ kernel void mobile_winograd_output(global const float4* restrict m, OUTPUT_PARAM
     SET_QUAD(products, p, product);
   }
   EACH (i, 4) transform_output(outputs[i], products[i]);
+  if (isnan(products[0][0])) {
+    float4 sums[TILE_HEIGHT * TILE_WIDTH];
+    convolve_directly(sums, input, weights, tile.n, 4 * thread.channels, tile.top, tile.left, sizes);
+    EACH (i, TILE_HEIGHT * TILE_WIDTH) SET_QUAD(outputs, i, sums[i]);
+  }
   float held[TILE_HEIGHT][TILE_WIDTH][4];
   EACH_EPILOGUE_PASS (pass)
     EACH (y, TILE_HEIGHT)

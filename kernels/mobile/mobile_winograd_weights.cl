@@ -9,17 +9,12 @@ kernel void mobile_winograd_weights(global const element* restrict weights, TARG
   const int column = peel(&index, WEIGHT_COLUMNS), q = index;
   if (q >= QUADS(FILTERS)) return;
 
-  const Phase phase = phase_of(column / 4);
-  const int channel = 4 * phase.channel + column % 4;
+  Phase phase = phase_of(column / 4);
+  phase.channel = 4 * phase.channel + column % 4;
   float lanes[4][POSITIONS];
   EACH (i, 4) {
     float taps[TAPS_Y * TAPS_X], rows[TAPS_Y * POINTS_X];
-    EACH (tap, TAPS_Y * TAPS_X) {
-      const int k = 4 * q + i, r = tap / TAPS_X * STRIDE_Y + phase.y, s = tap % TAPS_X * STRIDE_X + phase.x;
-      const bool valid = k < FILTERS && channel < CHANNELS && r < KERNEL_HEIGHT && s < KERNEL_WIDTH;
-      taps[tap] =
-          valid ? READ(weights, ((k * CHANNELS + channel) * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s) : 0;
-    }
+    EACH (tap, TAPS_Y * TAPS_X) taps[tap] = weight_at(weights, 4 * q + i, phase, tap / TAPS_X, tap % TAPS_X);
     EACH (y, TAPS_Y) weights_x(taps + y * TAPS_X, 1, rows + y * POINTS_X, 1);
     EACH (x, POINTS_X) weights_y(rows + x, POINTS_X, lanes[i] + x, POINTS_X);
   }

@@ -24,6 +24,11 @@
 #define INPUT_AT INPUT_INDEX
 #define OUTPUT_AT OUTPUT_INDEX
 #endif
+#ifndef INPUT_PADDING_MODE
+#define STORED_Y(y) (y)
+#define STORED_X(x) (x)
+#endif
+#define STORED_AT(n, c, y, x) INPUT_AT(n, c, STORED_Y(y), STORED_X(x))
 
 // Whether the quads of parts with `count` channels are aligned vectors in a tensor.
 #define ALIGNED(count) (NC4HW4 && PARTS == 1 || (NC4HW4 || NHWC) && (count) % 4 == 0)

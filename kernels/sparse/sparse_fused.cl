@@ -11,12 +11,10 @@
 // PREFETCH_EARLY   load a step's patches before the previous step's multiplications, to hide the latency
 
 #define REUSE 1
-#define OUTPUT_ROWS TILE_HEIGHT
-#define OUTPUT_COLUMNS TILE_WIDTH
 
 #include "csr_iterator.h"
 #include "winograd/patch.h"
-#include "common/output_tile.h"
+#include "winograd/fused_output.h"
 
 #define POSITION_VECTORS CEIL_DIV(POSITIONS, 4)
 #define PATCHES CEIL_DIV(UNROLL, SUBGROUPS)
@@ -52,7 +50,7 @@ INLINE void multiply(float* accumulators, const Entry entry, local const float4*
 }
 
 kernel __attribute__((reqd_work_group_size(SUBGROUP_ITEMS, SUBGROUPS, 1))) void sparse_fused(
-    INPUT_PARAMETER, CSR_PARAMETERS, OUTPUT_PARAMETERS, const int4 sizes) {
+    INPUT_AND_WEIGHTS, CSR_PARAMETERS, OUTPUT_PARAMETERS, const int4 sizes) {
   local float4 v[UNROLL * CHANNEL_PITCH];
   const int item = get_local_id(0);
   uint block = get_group_id(0);
@@ -82,7 +80,9 @@ kernel __attribute__((reqd_work_group_size(SUBGROUP_ITEMS, SUBGROUPS, 1))) void 
     }
   }
 
+  uint marked = 0;  // a bit for each filter: see missing_values.h
   EACH (f, WORK_FILTERS) {
+    marked |= (uint)isnan(accumulators[f][0]) << f % 32;
     const int filter = subgroup * WORK_FILTERS + f;
     if (tile.n >= BATCH || filter >= FILTERS) continue;
     float outputs[TILE_HEIGHT * TILE_WIDTH];
@@ -90,4 +90,6 @@ kernel __attribute__((reqd_work_group_size(SUBGROUP_ITEMS, SUBGROUPS, 1))) void 
     store_output_tile(outputs, READ(bias, filter), tile.n, filter, tile.top, tile.left, OUTPUT_ARGUMENTS,
                       sizes);
   }
+  ROLLED for (int f = 0; marked && f < WORK_FILTERS; ++f) if (marked >> f % 32 & 1)
+      store_directly(input, weights, tile, subgroup * WORK_FILTERS + f, OUTPUT_ARGUMENTS, sizes);
 }

@@ -24,7 +24,11 @@ INLINE void load_patch(Patch* patch, INPUT_PARAMETER, const Strip strip, const i
   }
 }
 
+// It first marks a patch that holds a missing value: see missing_values.h.
 INLINE void transform_columns(Patch* patch) {
+  bool complete = true;
+  EACH (i, POINTS_Y * PATCH_WIDTH) complete &= is_present(patch->at[i]);
+  EACH (i, MARKED(POINTS_Y * PATCH_WIDTH)) patch->at[i] = complete ? patch->at[i] : NAN;
   EACH (x, PATCH_WIDTH) input_y(patch->at + x, PATCH_WIDTH, patch->at + x, PATCH_WIDTH);
 }
 

@@ -3,10 +3,9 @@
 // Tiles run along rows, then down, then through the batch. A work-item takes a strip: REUSE tiles side by
 // side.
 
-#include "tensor.h"
-#include "winograd.h"
-
 #define STRIP_WIDTH (REUSE * TILE_WIDTH)
+
+#include "missing_values.h"
 
 typedef struct {
   int left, top, n;  // the first output; an image of BATCH or more is padding

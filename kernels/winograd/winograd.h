@@ -21,6 +21,7 @@
 #define POINTS_Y (TILE_HEIGHT + TAPS_Y - 1)
 #define POINTS_X (TILE_WIDTH + TAPS_X - 1)
 #define POSITIONS (POINTS_Y * POINTS_X)
+#define PHASES_PER_CHANNEL (LESSER(STRIDE_X, KERNEL_WIDTH) * LESSER(STRIDE_Y, KERNEL_HEIGHT))
 
 typedef struct {
   int x, y, channel;  // a channel of CHANNELS or more is padding
@@ -32,4 +33,12 @@ INLINE Phase phase_of(uint k) {
   phase.y = peel(&k, LESSER(STRIDE_Y, KERNEL_HEIGHT));
   phase.channel = k;
   return phase;
+}
+
+// The tap at (y, x) of a phase's kernel, or zero past the last filter, channel, row or column.
+INLINE float weight_at(global const element* weights, const int filter, const Phase phase, const int y,
+                       const int x) {
+  const int r = y * STRIDE_Y + phase.y, s = x * STRIDE_X + phase.x;
+  if (filter >= FILTERS || phase.channel >= CHANNELS || r >= KERNEL_HEIGHT || s >= KERNEL_WIDTH) return 0;
+  return READ(weights, ((filter * CHANNELS + phase.channel) * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s);
 }

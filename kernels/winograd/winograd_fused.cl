@@ -23,10 +23,8 @@
 #define K_STEPS (PADDED_K / UNROLL)
 #define PATCHES CEIL_DIV(UNROLL* TILE_PIXELS, ITEMS)
 #define OUTPUT_TASKS CEIL_DIV(THREAD_ROWS* TILE_PIXELS, ITEMS)
-#define OUTPUT_ROWS TILE_HEIGHT
-#define OUTPUT_COLUMNS TILE_WIDTH
 
-#include "common/output_tile.h"
+#include "fused_output.h"
 #include "gemm/panel_copy.h"
 
 #define STEP_WEIGHTS (UNROLL * POSITIONS * TILE_FILTERS)
@@ -68,7 +66,7 @@ INLINE void store_step(local float* buffer, Prefetched* prefetched) {
 }
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_fused(
-    INPUT_PARAMETER, global const float* restrict u, OUTPUT_PARAMETERS, const int4 sizes) {
+    INPUT_AND_WEIGHTS, global const float* restrict u, OUTPUT_PARAMETERS, const int4 sizes) {
   local float memory[LOCAL_FLOATS] __attribute__((aligned(64)));
 
   uint block = get_group_id(0);
@@ -131,5 +129,15 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winogr
       transform_output(outputs, products);
       store_output_tile(outputs, biases[i][j], tile.n, filter, tile.top, tile.left, OUTPUT_ARGUMENTS, sizes);
     }
+  }
+
+  // Marked tiles are stored again now that the accumulators' registers are free: see missing_values.h.
+  ROLLED for (int j = 0; j < OUTPUT_TASKS; ++j) {
+    if (!HAS_TASK(j, THREAD_ROWS * TILE_PIXELS) || !isnan(memory[TASK_ROW(j) * M_PITCH + TASK_TILE(j)]))
+      continue;
+    const ThreadCoordinate owner = {TASK_ROW(j), 0};
+    const Strip tile = strip_at(first_tile + TASK_TILE(j), sizes);
+    ROLLED for (int i = 0; i < WORK_FILTERS; ++i)
+        store_directly(input, weights, tile, first_filter + filter_of(owner, i), OUTPUT_ARGUMENTS, sizes);
   }
 }

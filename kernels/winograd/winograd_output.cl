@@ -15,7 +15,7 @@
 #include "common/output_tile.h"
 
 kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) void winograd_output(
-    global const float* restrict m, OUTPUT_PARAMETERS, const int4 sizes) {
+    global const float* restrict m, INPUT_AND_WEIGHTS, OUTPUT_PARAMETERS, const int4 sizes) {
   uint block = get_group_id(0);
   const int index = peel(&block, CEIL_DIV(TILES / REUSE, OUTPUT_STRIPS)) * OUTPUT_STRIPS + get_local_id(0);
   const int filter = block * OUTPUT_FILTERS + get_local_id(1);
@@ -40,6 +40,9 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
       EACH (tile, REUSE) products[tile][position] = loaded[tile];
     }
     EACH (tile, REUSE) transform_output(outputs + tile * TILE_WIDTH, products[tile]);
+    bool marked = false;
+    EACH (position, MARKED(POSITIONS)) marked |= isnan(products[0][position]);
+    if (marked) convolve_directly(outputs, input, weights, strip.n, filter, strip.top, strip.left, sizes);
 #if EXCHANGE
     EACH (y, TILE_HEIGHT)
       EACH (x, STRIP_WIDTH) {

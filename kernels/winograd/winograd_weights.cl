@@ -16,14 +16,7 @@ kernel void winograd_weights(global const element* restrict weights, global floa
   float rows[TAPS_Y * POINTS_X];
   EACH (y, TAPS_Y) {
     float taps[TAPS_X];
-    EACH (x, TAPS_X) {
-      const int r = y * STRIDE_Y + phase.y, s = x * STRIDE_X + phase.x;
-      const bool valid =
-          filter < FILTERS && phase.channel < CHANNELS && r < KERNEL_HEIGHT && s < KERNEL_WIDTH;
-      taps[x] =
-          valid ? READ(weights, ((filter * CHANNELS + phase.channel) * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s)
-                : 0;
-    }
+    EACH (x, TAPS_X) taps[x] = weight_at(weights, filter, phase, y, x);
     weights_x(taps, 1, rows + y * POINTS_X, 1);
   }
 

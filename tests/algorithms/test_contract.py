@@ -135,17 +135,6 @@ def test_range_and_special_values(name, device, queue):
     assert np.array_equal(spoiled[[0, 2]], clean[[0, 2]]), "it reached another image"
 
 
-def test_winograd_spreads_a_nan_over_its_tiles_and_no_further(device, queue):
-    problem = shape("1,4,24,24,4,3,3,pad=1")
-    algorithm = random_configuration("winograd", problem, device.facts, random.Random(0), tile_height=4, tile_width=4)
-    x, w, bias = tensors(problem)
-    x[0, 0, 8, 9] = np.nan  # Row 8 lies under two rows of tiles, and column 9 under one column of them.
-    spoiled = np.isnan(run_plan(queue, problem, algorithm.plan(), x, w, bias)).any(axis=(0, 1))
-    assert spoiled[7:10, 8:11].all()
-    spoiled[4:12, 8:12] = False
-    assert not spoiled.any()
-
-
 @pytest.mark.parametrize("data", ["noise", "activations", "positive"])
 def test_the_least_exact_winograd_that_may_be_tried_keeps_its_budget(data, device, queue):
     problem, facts = shape("1,256,14,14,16,3,3,pad=1"), device.facts

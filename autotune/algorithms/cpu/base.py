@@ -80,7 +80,7 @@ class CpuBlocked(CpuAlgorithm):
     def panel_is_used(self) -> bool:
         return self.panel - self.vector < self.problem.group_filters
 
-    def launch(self, plan: PlanBuilder, weights: str, *, scratch_floats: int, generated: str = "") -> None:
+    def launch(self, plan: PlanBuilder, *weights: str, scratch_floats: int, generated: str = "") -> None:
         """`scratch_floats` are for each work-group."""
         problem, tile_pixels = self.problem, self.tile_pixels(plan)
         tasks = problem.groups * ceil_div(self.rows, tile_pixels) * ceil_div(problem.group_filters, self.panel)
@@ -90,5 +90,5 @@ class CpuBlocked(CpuAlgorithm):
         last = 0 if plan.dynamic_shape else self.rows % self.work_pixels
         plan.define(TILE_PIXELS=tile_pixels, LAST_PIXELS=last or self.work_pixels, SCRATCH_FLOATS=scratch_floats)
         plan.floats("scratch", Role.SCRATCH, groups * scratch_floats)
-        arguments = "input", weights, "scratch", *OUTPUT
+        arguments = "input", *weights, "scratch", *OUTPUT
         plan.launch(f"cpu/{self.name}.cl", *arguments, groups=groups, items=(1,), generated=generated)

@@ -52,4 +52,4 @@ class CpuWinograd(WinogradBase, CpuBlocked):
         self.transform_weights(plan, panel=self.panel, padded_k=self.depth, order=WeightOrder.PANEL_POSITION_K)
         plan.define(PITCH=pitch, M_POSITION=m, V_POSITION=v)
         code = self.code("input", "output", vector=self.vector)
-        self.launch(plan, "u", scratch_floats=self.positions * (m + v), generated=code)
+        self.launch(plan, "weights", "u", scratch_floats=self.positions * (m + v), generated=code)

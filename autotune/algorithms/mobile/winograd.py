@@ -44,4 +44,5 @@ class MobileWinograd(WinogradBase, MobileGemm):
         plan.launch("mobile/mobile_winograd_input.cl", "input", "v", generated=code, **grid(tiles, depth, items))
         gemms = self.grid(self.positions * ceil_div(tiles, self.work_pixels), self.filter_blocks)
         plan.launch("mobile/mobile_winograd_gemm.cl", "u", "v", "m", generated=code, **gemms)
-        plan.launch("mobile/mobile_winograd_output.cl", "m", *OUTPUT, generated=code, **grid(tiles, filters, items))
+        arguments = "m", "input", "weights", *OUTPUT
+        plan.launch("mobile/mobile_winograd_output.cl", *arguments, generated=code, **grid(tiles, filters, items))

@@ -50,6 +50,7 @@ class SparseWinograd(Sparse, WinogradTransforms):
         plan.buffer("counts", Role.PREPARED, 4 * rows)
         plan.prepare("sparse/sparse_rows.cl", "u", "columns", "counts", elements=rows)
 
+        plan.define(SPARSE_GEMM=True)
         self.transform_input(plan, panel=self.panel, padded_k=padded_k, filters=filters)
         tile_filters = min(self.tile_filters, filters)
         plan.define(TILE_FILTERS=tile_filters)
@@ -99,7 +100,7 @@ class SparseFused(CsrWeights, WinogradBase):
         self.define_vector_widths(plan, self.tile_width)
         plan.launch(
             "sparse/sparse_fused.cl",
-            *("input", "entries", "row_ends", *OUTPUT),
+            *("input", "weights", "entries", "row_ends", *OUTPUT),
             groups=ceil_div(self.tiles(), self.subgroup_items) * self.group_subgroups // self.subgroups,
             items=(self.subgroup_items, self.subgroups),
             generated=self.code("input", "weights", "output"),

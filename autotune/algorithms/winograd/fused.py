@@ -78,7 +78,7 @@ class Fused(WinogradBase, RegisterTiled):
         panels = ceil_div(self.problem.out_channels, self.tile_filters)
         plan.launch(
             "winograd/winograd_fused.cl",
-            *("input", "u", *OUTPUT),
+            *("input", "weights", "u", *OUTPUT),
             groups=panels * ceil_div(self.tiles(), self.tile_pixels),
             items=(self.items,),
             generated=self.code("input", "output"),

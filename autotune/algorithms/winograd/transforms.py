@@ -62,8 +62,9 @@ class WinogradTransforms(WinogradBase):
     def transform_output(self, plan: PlanBuilder) -> None:
         groups, items = self._grid(self.output_items, self.tiles(self.reuse), self.problem.out_channels)
         plan.define(OUTPUT_STRIPS=items[0], OUTPUT_FILTERS=items[1], EXCHANGE_COLUMNS=self.exchange_columns)
+        arguments = "m", "input", "weights", *OUTPUT
         plan.launch(
-            "winograd/winograd_output.cl", "m", *OUTPUT, groups=groups, items=items, generated=self.code("output")
+            "winograd/winograd_output.cl", *arguments, groups=groups, items=items, generated=self.code("output")
         )
 
     def _grid(self, items: int, tiles: int, planes: int) -> tuple[int, tuple[int, int]]:
