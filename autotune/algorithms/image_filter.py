@@ -91,7 +91,7 @@ class ImageFilter(Algorithm):
         assert isinstance(problem, ImageProblem)
         plan.define(INPUT_TYPE=STORAGE_TYPES[problem.image_type], OUTPUT_TYPE=STORAGE_TYPES[problem.output_type])
         plan.define(LARGEST_OUTPUT=largest_integer(problem.output_type), SEPARABLE=problem.separable)
-        plan.define(ALIGNED=self.is_aligned)
+        plan.define(ALIGNED=self.is_aligned, FLOAT_INPUT=not largest_integer(problem.image_type))
         strips = ceil_div(problem.height, self.work_height) * ceil_div(self.row_length, self.strip_width)
         groups = ceil_div(problem.batch * strips, self.items) + self._define_edges(plan)
         options = self.facts.register_option.format(self.registers) if self.registers else ""

@@ -42,8 +42,9 @@ def filter2d(
     The result has the image's size, and its type unless `dtype` is another. Integers are rounded to nearest, and
     saturate. A NumPy image gives a NumPy array, and a PyOpenCL one gives an array on the same queue without waiting.
     """
+    arrays.check_array("image", image)
     taps = _as_taps(kernel)
-    factors = separated(taps)
+    factors = separated(taps, keep_zeros=image.dtype.kind == "f")
     problem = _problem(image, taps, border, dtype, separable=factors is not None)
     x = cast(Any, image).reshape(problem.input_shape)
     if isinstance(x, Array) and x.queue is None:
@@ -68,8 +69,11 @@ def filter2d(
     return result
 
 
-def separated(taps: NDArray[np.float32]) -> NDArray[np.float32] | None:
-    """A column and then a row whose product is the kernel, if there are such and they save work."""
+def separated(taps: NDArray[np.float32], *, keep_zeros: bool = False) -> NDArray[np.float32] | None:
+    """A column and then a row whose product is the kernel, if there are such and they save work.
+
+    With `keep_zeros`, the product is zero exactly where the kernel is, so that the same NaNs are skipped.
+    """
     kernel, sizes = taps.astype(np.float64), np.abs(taps)
     if min(taps.shape) == 1 or not sizes.any():
         return None
@@ -78,7 +82,9 @@ def separated(taps: NDArray[np.float32]) -> NDArray[np.float32] | None:
     for pivot, allowed in ((np.where(row, np.abs(row), np.inf).argmin(), 0.0), (np.abs(row).argmax(), SEPARABLE_ERROR)):
         scale = 2 ** np.floor(np.log2(np.abs(row).max() / abs(row[pivot])))
         down, across = (kernel[:, pivot] * scale).astype(np.float32), (row / row[pivot] / scale).astype(np.float32)
-        if np.abs(np.outer(down.astype(np.float64), across) - kernel).sum() <= allowed * np.abs(kernel).sum():
+        product = np.outer(down.astype(np.float64), across)
+        same_zeros = not keep_zeros or np.array_equal(product == 0, kernel == 0)
+        if same_zeros and np.abs(product - kernel).sum() <= allowed * np.abs(kernel).sum():
             return np.concatenate([down, across])
     return None
 
@@ -98,7 +104,6 @@ def _as_taps(kernel: ArrayLike) -> NDArray[np.float32]:
 
 
 def _problem(image: Kind, taps: NDArray[np.float32], border: str, dtype: DTypeLike | None, separable: bool) -> Problem:
-    arrays.check_array("image", image)
     if len(image.shape) not in (2, 3) or not image.size:
         raise InputError(f"image must be H×W or H×W×C and not empty, but its shape is {image.shape}")
     if border not in PADDING_MODES:

@@ -1,14 +1,18 @@
 // The part of filter2d.cl for a column of single values at the left or right edge of an image. There are few
 // of them, so it is written for short latency, and not for few instructions.
 
+INLINE void add_product(float* sum, const float value, const float weight) {
+  if (!IS_SKIPPED(weight)) *sum = fma(value, weight, *sum);
+}
+
 INLINE void add_column_row(float* sums, const float* values, global const float* weights) {
   float across = 0;
   EACH_TAP (s, KERNEL_WIDTH) {
-    if (SEPARABLE) across = fma(values[s], weights[KERNEL_HEIGHT + s], across);
+    if (SEPARABLE) add_product(&across, values[s], weights[KERNEL_HEIGHT + s]);
     EACH_TAP (i, SEPARABLE ? 0 : KERNEL_HEIGHT)
-      sums[i] = fma(values[s], weights[(KERNEL_HEIGHT - 1 - i) * KERNEL_WIDTH + s], sums[i]);
+      add_product(sums + i, values[s], weights[(KERNEL_HEIGHT - 1 - i) * KERNEL_WIDTH + s]);
   }
-  EACH_TAP (i, SEPARABLE ? KERNEL_HEIGHT : 0) sums[i] = fma(across, weights[KERNEL_HEIGHT - 1 - i], sums[i]);
+  EACH_TAP (i, SEPARABLE ? KERNEL_HEIGHT : 0) add_product(sums + i, across, weights[KERNEL_HEIGHT - 1 - i]);
 }
 
 // The rows whose loads a column has in flight at once.

@@ -18,6 +18,7 @@
 // ALIGNED                rows are whole vectors. Each is loaded once, and the taps pick their lanes from it.
 // ROWS_AHEAD             rows of an 8-bit image whose loads are in flight, as packed words
 // PREFETCH_ROWS          further rows that are on their way to the cache, which takes no registers
+// FLOAT_INPUT            the image holds floats, of 16 or 32 bits
 // EDGES_APART            The LEFT_STRIPS and RIGHT_STRIPS may reach into the padding, where a GPU's work-item
 //                        would take longer than the rest of the image. So the last work-groups take their
 //                        values instead, a work-item for each column and EDGE_HEIGHT rows.
@@ -69,13 +70,26 @@ INLINE floatv load_padded(global const INPUT_TYPE* row, const int first, const b
   return vector_at(lanes);
 }
 
-INLINE void add_products(floatv* sums, const floatv* pixels, const float weight) {
+// A zero tap is skipped, so that a NaN under it is not seen. That takes a branch for each tap, so only images
+// of floats do it, and their interior strips only if the kernel has such a tap.
+#define IS_SKIPPED(weight) (FLOAT_INPUT && (weight) == 0)
+
+INLINE bool skips_any_tap(global const float* weights) {
+  bool found = false;
+  EACH_TAP (i, SEPARABLE ? KERNEL_HEIGHT + KERNEL_WIDTH : KERNEL_HEIGHT * KERNEL_WIDTH)
+    found |= IS_SKIPPED(weights[i]);
+  return found;
+}
+
+INLINE void add_products(floatv* sums, const floatv* pixels, const float weight, const bool skipping) {
+  if (skipping && IS_SKIPPED(weight)) return;
   EACH (v, WORK_VECTORS) sums[v] = fma(pixels[v], (floatv)weight, sums[v]);
 }
 
 // A row's values come from its `patch` if they are ALIGNED, and otherwise from the `row` itself.
 INLINE void add_row(floatv* sums, const float* patch, global const INPUT_TYPE* row,
-                    global const float* weights, const int left, const bool interior, const int4 sizes) {
+                    global const float* weights, const int left, const bool interior, const bool skipping,
+                    const int4 sizes) {
   floatv across[WORK_VECTORS];
   EACH (v, WORK_VECTORS) across[v] = -0.0f;
   EACH_TAP (s, KERNEL_WIDTH) {
@@ -88,12 +102,13 @@ INLINE void add_row(floatv* sums, const float* patch, global const INPUT_TYPE* r
       pixels[v] = load_padded(row, left + offset, interior, sizes);
 #endif
     }
-    if (SEPARABLE) add_products(across, pixels, weights[KERNEL_HEIGHT + s]);
+    if (SEPARABLE) add_products(across, pixels, weights[KERNEL_HEIGHT + s], skipping);
     EACH_TAP (i, SEPARABLE ? 0 : KERNEL_HEIGHT)
-      add_products(sums + i * WORK_VECTORS, pixels, weights[(KERNEL_HEIGHT - 1 - i) * KERNEL_WIDTH + s]);
+      add_products(sums + i * WORK_VECTORS, pixels, weights[(KERNEL_HEIGHT - 1 - i) * KERNEL_WIDTH + s],
+                   skipping);
   }
   EACH_TAP (i, SEPARABLE ? KERNEL_HEIGHT : 0)
-    add_products(sums + i * WORK_VECTORS, across, weights[KERNEL_HEIGHT - 1 - i]);
+    add_products(sums + i * WORK_VECTORS, across, weights[KERNEL_HEIGHT - 1 - i], skipping);
 }
 
 INLINE void store_row(global OUTPUT_TYPE* row, const floatv* sums, const int left, const float2 range,
@@ -120,7 +135,7 @@ INLINE void move_up(floatv* sums, const float bias) {
 
 INLINE void filter_strip(global const INPUT_TYPE* input, global const float* weights, const float bias,
                          global OUTPUT_TYPE* output, const float2 range, const Strip strip,
-                         const bool interior, const int4 sizes) {
+                         const bool interior, const bool skipping, const int4 sizes) {
   floatv sums[SUMS];
   EACH_TAP (i, SUMS) sums[i] = bias;
   // y is the output row of sums[0].
@@ -133,7 +148,7 @@ INLINE void filter_strip(global const INPUT_TYPE* input, global const float* wei
         const floatv loaded = load_padded(row, strip.left - HALO(PAD_LEFT) + v * VECTOR, interior, sizes);
         EACH (i, VECTOR) patch[v * VECTOR + i] = LANE(loaded, i);
       }
-      add_row(sums, patch, row, weights, strip.left, interior, sizes);
+      add_row(sums, patch, row, weights, strip.left, interior, skipping, sizes);
     }
     // Incomplete sums go to the first row too, and are overwritten. With a branch here, LLVM moves the
     // products below it and spills all of their operands.
@@ -182,7 +197,7 @@ INLINE void filter_bytes(global const uchar* input, global const float* weights,
       float patch[PATCH_WIDTH];
       EACH (i, PATCH_WIDTH) patch[i] = unpack_byte(WORD(ahead[row], i / 4), i % 4);
       load_words(ahead[row], input, strip, y + ROWS_AHEAD, sizes);
-      add_row(sums, patch, 0, weights, strip.left, true, sizes);
+      add_row(sums, patch, 0, weights, strip.left, true, false, sizes);
       global uchar* to = output + (max(y++, strip.top) * ROW_LENGTH + strip.left);
       EACH (v, WORK_VECTORS) store_bytes(to + v * VECTOR, sums[v]);
       move_up(sums, bias);
@@ -238,9 +253,11 @@ kernel VECTORISED LAUNCH_BOUNDS void filter2d(global const INPUT_TYPE* restrict 
     return;
   }
 #endif
-  if (interior || EDGES_APART) {
-    filter_strip(input, weights, *bias, output, range, strip, true, sizes);
+  if (!interior && !EDGES_APART) {
+    filter_strip(input, weights, *bias, output, range, strip, false, true, sizes);
+  } else if (skips_any_tap(weights)) {
+    filter_strip(input, weights, *bias, output, range, strip, true, true, sizes);
   } else {
-    filter_strip(input, weights, *bias, output, range, strip, false, sizes);
+    filter_strip(input, weights, *bias, output, range, strip, true, false, sizes);
   }
 }

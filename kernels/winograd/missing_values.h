@@ -28,14 +28,15 @@
 #define SUM_LANES ((int)sizeof(SUM_TYPE) / 4)
 #define INPUT_AND_WEIGHTS global const element* restrict input, global const element* restrict weights
 
-// How many of `count` values carry the mark. A GEMM that skips zero weights may skip the first position.
-#if SPARSE_GEMM
-#define MARKED(count) (count)
-#else
-#define MARKED(count) 1
-#endif
-
 INLINE bool is_present(const float value) { return fabs(value) < LEAST_FILL_VALUE; }
+
+// It looks at all of a tile's products, since a compiler would delay the others' loads until after the
+// branch.
+INLINE bool is_marked(const float* products) {
+  bool marked = false;
+  EACH (position, POSITIONS) marked |= isnan(products[position]);
+  return marked;
+}
 
 // Computes sums [TILE_HEIGHT][STRIP_WIDTH] directly, one row of one phase's taps at a time. It stops once
 // they are all NaN, so a region of NaNs costs little.

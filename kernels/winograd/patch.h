@@ -8,6 +8,11 @@
 #define PATCH_WIDTH (STRIP_WIDTH + TAPS_X - 1)
 #define PATCH_STEP STRIDE_X
 #define IMAGE_LOADS 0
+#ifdef SPARSE_GEMM  // It may skip any position, so all of them must carry a mark.
+#define MARKED_INPUTS (POINTS_Y * PATCH_WIDTH)
+#else
+#define MARKED_INPUTS 1
+#endif
 
 #include "common/patch_row.h"
 
@@ -28,7 +33,7 @@ INLINE void load_patch(Patch* patch, INPUT_PARAMETER, const Strip strip, const i
 INLINE void transform_columns(Patch* patch) {
   bool complete = true;
   EACH (i, POINTS_Y * PATCH_WIDTH) complete &= is_present(patch->at[i]);
-  EACH (i, MARKED(POINTS_Y * PATCH_WIDTH)) patch->at[i] = complete ? patch->at[i] : NAN;
+  EACH (i, MARKED_INPUTS) patch->at[i] = complete ? patch->at[i] : NAN;
   EACH (x, PATCH_WIDTH) input_y(patch->at + x, PATCH_WIDTH, patch->at + x, PATCH_WIDTH);
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from autotune.algorithms import ALGORITHMS
+from autotune.algorithms.image_filter import ImageFilter
 from autotune.algorithms.transposed import configured
 from autotune.algorithms.winograd.base import WinogradBase
 from autotune.problems.convolution import BUDGETS
@@ -97,3 +98,26 @@ def test_scaled_data_stay_in_winograd_and_a_nan_leaves_it(name, device, queue):
     y = run_plan(queue, problem, plan, x, w, 0 * bias)
     assert np.array_equal(run_plan(queue, problem, plan, x * 2**44, w, 0 * bias), y * 2**44)
     assert np.isnan(run_plan(queue, problem, plan, x * np.nan, w, bias)).all()
+
+
+@pytest.mark.parametrize("profile", ["cpu", "desktop"])
+@pytest.mark.parametrize(
+    ("keys", "config"),
+    [
+        ("image_type=float32", {"aligned": True}),
+        ("image_type=float16,separable=true", {}),
+        ("image_type=float32,separable=true", {"unroll": False}),
+    ],
+    ids=str,
+)
+def test_an_image_filter_skips_its_zero_taps(keys, config, profile, device, queue):
+    problem = shape(f"c=2,h=11,w=24,kernel=3x5,padding_mode=reflect,{keys}")
+    plan = ImageFilter.configure(problem, config, device.facts.with_profile(profile)).plan()
+    x, w, bias = tensors(problem)
+    x, w.flat[1::3] = x.astype(problem.type_of("input")), 0
+    missing = np.random.default_rng(0).random(x.shape) < 0.03
+    reached, clean = reference_for(problem, missing, w != 0, None) > 0, reference_for(problem, x, w, bias)
+    x[missing] = np.nan
+    y = run_plan(queue, problem, plan, x, w, bias)
+    assert np.array_equal(np.isnan(y), reached)
+    assert error_of(y[~reached], clean[~reached]) < 4 * np.finfo(y.dtype).eps

@@ -81,6 +81,13 @@ def test_tuned_stored_and_reported(tmp_path):
     assert "uint8" in (tmp_path / "report.html").read_text()
 
 
+def test_a_nan_under_a_zero_tap_is_not_seen_in_a_nearly_separable_kernel():
+    image, kernel = np.ones((9, 9), np.float32), (GAUSSIAN**40).astype(np.float32)
+    image[4, 4] = np.nan
+    assert not kernel.all()
+    assert np.array_equal(np.isnan(autotune.filter2d(image, kernel, "zeros")), np.pad(kernel != 0, 1))
+
+
 def test_which_kernels_are_separable():
     for kernel in (BINOMIAL, GAUSSIAN, GAUSSIAN**40, -np.ones((2, 9)) / 18, np.outer([0, 1, -3], [0, 0, 7, 1])):
         column, row = np.split(separated(kernel.astype(np.float32)), kernel.shape[:1])
