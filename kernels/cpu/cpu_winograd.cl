@@ -5,6 +5,7 @@
 //   scratch   M [positions][M_POSITION], then V [positions][V_POSITION]
 //   u         [panels][positions][PADDED_K][PANEL_FILTERS]
 
+#define REUSE 1
 #define SUM_TYPE floatv
 
 #include "lanes.h"
@@ -14,21 +15,9 @@
 
 #define TILES (BATCH * CEIL_DIV(OUT_HEIGHT, TILE_HEIGHT) * CEIL_DIV(OUT_WIDTH, TILE_WIDTH))
 
-typedef struct {
-  int left, top, n;  // the first output
-} Tile;
-
-INLINE Tile tile_at(uint index, const int4 sizes) {
-  Tile tile;
-  tile.left = peel(&index, CEIL_DIV(OUT_WIDTH, TILE_WIDTH)) * TILE_WIDTH;
-  tile.top = peel(&index, CEIL_DIV(OUT_HEIGHT, TILE_HEIGHT)) * TILE_HEIGHT;
-  tile.n = index;
-  return tile;
-}
-
 // V = Bᵀ d B, for the vector of channels from `channel` on.
-INLINE void transform_input(global floatv* v, global const element* input, const Tile tile, const int channel,
-                            const int4 sizes) {
+INLINE void transform_input(global floatv* v, global const element* input, const Strip tile,
+                            const int channel, const int4 sizes) {
   const int count = CHANNELS % VECTOR ? CHANNELS - channel : VECTOR;
   floatv patch[POINTS_Y * POINTS_X];
   JOIN(int, VECTOR) largest = 0;  // as bits, among which a NaN's are the largest
@@ -53,13 +42,13 @@ INLINE void transform_input(global floatv* v, global const element* input, const
 }
 
 // y = Aᵀ M A and the epilogue, for the vector of filters from `filter` on.
-INLINE void transform_output(global const floatv* m, INPUT_AND_WEIGHTS, const Tile tile, const int filter,
+INLINE void transform_output(global const floatv* m, INPUT_AND_WEIGHTS, const Strip tile, const int filter,
                              OUTPUT_PARAMETERS, const int4 sizes) {
   const int count = FILTERS % VECTOR ? FILTERS - filter : VECTOR;
   const floatv biases = load_lanes(bias + filter, 1, count);
   if (isnan((*m).s0)) {
     floatv sums[TILE_HEIGHT * TILE_WIDTH];
-    convolve_directly(sums, input, weights, tile.n, filter, tile.top, tile.left, sizes);
+    convolve_directly(sums, input, weights, tile, filter, sizes);
     ROLLED for (int y = 0; y < LESSER(TILE_HEIGHT, OUT_HEIGHT - tile.top); ++y)
         ROLLED for (int x = 0; x < LESSER(TILE_WIDTH, OUT_WIDTH - tile.left); ++x) {
       const int index = OUTPUT_INDEX(tile.n, filter, tile.top + y, tile.left + x);
@@ -94,7 +83,7 @@ CPU_KERNEL cpu_winograd(INPUT_AND_WEIGHTS, global const floatv* restrict u, glob
     const Task task = task_at(index, TILES);
     if (index == first || task.panel == 0) {
       ROLLED for (int row = 0; row < task.rows; ++row) {
-        const Tile tile = tile_at(task.first_row + row, sizes);
+        const Strip tile = strip_at(task.first_row + row, sizes);
         ROLLED for (int channel = 0; channel < CHANNELS; channel += VECTOR)
             transform_input((global floatv*)(v + row * PITCH + channel), input, tile, channel, sizes);
       }
@@ -105,7 +94,7 @@ CPU_KERNEL cpu_winograd(INPUT_AND_WEIGHTS, global const floatv* restrict u, glob
     }
     const int filter = task.panel * PANEL_FILTERS;
     ROLLED for (int row = 0; row < task.rows; ++row) {
-      const Tile tile = tile_at(task.first_row + row, sizes);
+      const Strip tile = strip_at(task.first_row + row, sizes);
       ROLLED for (int i = 0; i < LESSER(PANEL_FILTERS, FILTERS - filter); i += VECTOR)
           transform_output((global floatv*)(m + row * PANEL_FILTERS + i), input, weights, tile, filter + i,
                            OUTPUT_ARGUMENTS, sizes);

@@ -18,7 +18,7 @@ kernel void mobile_winograd_output(global const float4* restrict m, INPUT_AND_WE
   EACH (i, 4) transform_output(outputs[i], products[i]);
   if (is_marked(products[0])) {
     float4 sums[TILE_HEIGHT * TILE_WIDTH];
-    convolve_directly(sums, input, weights, tile.n, 4 * thread.channels, tile.top, tile.left, sizes);
+    convolve_directly(sums, input, weights, tile, 4 * thread.channels, sizes);
     EACH (i, TILE_HEIGHT * TILE_WIDTH) SET_QUAD(outputs, i, sums[i]);
   }
   float held[TILE_HEIGHT][TILE_WIDTH][4];

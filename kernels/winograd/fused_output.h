@@ -11,7 +11,7 @@ INLINE void store_directly(INPUT_AND_WEIGHTS, const Strip tile, const int filter
                            const int4 sizes) {
   if (tile.n >= BATCH || filter >= FILTERS) return;
   float outputs[TILE_HEIGHT * TILE_WIDTH];
-  convolve_directly(outputs, input, weights, tile.n, filter, tile.top, tile.left, sizes);
+  convolve_directly(outputs, input, weights, tile, filter, sizes);
   store_output_tile(outputs, READ(bias, filter), tile.n, filter, tile.top, tile.left, OUTPUT_ARGUMENTS,
                     sizes);
 }

@@ -7,17 +7,12 @@
 //
 // The including kernel may define:
 //
-// STRIP_WIDTH   the columns of the tiles that are marked together, if there are several
 // SUM_TYPE      a vector type, to compute that many filters at once
 // STORED_AT     the index of a pixel of the padded input, if it is not INPUT_INDEX
 
-#include "tensor.h"
-#include "winograd.h"
+#include "strips.h"
 #include "common/fill_value.h"
 
-#ifndef STRIP_WIDTH
-#define STRIP_WIDTH TILE_WIDTH
-#endif
 #ifndef SUM_TYPE
 #define SUM_TYPE float
 #endif
@@ -38,35 +33,43 @@ INLINE bool is_marked(const float* products) {
   return marked;
 }
 
-// Computes sums [TILE_HEIGHT][STRIP_WIDTH] directly, one row of one phase's taps at a time. It stops once
-// they are all NaN, so a region of NaNs costs little.
-INLINE void convolve_directly(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const int n, const int filter, const int top,
-                              const int left, const int4 sizes) {
-  EACH (y, TILE_HEIGHT)
-    EACH (x, STRIP_WIDTH) sums[y * STRIP_WIDTH + x] = top + y < OUT_HEIGHT && left + x < OUT_WIDTH ? 0 : NAN;
-
-  bool all_nan = false;
-  ROLLED for (uint step = 0; step < CHANNELS * PHASES_PER_CHANNEL * TAPS_Y && !all_nan; ++step) {
-    const Phase phase = phase_of(step / TAPS_Y);
-    const int tap_row = step % TAPS_Y, r = tap_row * STRIDE_Y + phase.y;
-    if (r >= KERNEL_HEIGHT) continue;
-    SUM_TYPE taps[TAPS_X], any_number = NAN;
-    EACH (tap, TAPS_X)
-      EACH (i, SUM_LANES) ((float*)&taps[tap])[i] = weight_at(weights, filter + i, phase, tap_row, tap);
-    EACH (y, TILE_HEIGHT) {
-      SUM_TYPE* row = sums + y * STRIP_WIDTH;
-      float pixels[STRIP_WIDTH + TAPS_X - 1];
-      EACH (x, STRIP_WIDTH + TAPS_X - 1) {
-        const int in_y = (top + y) * STRIDE_Y + r - PAD_TOP,
-                  in_x = (left + x) * STRIDE_X + phase.x - PAD_LEFT;
-        pixels[x] = INSIDE(in_y, in_x) ? READ(input, STORED_AT(n, phase.channel, in_y, in_x)) : 0;
-      }
-      EACH (tap, TAPS_X)
-        if (tap * STRIDE_X + phase.x < KERNEL_WIDTH)
-          EACH (x, STRIP_WIDTH) row[x] = fma((SUM_TYPE)pixels[x + tap], taps[tap], row[x]);
-      EACH (x, STRIP_WIDTH) any_number = fmax(any_number, row[x]);
+// Adds the products of one row of a phase's taps to the sums, and tells whether any of them is not NaN.
+INLINE bool add_tap_row(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const Strip strip, const int filter,
+                        const Phase phase, const int tap_row, const int4 sizes) {
+  SUM_TYPE taps[TAPS_X], largest = NAN;
+  EACH (tap, TAPS_X)
+    EACH (i, SUM_LANES) ((float*)&taps[tap])[i] = weight_at(weights, filter + i, phase, tap_row, tap);
+  EACH (y, TILE_HEIGHT) {
+    SUM_TYPE* row = sums + y * STRIP_WIDTH;
+    float pixels[STRIP_WIDTH + TAPS_X - 1];
+    EACH (x, STRIP_WIDTH + TAPS_X - 1) {
+      const int in_y = (strip.top + y + tap_row) * STRIDE_Y + phase.y - PAD_TOP;
+      const int in_x = (strip.left + x) * STRIDE_X + phase.x - PAD_LEFT;
+      pixels[x] = INSIDE(in_y, in_x) ? READ(input, STORED_AT(strip.n, phase.channel, in_y, in_x)) : 0;
     }
-    all_nan = true;
-    EACH (i, SUM_LANES) all_nan &= isnan(((const float*)&any_number)[i]);
+    EACH (tap, TAPS_X)
+      if (tap * STRIDE_X + phase.x < KERNEL_WIDTH)
+        EACH (x, STRIP_WIDTH) row[x] = fma((SUM_TYPE)pixels[x + tap], taps[tap], row[x]);
+    EACH (x, STRIP_WIDTH) largest = fmax(largest, row[x]);
+  }
+  bool any_number = false;
+  EACH (i, SUM_LANES) any_number |= !isnan(((const float*)&largest)[i]);
+  return any_number;
+}
+
+// Computes a strip's sums [TILE_HEIGHT][STRIP_WIDTH] from the definition. It stops once they are all NaN, so
+// a region of NaNs costs little. Those past the output's edge start as NaN.
+INLINE void convolve_directly(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const Strip strip, const int filter,
+                              const int4 sizes) {
+  EACH (y, TILE_HEIGHT)
+    EACH (x, STRIP_WIDTH)
+      sums[y * STRIP_WIDTH + x] = strip.top + y < OUT_HEIGHT && strip.left + x < OUT_WIDTH ? 0 : NAN;
+  // With two nested loops, compilers hoist enough addresses to double the kernel's registers.
+  bool any_number = true;
+  ROLLED for (int k = 0, tap_row = 0; any_number && phase_of(k).channel < CHANNELS;) {
+    const Phase phase = phase_of(k);
+    any_number = add_tap_row(sums, input, weights, strip, filter, phase, tap_row, sizes);
+    const bool last = (tap_row + 1) * STRIDE_Y + phase.y >= KERNEL_HEIGHT;
+    k += last, tap_row = last ? 0 : tap_row + 1;
   }
 }

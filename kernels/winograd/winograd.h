@@ -21,7 +21,6 @@
 #define POINTS_Y (TILE_HEIGHT + TAPS_Y - 1)
 #define POINTS_X (TILE_WIDTH + TAPS_X - 1)
 #define POSITIONS (POINTS_Y * POINTS_X)
-#define PHASES_PER_CHANNEL (LESSER(STRIDE_X, KERNEL_WIDTH) * LESSER(STRIDE_Y, KERNEL_HEIGHT))
 
 typedef struct {
   int x, y, channel;  // a channel of CHANNELS or more is padding

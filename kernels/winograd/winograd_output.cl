@@ -40,8 +40,7 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
       EACH (tile, REUSE) products[tile][position] = loaded[tile];
     }
     EACH (tile, REUSE) transform_output(outputs + tile * TILE_WIDTH, products[tile]);
-    if (is_marked(products[0]))
-      convolve_directly(outputs, input, weights, strip.n, filter, strip.top, strip.left, sizes);
+    if (is_marked(products[0])) convolve_directly(outputs, input, weights, strip, filter, sizes);
 #if EXCHANGE
     EACH (y, TILE_HEIGHT)
       EACH (x, STRIP_WIDTH) {

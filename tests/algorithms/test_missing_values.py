@@ -9,8 +9,8 @@ from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.image_filter import ImageFilter
 from autotune.algorithms.transposed import configured
 from autotune.algorithms.winograd.base import WinogradBase
-from autotune.problems.convolution import BUDGETS
 from autotune.problems.phases import phases_of
+from autotune.problems.precisions import BUDGETS
 from tests.algorithms.test_contract import ROUNDS, TYPICAL
 from tests.helpers import (
     CONVOLUTIONS,
@@ -114,7 +114,7 @@ def test_an_image_filter_skips_its_zero_taps(keys, config, profile, device, queu
     problem = shape(f"c=2,h=11,w=24,kernel=3x5,padding_mode=reflect,{keys}")
     plan = ImageFilter.configure(problem, config, device.facts.with_profile(profile)).plan()
     x, w, bias = tensors(problem)
-    x, w.flat[1::3] = x.astype(problem.type_of("input")), 0
+    x, w.flat[1::3] = x.astype(problem.operands["input"].dtype), 0
     missing = np.random.default_rng(0).random(x.shape) < 0.03
     reached, clean = reference_for(problem, missing, w != 0, None) > 0, reference_for(problem, x, w, bias)
     x[missing] = np.nan

@@ -135,9 +135,12 @@ def test_one_plan_serves_any_zeros_and_really_skips_them(name, fixed, device, qu
 
 @pytest.mark.parametrize("name", SPARSE)
 def test_code_does_not_grow_with_the_layer(name):
-    problem = shape("1,512,14,14,512,3,3,pad=1,sparsity=0.5")
-    plan = ALGORITHMS[name].configure(problem, packaged_spaces("desktop")[name].starts[0], GPU).plan()
-    assert all(len(program.text) < 40_000 for program in plan.programs)
+    def characters(channels):
+        problem = shape(f"1,{channels},14,14,{channels},3,3,pad=1,sparsity=0.5")
+        plan = ALGORITHMS[name].configure(problem, packaged_spaces("desktop")[name].starts[0], GPU).plan()
+        return sum(len(program.text) for program in plan.programs)
+
+    assert characters(1024) - characters(128) < 100, "only the digits of the defines may differ"
 
 
 def test_a_sparse_kernel_is_chosen_only_where_it_measured_faster(db, tmp_path):
