@@ -6,7 +6,7 @@
 //   u         [panels][positions][PADDED_K][PANEL_FILTERS]
 
 #define REUSE 1
-#define SUM_TYPE floatv
+#define DIRECT_SUM floatv
 
 #include "lanes.h"
 #include "panel.h"

@@ -8,7 +8,7 @@
 // IMAGE_WEIGHTS, IMAGE_INPUT   U, or V, is an image
 
 #define REUSE 1
-#define SUM_TYPE float4
+#define DIRECT_SUM float4
 
 #include "winograd/tiles.h"
 

@@ -7,20 +7,20 @@
 //
 // The including kernel may define:
 //
-// SUM_TYPE      a vector type, to compute that many filters at once
+// DIRECT_SUM    a vector type, to compute that many filters at once
 // STORED_AT     the index of a pixel of the padded input, if it is not INPUT_INDEX
 
 #include "strips.h"
 #include "common/fill_value.h"
 
-#ifndef SUM_TYPE
-#define SUM_TYPE float
+#ifndef DIRECT_SUM
+#define DIRECT_SUM float
 #endif
 #ifndef STORED_AT
 #define STORED_AT INPUT_INDEX
 #endif
 
-#define SUM_LANES ((int)sizeof(SUM_TYPE) / 4)
+#define SUM_LANES ((int)sizeof(DIRECT_SUM) / 4)
 #define INPUT_AND_WEIGHTS global const element* restrict input, global const element* restrict weights
 
 INLINE bool is_present(const float value) { return fabs(value) < LEAST_FILL_VALUE; }
@@ -34,13 +34,13 @@ INLINE bool is_marked(const float* products) {
 }
 
 // Adds the products of one row of a phase's taps to the sums, and tells whether any of them is not NaN.
-INLINE bool add_tap_row(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const Strip strip, const int filter,
+INLINE bool add_tap_row(DIRECT_SUM* sums, INPUT_AND_WEIGHTS, const Strip strip, const int filter,
                         const Phase phase, const int tap_row, const int4 sizes) {
-  SUM_TYPE taps[TAPS_X], largest = NAN;
+  DIRECT_SUM taps[TAPS_X], largest = NAN;
   EACH (tap, TAPS_X)
     EACH (i, SUM_LANES) ((float*)&taps[tap])[i] = weight_at(weights, filter + i, phase, tap_row, tap);
   EACH (y, TILE_HEIGHT) {
-    SUM_TYPE* row = sums + y * STRIP_WIDTH;
+    DIRECT_SUM* row = sums + y * STRIP_WIDTH;
     float pixels[STRIP_WIDTH + TAPS_X - 1];
     EACH (x, STRIP_WIDTH + TAPS_X - 1) {
       const int in_y = (strip.top + y + tap_row) * STRIDE_Y + phase.y - PAD_TOP;
@@ -49,7 +49,7 @@ INLINE bool add_tap_row(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const Strip strip, co
     }
     EACH (tap, TAPS_X)
       if (tap * STRIDE_X + phase.x < KERNEL_WIDTH)
-        EACH (x, STRIP_WIDTH) row[x] = fma((SUM_TYPE)pixels[x + tap], taps[tap], row[x]);
+        EACH (x, STRIP_WIDTH) row[x] = fma((DIRECT_SUM)pixels[x + tap], taps[tap], row[x]);
     EACH (x, STRIP_WIDTH) largest = fmax(largest, row[x]);
   }
   bool any_number = false;
@@ -59,7 +59,7 @@ INLINE bool add_tap_row(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const Strip strip, co
 
 // Computes a strip's sums [TILE_HEIGHT][STRIP_WIDTH] from the definition. It stops once they are all NaN, so
 // a region of NaNs costs little. Those past the output's edge start as NaN.
-INLINE void convolve_directly(SUM_TYPE* sums, INPUT_AND_WEIGHTS, const Strip strip, const int filter,
+INLINE void convolve_directly(DIRECT_SUM* sums, INPUT_AND_WEIGHTS, const Strip strip, const int filter,
                               const int4 sizes) {
   EACH (y, TILE_HEIGHT)
     EACH (x, STRIP_WIDTH)

@@ -121,3 +121,25 @@ def test_an_image_filter_skips_its_zero_taps(keys, config, profile, device, queu
     y = run_plan(queue, problem, plan, x, w, bias)
     assert np.array_equal(np.isnan(y), reached)
     assert error_of(y[~reached], clean[~reached]) < 4 * np.finfo(y.dtype).eps
+
+
+@pytest.mark.parametrize("data", ["noise", "sparse", "constant", "outliers"])
+def test_huge_data_are_not_taken_for_fill_values_by_pairs_of_halves(data, device, queue):
+    problem = shape("2,24,9,10,16,3,3,pad=1")
+    plan = random_configuration("matrix_direct", problem, device.facts, random.Random(0), precise=False).plan()
+    x, w, bias = tensors(problem)
+    x = {
+        "noise": np.where(np.abs(x) < 0.01, 1, 1e25 * x),
+        "sparse": np.where(x > 2, 1e25 * x, 0),
+        "constant": np.full_like(x, 1e25),
+        "outliers": np.where(x > 3, 1e15, 1e12 * np.maximum(x - 1, 0)),
+    }[data].astype(np.float32)
+    assert error_of(run_plan(queue, problem, plan, x, w, bias), reference_for(problem, x, w, bias)) < 1e-6
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_a_fill_value_leaves_the_scale_of_its_tile(layout, seed, device, queue):
+    problem = shape("2,24,9,10,16,3,3,pad=1", layout=layout)
+    algorithm = random_configuration("matrix_direct", problem, device.facts, random.Random(seed), precise=False)
+    check_neighbours(algorithm, queue)
