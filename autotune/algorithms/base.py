@@ -19,6 +19,7 @@ from autotune.plans.plan import Plan
 from autotune.problems.convolution import Problem
 from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.phases import phases_of
+from autotune.problems.tunable import Tunable
 
 Config = Mapping[str, int]
 Value = TypeVar("Value", bound=int)
@@ -107,6 +108,11 @@ class Algorithm(ABC):
         return 0.0
 
     @property
+    def tap_major_sums(self) -> tuple[int, int] | None:
+        """The slices and the splits that share each sum, if it adds tap by tap: see checking/foresight.py."""
+        return None
+
+    @property
     def worst_error(self) -> float:
         """A bound for data that a check is unlikely to hit. Even a measured configuration must keep it in budget."""
         return 0.0
@@ -122,8 +128,10 @@ class Algorithm(ABC):
         return problem.flops
 
     @classmethod
-    def why_unsupported(cls, problem: Problem) -> str | None:
+    def why_unsupported(cls, problem: Tunable) -> str | None:
         """Its `refusal`, or else what its `layouts` or `skips_zeros` have against `problem`."""
+        if not isinstance(problem, Problem):
+            return "it is for convolutions"
         if (problem.kind == "image") != cls._filters_images:
             return (
                 "it is not for the image filters of filter2d"
@@ -234,7 +242,7 @@ def _is_plugin(algorithm: type[Algorithm]) -> bool:
     return not algorithm.__module__.startswith("autotune.")
 
 
-def check_size(problem: Problem, facts: Facts) -> None:
+def check_size(problem: Tunable, facts: Facts) -> None:
     """Refuses a problem that no kernel can index or the device cannot hold, before anything is allocated."""
     for name, count in problem.elements.items():
         if count > MAX_ELEMENTS:

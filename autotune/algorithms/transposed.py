@@ -1,4 +1,4 @@
-"""Runs a transposed convolution with any algorithm, which sees only the forward convolutions of autotune/phases.py."""
+"""Runs a transposed convolution with any algorithm, which sees only the forward convolutions of its phases."""
 
 import math
 from collections.abc import Mapping
@@ -22,12 +22,14 @@ from autotune.problems.phases import (
     phases_fill_output,
     phases_of,
 )
+from autotune.problems.transposed import TransposedProblem
+from autotune.problems.tunable import Tunable
 
 
-def configured(family: type[Algorithm], problem: Problem, config: Config, facts: Facts) -> Algorithm:
+def configured(family: type[Algorithm], problem: Tunable, config: Config, facts: Facts) -> Algorithm:
     """`family.configure`, for a problem of any kind."""
-    if not problem.transposed:
-        return family.configure(problem, config, facts)
+    if not isinstance(problem, TransposedProblem):
+        return family.configure(problem.forward, config, facts)
     if reason := family.why_unsupported(problem):
         raise NotApplicable(reason)
     forwards = [phases.forward for phases in phases_of(problem)]
@@ -59,6 +61,10 @@ class Transposed(Algorithm):
         """The phases are rounded to the tensors' type before the epilogue, and the outputs again after it."""
         again = self.problem.number_type.storage_error if self.interleaves else 0.0
         return math.hypot(max(part.expected_error for part in self.parts), again)
+
+    @property
+    def tap_major_sums(self) -> tuple[int, int] | None:
+        return self.parts[0].tap_major_sums
 
     @property
     def worst_error(self) -> float:

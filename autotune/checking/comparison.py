@@ -19,6 +19,8 @@ from autotune.problems.tunable import Tunable
 OUTLIER_BUDGETS = 25
 #: On structured data, an error up to this many times that of plain float32 passes whatever the budget.
 PLAIN_ERRORS = 10
+#: On noise, roundings can explain an error of up to this many budgets, and a larger one means a fault.
+INEXACT_BUDGETS = 4
 
 
 def totals_bytes(facts: Facts) -> int:
@@ -50,10 +52,11 @@ def judge(problem: Tunable, totals: bytes) -> float:
     difference, expected, largest = _norms(totals)
     # Outputs are near 1 in size. A lone one that happens to cancel must not make its rounding look large.
     budget, norm = problem.number_type.budget, max(1.0, expected)
-    error = difference / norm
+    error, outlier = difference / norm, largest / norm * math.sqrt(problem.elements["output"])
     if not error <= budget:
-        raise Failure(Status.WRONG, f"the error is {error:.2g}, over the budget of {budget:g}")
-    outlier = largest / norm * math.sqrt(problem.elements["output"])
+        rounded = error <= INEXACT_BUDGETS * budget and outlier <= OUTLIER_BUDGETS * error
+        status = Status.INEXACT if rounded else Status.WRONG
+        raise Failure(status, f"the error is {error:.2g}, over the budget of {budget:g}")
     if not outlier <= OUTLIER_BUDGETS * budget:
         raise Failure(Status.WRONG, f"an output is off by {outlier:.2g} of the root mean square")
     return error
@@ -66,7 +69,9 @@ def judge_structured(problem: Tunable, case: StructuredCase, totals: bytes) -> f
     if error <= PLAIN_ERRORS * case.plain_error:
         return 0.0
     if not error <= budget:
-        raise Failure(Status.WRONG, f"the error on {case.name} is {error:.2g}, over the budget of {budget:g}")
+        # Such data can amplify roundings a great deal, so only the loss of half of the digits means a fault.
+        status = Status.INEXACT if error <= math.sqrt(budget) else Status.WRONG
+        raise Failure(status, f"the error on {case.name} is {error:.2g}, over the budget of {budget:g}")
     return error
 
 

@@ -89,17 +89,25 @@ class Pattern:
         everywhere = np.fft.irfft2(spectra.sum(axis=1), (rows, columns))
         return everywhere[:, self._offsets(0, np.arange(rows), 0)][:, :, self._offsets(1, np.arange(columns), 0)]
 
-    @cached_property
-    def plain_error(self) -> float:
-        """The relative error of adding each output's products one after another in float32."""
+    def products(self, count: int) -> Floats:
+        """[output][weight] for some random outputs of the interior, which take the filters in turn."""
         rng, (top, left, bottom, right) = np.random.default_rng(0), interior(self.problem)
-        count = int(np.clip(SAMPLE_PRODUCTS // self.problem.gemm_k, MAX_FILTERS, SAMPLE_OUTPUTS))
         y, x = rng.integers(top, bottom, (count, 1)), rng.integers(left, right, (count, 1))
         c, r, s = self._taps
         pixels = self.image[c % len(self.image), self._offsets(0, y, r), self._offsets(1, x, s)]
-        products = pixels * self.filters.reshape(len(self.filters), -1)[np.arange(count) % len(self.filters)]
-        exact, plain = products.sum(axis=1), np.cumsum(products.astype(np.float32), axis=1)[:, -1]
-        return float(np.linalg.norm(plain - exact) / max(float(np.linalg.norm(exact)), 1e-30))
+        return pixels * self.filters.reshape(len(self.filters), -1)[np.arange(count) % len(self.filters)]
+
+    @cached_property
+    def plain_error(self) -> float:
+        """The relative error of adding each output's products one after another in float32."""
+        count = int(np.clip(SAMPLE_PRODUCTS // self.problem.gemm_k, MAX_FILTERS, SAMPLE_OUTPUTS))
+        return summing_error(self.products(count)[:, None])
+
+
+def summing_error(products: NDArray[np.floating]) -> float:
+    """The relative error of float32 on [output][partial sum][term], if it adds the terms and then the partial sums."""
+    exact, partial = products.sum(axis=(1, 2), dtype=np.float64), np.cumsum(products, axis=2, dtype=np.float32)[..., -1]
+    return float(np.linalg.norm(np.cumsum(partial, axis=1)[:, -1] - exact) / max(float(np.linalg.norm(exact)), 1e-30))
 
 
 def patterns_for(problem: Problem) -> list[Pattern]:

@@ -54,8 +54,8 @@ def refresh(
             f"{database} has no winner of these layers on {chosen.facts.name}; "
             "give --device, --batch, --precision and --layout as for run"
         )
-    layers = [layer for layer in stored_layers(source, named, problems) if layer.problem in problems]
-    if untuned := [layer.name for layer in named or () if layer.problem not in problems]:
+    layers = stored_layers(source, named, problems)
+    if untuned := [layer.name for layer in named or () if not layer.problem.variants_among(problems)]:
         note(f"Left out, because it has no winner: {some_of(untuned)}")
 
     results = []
@@ -66,7 +66,7 @@ def refresh(
             with LocalMeasurer(chosen, Timeouts()) as measurer, progress_bar() as update:
                 results = Refresher(store, chosen, measurer, fastest=fastest, fresh=fresh).run(
                     [layer.problem for layer in layers],
-                    lambda now: update(now.done, f"{now.trials} winners, {now.failures} failed"),
+                    lambda now: update(now.done, ", ".join([f"{now.trials} winners", *now.setbacks])),
                 )
         except KeyboardInterrupt:
             note("Interrupted. The finished layers are saved, and the same command resumes.")
@@ -85,8 +85,8 @@ def refresh(
 def _report(layer: Layer, facts: Facts, result: "Refreshed") -> dict[str, Any]:
     problem, before, after = layer.problem, result.before, result.after
     return {
-        **{"name": layer.name, "shape": problem.shape()},
-        **{key: getattr(problem, key) for key in ("precision", "layout", "sparsity")},
+        "name": layer.name,
+        **problem.identity(),
         **{"device": facts.name, "driver": facts.driver},
         **{"algorithm": after and after.algorithm.name, "config": after and after.algorithm.config},
         **{"time_us": after and after.winner.time_us, "old_time_us": before and before.winner.time_us},
@@ -126,4 +126,5 @@ def _summarise(layers: Sequence[Layer], results: Sequence["Refreshed"]) -> None:
 
 
 def _kind(problem: Problem) -> str:
-    return f"batch {problem.batch}, {problem.precision}, {problem.layout}" + f", {problem.sparsity}" * problem.pruned
+    words = f"batch {problem.batch}", problem.precision, problem.layout, problem.sparsity * problem.pruned
+    return ", ".join(filter(None, (*words, str(problem.epilogue))))

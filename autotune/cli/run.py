@@ -1,5 +1,6 @@
 """`autotune run`."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from autotune.common import paths
 from autotune.common.errors import AutotuneError, InputError
 from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
+from autotune.plans.outcome import Status
 from autotune.selection import Selector
 
 if TYPE_CHECKING:
@@ -112,16 +114,38 @@ def run(
     choices = [result.choice for result in tuner.results if result.choice]
     if untuned := sum(choice.source != "tuned" or choice.outdated for choice in choices):
         note(f"The budget ended before {untuned} layer(s) had a result. The same command goes on with them.")
+    _note_setbacks(tuner.progress)
     for result in tuner.results:
         if faster := result.faster:
             kept = f"{faster.measurement.algorithm} at {duration(faster.time_us)}"
             note(f"{result.layer.name}: the library keeps using {kept}, which is faster than all that was searched.")
     if tuner.failure:
         raise AutotuneError(tuner.failure)
+    if not given and not json:
+        same: dict[str, Sequence[object] | None] = {"layers": [file], "shape": shapes}
+        same |= {"batch": [batch], "precision": [precision], "layout": [layout]}
+        same |= {"input-shape": input_shapes, "sample": [sample], "weights": [weights], "profile": [profile]}
+        same |= {"device": devices if len(devices or ()) == 1 else None, "plugin": plugins, "db": [db]}
+        _note_next_steps([f"--{name}={value}" for name, values in same.items() for value in values or () if value], db)
+
+
+def _note_setbacks(progress: "Progress") -> None:
+    if progress.setbacks:
+        note(
+            f"Of {progress.trials} trials, these were set aside and will never be used: {', '.join(progress.setbacks)}."
+        )
+    if progress.statuses[Status.INEXACT]:
+        note("An inexact candidate is not faulty. Its roundings add up to more than the error budget allows.")
+
+
+def _note_next_steps(same_layers: Sequence[str], db: str | None) -> None:
+    note("The library now uses these kernels, and the same command searches further. Next:")
+    note(f"  {shlex.join(['autotune', 'bench', *same_layers])}  # times them in the network's order")
+    note(f"  {shlex.join(['autotune', 'report', *[f'--db={db}'] * bool(db)])}  # draws the search and the roofline")
 
 
 def _remark(now: "Progress") -> str:
-    counts = f"{now.trials} trials, {now.failures} failed"
+    counts = ", ".join([f"{now.trials} trials", *now.setbacks])
     best = f"best {duration(now.best_us)}" if now.best_us else "no result yet"
     return f"{counts}; {now.layer:.100}: {best}" if now.layer else counts
 

@@ -66,7 +66,8 @@ def layers_meant(
     """
     if file is not None or shapes or input_shapes or weights:
         layers = options.layers_from(file, shapes, batch, precision, layout, input_shapes=input_shapes, weights=weights)
-        return layers, {layer.problem for layer in layers}.__contains__
+        plain = {layer.problem.plain for layer in layers}
+        return layers, lambda problem: problem.plain in plain
     for kind, value, known in (("precision", precision, BUDGETS), ("layout", layout, LAYOUTS)):
         if value and value.lower() not in known:
             raise unknown(kind, value, known)
@@ -99,6 +100,6 @@ def chosen(
     if not found:
         raise InputError("the database has no trial of these layers; give --batch, --precision and --layout as for run")
     problems = {history.layer.problem for history in found}
-    if untuned := [layer.name for layer in layers or () if layer.problem not in problems]:
+    if untuned := [layer.name for layer in layers or () if not layer.problem.variants_among(problems)]:
         note(f"Left out, because it has no trial: {some_of(untuned)}")
     return found

@@ -6,6 +6,7 @@ from typing import Any
 from autotune.export import manifest, names, sources
 from autotune.layers import Layer
 from autotune.plans.plan import Role
+from autotune.problems.epilogue import Activation
 from autotune.selection import Choice
 
 
@@ -34,7 +35,10 @@ class Bundle:
         named = zip(self.identifiers, self.layers, strict=True)
         inserts = {
             "ENUMERATORS": ",\n  ".join(f"// {layer.problem}\n  {identifier}" for identifier, layer in named),
-            "INFOS": sources.rows(map(_info, self.layers, self.choices)),
+            "INFOS": sources.rows(map(_info, self.layers)),
+            "TAKES_SLOPE": ", ".join(
+                str(int(layer.problem.epilogue.activation == Activation.LEAKY_RELU)) for layer in self.layers
+            ),
         }
         return sources.library("layers", self.name, self.facts, [choice.plan for choice in self.choices], inserts)
 
@@ -51,12 +55,12 @@ class Bundle:
         return [choice.report(layer.name) | {"identifier": identifier} for layer, choice, identifier in rows]
 
 
-def _info(layer: Layer, choice: Choice) -> str:
-    problem, sizes = layer.problem, {buffer.role: buffer.size for buffer in choice.plan.buffers}
+def _info(layer: Layer) -> str:
+    problem = layer.problem
     numbers = (
         *(layer.count, problem.batch, problem.in_channels, problem.height, problem.width),
         *(problem.out_channels, problem.out_height, problem.out_width, problem.element_bytes),
-        *(sizes[role] for role in Role if role.external),
+        *(problem.operands[name].bytes for name in ("input", "weights", "bias", "output")),
         *(problem.z.size, problem.z.outputs),
     )
     return ", ".join([*map(names.literal, (layer.name, problem.precision, problem.layout)), *map(str, numbers)])

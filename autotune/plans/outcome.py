@@ -10,6 +10,8 @@ class Status(StrEnum):
     INVALID = "invalid"
     BUILD_FAILED = "build_failed"
     WRONG = "wrong"
+    #: It computes the right thing, but its roundings take it past the error budget.
+    INEXACT = "inexact"
     CRASHED = "crashed"
     TIMED_OUT = "timed_out"
     #: A signal or a lack of memory cut it short. That says nothing about the candidate, which is tried again.

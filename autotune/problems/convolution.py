@@ -76,7 +76,6 @@ class Problem(Tunable):
 
     @property
     def forward(self) -> "Problem":
-        """The convolution that algorithms are asked about. Only for a transposed one is that another."""
         return self
 
     def along(self, member: str) -> tuple[int, ...]:

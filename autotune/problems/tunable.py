@@ -6,10 +6,10 @@ A new kind of problem is a subclass of `Tunable`, with a `Reference` in `checkin
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from autotune.common.errors import unknown
 from autotune.problems.epilogue import PLAIN, Epilogue
@@ -17,6 +17,8 @@ from autotune.problems.operand import LAYOUTS, Operand
 from autotune.problems.precisions import PRECISIONS, Precision
 
 DENSE = "dense"
+
+Kind = TypeVar("Kind", bound="Tunable")
 
 
 class Traits(NamedTuple):
@@ -71,6 +73,11 @@ class Tunable(ABC):
     @abstractmethod
     def traits(self) -> Traits: ...
 
+    @property
+    def forward(self) -> Any:
+        """The problem that algorithms are asked about, whose type only they know. Most stand for themselves."""
+        return self
+
     def identity(self) -> dict[str, Any]:
         """What tells it from every other problem, as the database and `--json` spell it."""
         return {"shape": self.shape(), "precision": self.precision, "layout": self.layout, "sparsity": self.sparsity}
@@ -104,6 +111,11 @@ class Tunable(ABC):
     def plain(self) -> Self:
         """The same problem with nothing fused into it."""
         return self if self.epilogue == PLAIN else replace(self, epilogue=PLAIN)
+
+    def variants_among(self, problems: Iterable[Kind]) -> list[Kind]:
+        """The problems that differ from it at most in their fusions, in the order in which their results serve it."""
+        variants = {one for one in problems if one.plain == self.plain}
+        return sorted(variants, key=lambda one: (one != self, one != self.plain, one.id))
 
     @property
     def pruned(self) -> bool:

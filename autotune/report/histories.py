@@ -91,7 +91,7 @@ def histories(
     limits: Limits,
     report: Callable[[float], None] = lambda done: None,
 ) -> list[History]:
-    """For `layers`, or else for every problem with a trial. A problem comes once for each device."""
+    """The histories of `layers`, or else of every problem with a trial. A problem comes once for each device."""
     searched = {pair for pair in store.searched() if wanted(*pair)}
     distinct = stored_layers(store, layers, {problem for problem, _ in searched})
     pairs = [(layer, facts) for facts in store.devices() for layer in distinct if (layer.problem, facts) in searched]
@@ -104,7 +104,7 @@ def histories(
 
 
 def _distinct(layers: Sequence[Layer]) -> list[Layer]:
-    """A problem keeps its first name, and counts all of its layers."""
+    """Joins the layers that are one problem. It keeps its first name, and counts all of them."""
     found: dict[Problem, Layer] = {}
     for layer in layers:
         first = found.get(layer.problem)
@@ -113,19 +113,21 @@ def _distinct(layers: Sequence[Layer]) -> list[Layer]:
 
 
 def stored_layers(store: Store, layers: Sequence[Layer] | None, problems: set[Problem]) -> list[Layer]:
-    """The distinct `layers` if any are given. Or else one for each of `problems`, in the order of tuning.
+    """A layer for each of `problems`, in the order of tuning, or else the distinct `layers` that are among them.
 
+    A layer that is there only with another epilogue comes with that one.
     Problems without a stored name come last, in the order that networks tend to have.
     """
     if layers:
-        return _distinct(layers)
+        found = ((layer, layer.problem.variants_among(problems)) for layer in layers)
+        return _distinct([dataclasses.replace(layer, problem=variants[0]) for layer, variants in found if variants])
     names = {problem: known[0] for problem, known in store.names().items() if problem in problems}
     rest = sorted(problems - set(names), key=lambda one: (-one.height * one.width, one.in_channels, repr(one)))
     return [Layer(names.get(problem) or _brief(problem), problem) for problem in (*names, *rest)]
 
 
 def _brief(problem: Problem) -> str:
-    """Such as `64→128 56x56 3x3/2`."""
+    """A name for a problem, such as `64→128 56x56 3x3/2`."""
     words = [f"{problem.in_channels}→{problem.out_channels}", "x".join(map(str, problem.input_size))]
     stride = max(problem.along("stride"))
     words.append("x".join(map(str, problem.along("kernel"))) + (f"/{stride}" if stride > 1 else ""))

@@ -32,8 +32,8 @@ def write_csv(histories: Sequence[History], file: TextIO) -> None:
 def about(history: History) -> dict[str, Any]:
     problem = history.layer.problem
     return {
-        **{"name": history.layer.name, "shape": problem.shape()},
-        **{key: getattr(problem, key) for key in ("precision", "layout", "sparsity")},
+        "name": history.layer.name,
+        **problem.identity(),
         **{"device": history.facts.name, "driver": history.facts.driver},
     }
 

@@ -32,7 +32,7 @@ class View:
 
     @cached_property
     def rows(self) -> dict[str, History]:
-        """By a short label that is its own: two networks may use one name, and one network several batches."""
+        """The histories by short, distinct labels. Two networks may use one name, and one network several batches."""
         names = Counter(history.layer.name for history in self.histories)
         rows: dict[str, History] = {}
         for history in self.histories:
@@ -43,6 +43,8 @@ class View:
                 label += f", batch {layer.problem.batch}"
             if layer.problem.pruned:
                 label += f", {layer.problem.sparsity}"
+            if names[layer.name] > 1 and layer.problem.epilogue.fields():
+                label += f", {layer.problem.epilogue}"
             while label in rows:
                 label += "′"  # noqa: RUF001
             rows[label] = history
@@ -58,7 +60,7 @@ class View:
 
 
 def views(histories: Sequence[History], stores: Sequence[Store]) -> list[View]:
-    """The one with the most trials first. The ceilings come from the first store that has them."""
+    """The views, the one with the most trials first. The ceilings come from the first store that has them."""
     groups: dict[tuple[Facts, str, str], list[History]] = {}
     for history in histories:
         problem = history.layer.problem

@@ -13,6 +13,7 @@ from autotune.common.paths import Location
 from autotune.devices import Device
 from autotune.problems.convolution import SIZE_KEYS, Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.runners.base import Launcher
 from autotune.selection import Choice, Selector, SpecialisationCache
 from autotune.selection.warning import warn_once
@@ -60,12 +61,12 @@ class LayerChoices:
     """What one layer was given for its input sizes."""
 
     #: New results or other limits may change the choices, but do not renew the allowance of specialised builds.
-    _specialised: dict[Hashable, set[Problem]] = field(default_factory=dict)
+    _specialised: dict[Hashable, set[Tunable]] = field(default_factory=dict)
     _caches: dict[Hashable, SpecialisationCache] = field(default_factory=dict)
     _dynamic: dict[Hashable, Choice] = field(default_factory=dict)
 
     def choice(self, problem: Problem, request: _Request) -> Choice:
-        specialised = _entry(self._specialised, request.device, set[Problem])
+        specialised = _entry(self._specialised, request.device, set[Tunable])
         key = request.device, request.limits, request.db, request.preparing, request.version
         cache = _entry(self._caches, key, partial(SpecialisationCache, specialised))
         if cache.specialises(problem):

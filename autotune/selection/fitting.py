@@ -11,8 +11,8 @@ from autotune.common.errors import InputError
 from autotune.migrations.facts import with_default_registers
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.store import Measurement
 
 #: An estimated error may use only this share of the budget: it assumes random data, and a caller's are not random.
@@ -29,7 +29,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Fitter:
-    problem: Problem
+    problem: Tunable
     facts: Facts
     limits: Limits
     spaces: Mapping[str, Space]
@@ -168,7 +168,7 @@ class Fitter:
         return space is not None and all(value in space.values[key] for key, value in algorithm.config.items())
 
 
-def fitter_for(problem: Problem, facts: Facts, limits: Limits) -> Fitter:
+def fitter_for(problem: Tunable, facts: Facts, limits: Limits) -> Fitter:
     """With the packaged space of every algorithm that runs on the device, which need not be attached."""
     spaces = packaged_spaces(facts.profile)
     return Fitter(problem, facts, limits, {name: one for name, one in spaces.items() if one.algorithm.runs_on(facts)})

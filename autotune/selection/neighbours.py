@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.similar import Similar
 from autotune.selection.similarity import TOO_FAR, share_kernels
@@ -19,7 +19,7 @@ MAX_SLOWDOWN = 2
 #: A GPU's compute unit hides its latencies with about this many work-items.
 BUSY_ITEMS = 256
 
-HasFailed = Callable[[Problem, Facts, Candidate], bool]
+HasFailed = Callable[[Tunable, Facts, Candidate], bool]
 
 
 def neighbours(fitter: Fitter, similar: Sequence[Similar], has_failed: HasFailed) -> list[tuple[Candidate, str]]:
@@ -42,7 +42,7 @@ def neighbours(fitter: Fitter, similar: Sequence[Similar], has_failed: HasFailed
 
 
 def _fitted(
-    fitter: Fitter, winners: Sequence[Winner], other: Problem, device: Facts, has_failed: HasFailed
+    fitter: Fitter, winners: Sequence[Winner], other: Tunable, device: Facts, has_failed: HasFailed
 ) -> Iterator[tuple[float, Candidate]]:
     """Each algorithm's first winner that fits, and how much slower than the best it can be expected to be here.
 

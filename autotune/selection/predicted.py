@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from autotune.algorithms import Algorithm
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.selection.choice import Guess
 from autotune.selection.cost_model import CostModel
 from autotune.selection.fitting import Fitter
@@ -37,7 +37,7 @@ class Prediction(NamedTuple):
 def by_predicted_time(
     fitter: Fitter, model: CostModel, similar: Sequence[Similar], *, preparing: bool = False
 ) -> Iterator[Guess]:
-    """The fastest first. Algorithms without coefficients are left out."""
+    """The guesses of the algorithms that have coefficients, the fastest first."""
     winners = [prediction for one in similar for prediction in _winners(fitter, model, one, preparing)]
     starts = [_starts(fitter, model, name, preparing) for name in fitter.by_suitability() if name in model.call]
     seen: set[Algorithm] = set()
@@ -58,7 +58,7 @@ def is_overruled(model: CostModel, fitter: Fitter, similar: Sequence[Similar]) -
     """
     favourites = fitter.by_suitability()[:1]
     for nearest in similar[:1]:
-        distance = problem_distance(fitter.problem, nearest.problem)
+        distance = problem_distance(fitter.problem.plain, nearest.problem.plain)
         if distance <= SAME_LAYER:
             return True
         if distance <= TOO_FAR:
@@ -87,22 +87,22 @@ def _winners(fitter: Fitter, model: CostModel, similar: Similar, preparing: bool
 
 @lru_cache(maxsize=2**12)
 def _predicted_where_tuned_us(
-    model: CostModel, problem: Problem, facts: Facts, name: str, config: tuple[tuple[str, int], ...]
+    model: CostModel, problem: Tunable, facts: Facts, name: str, config: tuple[tuple[str, int], ...]
 ) -> float | None:
-    """A winner on its own problem, which is the same for every layer that asks. None if it is no longer valid."""
+    """The predicted time of a winner on its own problem, or None if it is no longer valid."""
     there = Fitter(problem, facts, Limits(), {}).configure(name, dict(config), measured=True)
     return model.predicted_us(there) if there else None
 
 
 def _starts(fitter: Fitter, model: CostModel, name: str, preparing: bool) -> Iterator[Prediction]:
-    """Only the first is changed if it does not fit. Changing the others takes long, and seldom gains."""
+    """An algorithm's starts. Only the first is fitted to the problem, since that takes long and seldom gains."""
     for number, config in enumerate(fitter.spaces[name].starts_for(fitter.facts)):
         if start := fitter.configure(name, config) if number else fitter.project_without_plan(name, config):
             yield Prediction(model.predicted_us(start, preparing=preparing), start)
 
 
 def _merged(winners: Sequence[Prediction], starts: Sequence[Iterator[Prediction]]) -> Iterator[Prediction]:
-    """All in order, but an algorithm's further starts are fitted only once they might come next."""
+    """Merges the predictions by time. An algorithm's further starts are fitted only once they might come next."""
     numbers = itertools.count()
     heap: list[tuple[float, int, Prediction, Iterator[Prediction] | None]]
     heap = [(winner.time_us, next(numbers), winner, None) for winner in winners]

@@ -14,8 +14,8 @@ from autotune.devices import Device
 from autotune.migrations.facts import without_release
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.runners.base import Launcher
 from autotune.selection.choice import Choice, Guess, Source
 from autotune.selection.cost_model import packaged_model
@@ -54,7 +54,7 @@ class Selector:
 
     def select(
         self,
-        problem: Problem,
+        problem: Tunable,
         *,
         exact: bool = False,
         dynamic_shape: bool = False,
@@ -99,7 +99,7 @@ class Selector:
             f"no kernel computes {problem} within an error of {budget:g}{workspace}; allow more, or tune it"
         )
 
-    def fitter(self, problem: Problem, spaces: dict[str, Space] | None = None, *, by_name: bool = False) -> Fitter:
+    def fitter(self, problem: Tunable, spaces: dict[str, Space] | None = None, *, by_name: bool = False) -> Fitter:
         """A fitter with the algorithms that are searched by default. With `by_name`, all of `spaces` that can run."""
         facts = self.device.facts
         usable = dataclasses.replace(facts, features=()) if self.limits.portable else facts
@@ -129,7 +129,7 @@ class Selector:
         choice = _measured_choice(stored, "tuned", "tuned for this problem on this device")
         return dataclasses.replace(choice, trials=trials)
 
-    def tuned_under(self, problem: Problem) -> Facts:
+    def tuned_under(self, problem: Tunable) -> Facts:
         """The facts that the user's results are stored under.
 
         Older databases do not name a Mali or Apple driver's release. Such results serve until this release has its own.
@@ -157,19 +157,36 @@ class Selector:
         return similar_problems(fitter.problem, fitter.facts, self._stores, self._in_order, between_kinds=between_kinds)
 
     def choices(
-        self, problem: Problem, dynamic_shape: bool = False, earlier: Sequence[Choice] = ()
+        self, problem: Tunable, dynamic_shape: bool = False, earlier: Sequence[Choice] = ()
     ) -> Iterator[Choice]:
         """All that `select` would try, in its order and not yet checked."""
-        fitter = self.fitter(problem)
-        for tuned_as in dict.fromkeys((problem, problem.plain)):
-            yield from (self._measured_pruned if problem.pruned else self._measured)(problem, tuned_as)
+        yield from self.measured(problem)
 
         # A sparse kernel is often slower than a dense one, so it serves only where it was measured.
-        fitter = self.fitter(problem, {name: s for name, s in fitter.spaces.items() if not s.algorithm.skips_zeros})
+        dense = {name: s for name, s in self.fitter(problem).spaces.items() if not s.algorithm.skips_zeros}
+        fitter = self.fitter(problem, dense)
         for candidate, source, reason in self._guesses(fitter, earlier):
             plan = fitter.dynamic_plan(candidate) if dynamic_shape else candidate.plan
             dynamic = plan is not candidate.plan
             yield Choice(algorithm=candidate.algorithm, plan=plan, source=source, reason=reason, dynamic_shape=dynamic)
+
+    def measured(self, problem: Tunable) -> Iterator[Choice]:
+        """The stored results that can serve: the problem's own, then its plain layer's, then its other variants'."""
+        for tuned_as in self._variants(problem):
+            yield from (self._measured_pruned if problem.pruned else self._measured)(problem, tuned_as)
+
+    def _variants(self, problem: Tunable) -> Iterator[Tunable]:
+        """The variants whose results may serve. The first two are known without reading a whole database."""
+        yield from (first := dict.fromkeys((problem, problem.plain)))
+        epilogues = {
+            variant.epilogue
+            for store in self._stores
+            for plain in (problem.plain, problem.plain.dense)
+            for variants in Snapshot.of(store).variants.get(plain, {}).values()
+            for variant in variants
+        }
+        others = (dataclasses.replace(problem, epilogue=epilogue) for epilogue in epilogues)
+        yield from (other for other in problem.variants_among(others) if other not in first)
 
     def _guesses(self, fitter: Fitter, earlier: Sequence[Choice]) -> Iterator[Guess]:
         for choice in earlier:
@@ -180,8 +197,8 @@ class Selector:
             yield Guess(candidate, "nearest", origin)
         yield from map(Guess.default, fitter.defaults())
 
-    def _measured(self, served: Problem, problem: Problem) -> Iterator[Choice]:
-        """The stored results of `problem`, planned for `served`, which is the same or a variant of it."""
+    def _measured(self, served: Tunable, problem: Tunable) -> Iterator[Choice]:
+        """The stored results of `problem`, planned for `served`, which differs at most in its epilogue."""
         fitter, facts = self.fitter(problem), self.device.facts
         variant = None if served == problem else self.fitter(served)
         if user := self.user:
@@ -207,11 +224,11 @@ class Selector:
                 )
                 yield _measured_choice(stored, "shipped", reason)
 
-    def _measured_pruned(self, served: Problem, problem: Problem) -> list[Choice]:
+    def _measured_pruned(self, served: Tunable, problem: Tunable) -> list[Choice]:
         """The dense problem's winners serve too. A sparse kernel serves only if it is faster than every dense one."""
         choices = list(self._measured(served, problem))
         for choice in self._measured(served.dense, problem.dense):
-            algorithm = dataclasses.replace(choice.algorithm, problem=served)
+            algorithm = dataclasses.replace(choice.algorithm, problem=served.forward)
             choices.append(
                 dataclasses.replace(choice, algorithm=algorithm, reason=f"{choice.reason}, on dense weights")
             )
@@ -232,11 +249,11 @@ class Selector:
         ranked = in_order(winners)
         return sorted(ranked, key=lambda winner: winner.ranking_with_preparing_us) if self.preparing else ranked
 
-    def _has_failed(self, problem: Problem, facts: Facts, candidate: Candidate) -> bool:
+    def _has_failed(self, problem: Tunable, facts: Facts, candidate: Candidate) -> bool:
         stores = filter(None, (self.user, self._shipped_with(problem)))
         return any(store.has_failed(problem, facts, candidate.plan.digest) for store in stores)
 
-    def _shipped_with(self, problem: Problem) -> Store | None:
+    def _shipped_with(self, problem: Tunable) -> Store | None:
         """The shipped results if they have any trial of the problem. That is far quicker to ask than a query."""
         return self.shipped if self.shipped and problem in Snapshot.of(self.shipped).searched else None
 
@@ -249,7 +266,9 @@ class Selector:
             stored.plan.digest in self._unchecked
             or remembered_error(problem.dense, stored.plan, facts, self.launcher) == math.inf
             or self._has_failed(problem, facts, stored)
-            or (problem != problem.plain and self._has_failed(problem.plain, facts, stored.as_measured))
+            or (
+                stored.is_borrowed and self._has_failed(stored.as_measured.algorithm.problem, facts, stored.as_measured)
+            )
         )
 
 
@@ -258,7 +277,9 @@ def _measured_choice(stored: StoredCandidate, source: Source, reason: str) -> Ch
         algorithm=stored.algorithm,
         plan=stored.plan,
         source=source,
-        reason=reason + ", before its kernel changed" * stored.outdated,
+        reason=reason
+        + ", with another epilogue" * stored.is_borrowed
+        + ", before its kernel changed" * stored.outdated,
         checked_error=stored.winner.measurement.error if stored.verified else None,
         stored=stored,
     )

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Problem
+from autotune.problems.epilogue import PLAIN
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.selection.fitting import Fitter
-from autotune.selection.similarity import coordinates, device_distance, problem_distance
+from autotune.selection.similarity import EPILOGUE_DISTANCE, coordinates, device_distance, problem_distance
 from autotune.selection.snapshot import Snapshot
 from autotune.store import Store, Winner
 
@@ -24,7 +25,7 @@ CONSIDERED = 8
 
 class Similar(NamedTuple):
     distance: float
-    problem: Problem
+    problem: Tunable
     device: Facts
     #: The fastest first, whatever their workspace and error: the limits apply after fitting.
     winners: list[Winner]
@@ -48,29 +49,36 @@ class Similar(NamedTuple):
 
 
 def similar_problems(
-    problem: Problem,
+    problem: Tunable,
     facts: Facts,
     stores: Sequence[Store],
     in_order: Callable[[Sequence[Winner]], list[Winner]],
     *,
     between_kinds: float = math.inf,
 ) -> list[Similar]:
-    """The nearest first. `between_kinds` is as for `problem_distance`."""
+    """The nearest first. `between_kinds` is as for `problem_distance`.
+
+    A layer's variants count as one, so they crowd out no other layer. The problem's own epilogue and the plain one
+    speak for it, or else any other.
+    """
     nearest = (
-        (distance, snapshot, other, device)
+        (distance, snapshot, plain, device)
         for snapshot in map(Snapshot.of, stores)
-        for distance, other, device in _nearest(problem, facts, snapshot, between_kinds)
+        for distance, plain, device in _nearest(problem.plain, facts, snapshot, between_kinds)
     )
-    return [
-        Similar(distance, other, device, winners)
-        for distance, snapshot, other, device in heapq.nsmallest(CONSIDERED, nearest, key=itemgetter(0))
-        if math.isfinite(distance) and (winners := in_order(snapshot.winners(other, device)))
-    ]
+    found = []
+    for distance, snapshot, plain, device in heapq.nsmallest(CONSIDERED, nearest, key=itemgetter(0)):
+        variants = snapshot.variants[plain][device]
+        for other in [one for one in variants if one.epilogue in (problem.epilogue, PLAIN)] or variants[:1]:
+            if math.isfinite(distance) and (winners := in_order(snapshot.winners(other, device))):
+                further = EPILOGUE_DISTANCE * (other.epilogue != problem.epilogue)
+                found.append(Similar(distance + further, other, device, winners))
+    return sorted(found, key=itemgetter(0))
 
 
 def _nearest(
-    problem: Problem, facts: Facts, snapshot: Snapshot, between_kinds: float
-) -> list[tuple[float, Problem, Facts]]:
+    problem: Tunable, facts: Facts, snapshot: Snapshot, between_kinds: float
+) -> list[tuple[float, Tunable, Facts]]:
     """Goes through the problems by a lower bound of their distance, until no further one can be among the nearest."""
     if not snapshot.tuned:
         return []

@@ -6,8 +6,8 @@ import operator
 from functools import lru_cache
 
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Problem
 from autotune.problems.operand import LAYOUTS
+from autotune.problems.tunable import Tunable
 
 #: Past this distance, a default is the better guess.
 TOO_FAR = 7.0
@@ -16,12 +16,12 @@ SIZE_WEIGHTS = {"m": 1.0, "row": 0.5, "k": 1.0, "n": 1.0, "groups": 0.5, "densit
 LAYOUT_DISTANCE, PRECISION_DISTANCE, EPILOGUE_DISTANCE = 2.0, 3.0, 0.1
 
 
-def share_kernels(first: Problem, second: Problem) -> bool:
+def share_kernels(first: Tunable, second: Tunable) -> bool:
     """Whether their precisions move the same bytes and multiply at the same rate, so that the same kernels win."""
     return first.precision == second.precision or {first.precision, second.precision} == {"fp16", "bf16"}
 
 
-def problem_distance(first: Problem, second: Problem, *, between_kinds: float = math.inf) -> float:
+def problem_distance(first: Tunable, second: Tunable, *, between_kinds: float = math.inf) -> float:
     """Roughly in doublings of a size, and `between_kinds` more for each way in which the problems' kinds differ."""
     ours, theirs = first.traits, second.traits
     kinds = sum(itertools.starmap(operator.ne, itertools.zip_longest(ours.kind, theirs.kind)))
@@ -37,14 +37,14 @@ def problem_distance(first: Problem, second: Problem, *, between_kinds: float = 
     )
 
 
-def coordinates(problem: Problem) -> list[float]:
+def coordinates(problem: Tunable) -> list[float]:
     """No two problems' distance is less than the sum of their coordinates' differences."""
     layout = (LAYOUT_DISTANCE / 2 * (problem.layout == one) for one in LAYOUTS)
     return [*_sizes(problem), *layout, PRECISION_DISTANCE * (problem.element_bytes == 2)]
 
 
 @lru_cache(maxsize=2**14)
-def _sizes(problem: Problem) -> tuple[float, ...]:
+def _sizes(problem: Tunable) -> tuple[float, ...]:
     """The weighted logarithms of its sizes."""
     sizes = problem.traits._asdict() | {"density": problem.density}
     return tuple(weight * math.log2(sizes[name]) for name, weight in SIZE_WEIGHTS.items())

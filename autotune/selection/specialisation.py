@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import pyopencl as cl
 
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.selection.choice import Choice
 from autotune.selection.selector import Selector
 
@@ -24,21 +24,21 @@ MAX_SHARED = 16
 class SpecialisationCache:
     """What one layer was given for its untuned sizes."""
 
-    specialised: set[Problem] = field(default_factory=set)
+    specialised: set[Tunable] = field(default_factory=set)
     #: The dynamic-shape choices, which other sizes can share.
     shared: deque[Choice] = field(default_factory=lambda: deque(maxlen=MAX_SHARED))
 
-    def specialises(self, problem: Problem) -> bool:
+    def specialises(self, problem: Tunable) -> bool:
         return problem.plain in self.specialised or len(self.specialised) < SPECIALISED_SIZES
 
-    def count(self, problem: Problem, choice: Choice) -> Choice:
+    def count(self, problem: Tunable, choice: Choice) -> Choice:
         """Counts a specialised choice against the layer's allowance, unless it was tuned, and returns it."""
         if choice.winner is None:
             self.specialised.add(problem.plain)
         return choice
 
     def select(
-        self, selector: Selector, problem: Problem, *, exact: bool = False, context: cl.Context | None = None
+        self, selector: Selector, problem: Tunable, *, exact: bool = False, context: cl.Context | None = None
     ) -> Choice:
         if self.specialises(problem):
             return self.count(problem, selector.select(problem, exact=exact, context=context))

@@ -14,8 +14,13 @@ class StoredCandidate(Candidate):
     """A stored result, with the Plan that its configuration gives today."""
 
     winner: Winner
-    #: Today's Plan for the problem that was measured. It is not `plan` where a plain layer's result serves a variant.
+    #: The same configuration for the problem that was measured.
     as_measured: Candidate
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether it was measured with another epilogue."""
+        return self.as_measured.plan is not self.plan
 
     @property
     def outdated(self) -> bool:

@@ -12,7 +12,7 @@ from autotune.devices import Device
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.runners import cache
 from autotune.runners.base import Launcher, Runner
 
@@ -23,21 +23,21 @@ def advice(failure: Failure) -> str:
     return "check the free disk space, the free device memory and the driver"
 
 
-def _key(problem: Problem, plan: Plan, facts: Facts, launcher: Launcher | None = None) -> tuple[str, ...]:
-    key = "error on noise and structured data", facts.name, facts.driver, repr(problem), plan.digest
+def _key(problem: Tunable, plan: Plan, facts: Facts, launcher: Launcher | None = None) -> tuple[str, ...]:
+    key = "error on noise and structured data", facts.name, facts.driver, problem.id, plan.digest
     return (*key, launcher.name) if launcher else key
 
 
-def remembered_error(problem: Problem, plan: Plan, facts: Facts, launcher: Launcher | None = None) -> float | None:
-    """None if it was never checked, and infinite if it was wrong."""
+def remembered_error(problem: Tunable, plan: Plan, facts: Facts, launcher: Launcher | None = None) -> float | None:
+    """What `verify` gave for the Plan, or None if it was never checked."""
     stored = cache.get(_key(problem, plan, facts, launcher))
     return float(struct.unpack("<d", stored)[0]) if stored else None
 
 
 def verify(
-    problem: Problem, plan: Plan, device: Device, context: cl.Context | None, launcher: Launcher | None = None
+    problem: Tunable, plan: Plan, device: Device, context: cl.Context | None, launcher: Launcher | None = None
 ) -> float:
-    """The Plan's error, which is infinite if its output is wrong.
+    """The Plan's error, which is infinite if its output is wrong or past the budget.
 
     If it cannot be built or run, that is raised as a `Failure` and not remembered: a full disk may be the cause.
     """
@@ -45,7 +45,7 @@ def verify(
         return _verify(problem, plan, device, runner, launcher)
 
 
-def _verify(problem: Problem, plan: Plan, device: Device, runner: Runner, launcher: Launcher | None) -> float:
+def _verify(problem: Tunable, plan: Plan, device: Device, runner: Runner, launcher: Launcher | None) -> float:
     try:
         checker = ReferenceChecker(runner, problem, device.facts)
     except Failure as failure:
@@ -55,7 +55,7 @@ def _verify(problem: Problem, plan: Plan, device: Device, runner: Runner, launch
         checker.run_poisoned("candidate")
         error = max(checker.check("candidate"), checker.check_structured("candidate"))
     except Failure as failure:
-        if failure.status != Status.WRONG:
+        if failure.status not in (Status.WRONG, Status.INEXACT):
             raise
         error = math.inf
     cache.put(_key(problem, plan, device.facts, launcher), struct.pack("<d", error))

@@ -6,7 +6,7 @@ from sqlalchemy import JSON, BigInteger, Dialect, Double, ForeignKey, Index, Str
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 #: The migrations, oldest first. A reader changes nothing, so it has to understand each of them.
-SCHEMAS = ("autotune_1", "autotune_2", "autotune_3")
+SCHEMAS = ("autotune_1", "autotune_2", "autotune_3", "autotune_4")
 
 
 class Text(TypeDecorator[str]):

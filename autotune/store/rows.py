@@ -12,7 +12,7 @@ from autotune.layers import problem_from
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
 from autotune.problems.convolution import Problem
-from autotune.problems.tunable import digest
+from autotune.problems.tunable import Tunable, digest
 from autotune.store import ranking
 from autotune.store.models import Base, DeviceRow, MeasurementRow, ProblemRow, RoundRow, WinnerRow
 from autotune.store.records import Measurement, Round, Winner
@@ -35,7 +35,7 @@ def device_id(facts: Facts) -> str:
     return digest([facts.name, facts.driver])
 
 
-def key(problem: Problem, facts: Facts) -> dict[str, Any]:
+def key(problem: Tunable, facts: Facts) -> dict[str, Any]:
     return {"problem_id": problem.id, "device_id": device_id(facts)}
 
 
@@ -55,7 +55,7 @@ def insert(connection: sa.Connection, model: type[Base], rows: Sequence[Mapping[
         connection.execute(sa.insert(model), rows)
 
 
-def ensure_problem(connection: sa.Connection, problem: Problem) -> None:
+def ensure_problem(connection: sa.Connection, problem: Tunable) -> None:
     _ensure(connection, ProblemRow, problem.id, problem.identity())
 
 

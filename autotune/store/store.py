@@ -15,6 +15,7 @@ from autotune.layers import Layer
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
 from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.store import identity, ranking, rows
 from autotune.store.connection import Database, connect
 from autotune.store.models import (
@@ -64,7 +65,7 @@ class Store:
         return cls(database) if database.schema() else None
 
     def add(
-        self, problem: Problem, facts: Facts, measurements: Sequence[Measurement] = (), rounds: Sequence[Round] = ()
+        self, problem: Tunable, facts: Facts, measurements: Sequence[Measurement] = (), rounds: Sequence[Round] = ()
     ) -> None:
         """Stores them, and brings the problem's winners up to date."""
         key = rows.key(problem, facts)
@@ -102,16 +103,16 @@ class Store:
             if not seen or seen[-1]["device_id"] != device_id:
                 rows.insert(connection, UnitRow, [vars(Entry()) | {"device_id": device_id, "unit": unit}])
 
-    def measurements(self, problem: Problem, facts: Facts) -> list[Measurement]:
+    def measurements(self, problem: Tunable, facts: Facts) -> list[Measurement]:
         """The oldest first."""
         with self.database.transaction() as connection:
             return rows.measurements(connection, rows.key(problem, facts))
 
-    def rounds(self, problem: Problem, facts: Facts) -> list[Round]:
+    def rounds(self, problem: Tunable, facts: Facts) -> list[Round]:
         with self.database.transaction() as connection:
             return rows.rounds(connection, rows.key(problem, facts))
 
-    def winners(self, problem: Problem, facts: Facts) -> list[Winner]:
+    def winners(self, problem: Tunable, facts: Facts) -> list[Winner]:
         """The fastest first."""
         with self.database.transaction() as connection:
             found = rows.winners(connection, rows.key(problem, facts))
@@ -119,12 +120,12 @@ class Store:
         replaced = identity.replacements(winner.measurement for winner in found)
         return [winner for winner in found if winner.measurement.id not in replaced]
 
-    def ranking(self, problem: Problem, facts: Facts) -> Ranking:
+    def ranking(self, problem: Tunable, facts: Facts) -> Ranking:
         """Reads every trial of the problem, unlike `winners`."""
         with self.database.transaction() as connection:
             return rows.whole_ranking(connection, rows.key(problem, facts))
 
-    def across_drivers(self, problem: Problem, facts: Facts, pick: Callable[[Ranking], list[Winner]]) -> list[Winner]:
+    def across_drivers(self, problem: Tunable, facts: Facts, pick: Callable[[Ranking], list[Winner]]) -> list[Winner]:
         """What `pick` takes from the ranking under each driver of a device model, the fastest first.
 
         A configuration counts only under one driver: that of `facts` if it passed there, or else the latest used.
@@ -145,13 +146,13 @@ class Store:
             seen |= {identity.key_of(entry.measurement) for entry in rankings[driver].entries}
         return ranking.in_order(found)
 
-    def has_failed(self, problem: Problem, facts: Facts, digest: str) -> bool:
+    def has_failed(self, problem: Tunable, facts: Facts, digest: str) -> bool:
         """Whether the latest trial of a Plan failed."""
         with self.database.transaction() as connection:
             trials = rows.measurements(connection, rows.key(problem, facts) | {"digest": digest})
         return bool(identity.failed_plans(trials))
 
-    def trials(self, problem: Problem, facts: Facts) -> int:
+    def trials(self, problem: Tunable, facts: Facts) -> int:
         """How many distinct configurations have passed or failed in a search."""
         in_a_search = MeasurementRow.status != Status.INTERRUPTED, MeasurementRow.reason != INCUMBENT
         query = sa.select(MeasurementRow.algorithm, MeasurementRow.config).filter_by(**rows.key(problem, facts))

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.store import identity, rows
 from autotune.store.models import Base, CeilingsRow, DeviceRow, MeasurementRow, NameRow, ProblemRow, RoundRow, UnitRow
 from autotune.store.ranking import Ranking
@@ -72,12 +72,12 @@ def _add_devices(connection: sa.Connection, devices: Sequence[sa.RowMapping]) ->
 class Surplus:
     """Trials of one problem on one device that could go."""
 
-    problem: Problem
+    problem: Tunable
     facts: Facts
     trials: Sequence[Measurement]
 
 
-def surplus(store: Store, problem: Problem, facts: Facts, unwanted: Callable[[Measurement], bool]) -> Surplus:
+def surplus(store: Store, problem: Tunable, facts: Facts, unwanted: Callable[[Measurement], bool]) -> Surplus:
     """The interrupted trials, and all trials of the Plans whose latest is `unwanted`, unless the winners need them."""
     with store.database.transaction() as connection:
         trials, needed = _trials_and_needed(connection, rows.key(problem, facts))

@@ -14,7 +14,7 @@ from autotune.common.errors import DeviceError
 from autotune.devices import Device
 from autotune.plans.outcome import Failure, Outcome, Status
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.runners import control
 from autotune.runners.base import Timeouts
 from autotune.runners.clocks import choose_clock, repeats_for
@@ -33,7 +33,7 @@ TIMEOUT_FACTOR = 10
 #: How often something is timed at most, if the device slows down each time.
 THROTTLED_TRIES = 3
 #: These failures leave the worker's memory intact, so it need not be restarted.
-HARMLESS = Status.WRONG, Status.INVALID, Status.BUILD_FAILED
+HARMLESS = Status.WRONG, Status.INEXACT, Status.INVALID, Status.BUILD_FAILED
 #: Errors on noise within this factor count as the same.
 SAME_ERROR = 1.1
 
@@ -47,8 +47,8 @@ class Benchmarker:
         self._calibrated, self._stopped = False, threading.Event()
         self._lock = DeviceLock(device.hardware, self._stopped)
         self._throttle_monitor: ThrottleMonitor | None = None
-        self._checkers: dict[Problem, ReferenceChecker] = {}
-        self._structured_errors: dict[tuple[Problem, str, int], float] = {}
+        self._checkers: dict[Tunable, ReferenceChecker] = {}
+        self._structured_errors: dict[tuple[Tunable, str, int], float] = {}
 
     def start(self) -> None:
         """Opens the device ahead of the first trial."""
@@ -57,7 +57,7 @@ class Benchmarker:
             with self._lock:
                 self._calibrate()
 
-    def measure(self, problem: Problem, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Outcome:
+    def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Outcome:
         """A Plan that takes longer than `cutoff_us` is checked like any other, but runs only once.
 
         If the device has slowed down, it is measured again once that has passed, or not at all after `deadline`.
@@ -69,7 +69,7 @@ class Benchmarker:
             return failure.outcome
 
     def hold_round(
-        self, problem: Problem, plans: Sequence[Plan], deadline: float = math.inf
+        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
     ) -> list[float] | tuple[int, Failure]:
         """Times the Plans interleaved, so that drift affects all alike. Or says which one failed, and how."""
         try:
@@ -93,7 +93,7 @@ class Benchmarker:
             return None
         return Ceilings(flops=flops, bandwidth=bandwidth)
 
-    def forget(self, problem: Problem) -> None:
+    def forget(self, problem: Tunable) -> None:
         """Frees the problem's tensors."""
         if checker := self._checkers.pop(problem, None):
             try:
@@ -105,7 +105,7 @@ class Benchmarker:
         self._stopped.set()
         self._runner.close()
 
-    def _steady_trial(self, problem: Problem, plan: Plan, cutoff_us: float, deadline: float) -> Outcome:
+    def _steady_trial(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float) -> Outcome:
         outcomes = []
         for _ in range(THROTTLED_TRIES):
             outcomes.append(self._trial(problem, plan, cutoff_us))
@@ -117,7 +117,7 @@ class Benchmarker:
                 break
         return min(outcomes, key=lambda outcome: outcome.time_us or math.inf)
 
-    def _trial(self, problem: Problem, plan: Plan, cutoff_us: float) -> Outcome:
+    def _trial(self, problem: Tunable, plan: Plan, cutoff_us: float) -> Outcome:
         with self._checker_for_plans(problem, "trial") as checker:
             checker.load("trial", plan)
             prepare_us, time_us = checker.run_poisoned("trial")
@@ -130,7 +130,7 @@ class Benchmarker:
             error = max(error, self._structured_error(problem, plan, checker, error))
             return Outcome(Status.OK, time_us=time_us, prepare_us=prepare_us, error=error)
 
-    def _structured_error(self, problem: Problem, plan: Plan, checker: ReferenceChecker, noise_error: float) -> float:
+    def _structured_error(self, problem: Tunable, plan: Plan, checker: ReferenceChecker, noise_error: float) -> float:
         """Trials share one check if they have the same kernels and nearly the same error on noise.
 
         They then have the same number format, Winograd tile and length of sums, which decide the error on any data.
@@ -140,7 +140,7 @@ class Benchmarker:
             self._structured_errors[key] = checker.check_structured("trial")
         return self._structured_errors[key]
 
-    def _round(self, problem: Problem, plans: Sequence[Plan]) -> list[float] | tuple[int, Failure]:
+    def _round(self, problem: Tunable, plans: Sequence[Plan]) -> list[float] | tuple[int, Failure]:
         names = [f"finalist{number}" for number in range(len(plans))]
         times: list[list[float]] = [[] for _ in plans]
         current = 0
@@ -203,7 +203,7 @@ class Benchmarker:
         return max(statistics.median(self._runner.time([name], samples=samples, repeats=repeats)), 1e-3)
 
     @contextmanager
-    def _checker_for_plans(self, problem: Problem, *names: str) -> Iterator[ReferenceChecker]:
+    def _checker_for_plans(self, problem: Tunable, *names: str) -> Iterator[ReferenceChecker]:
         """The problem's checker. Afterwards it frees the named Plans, and whatever a failure may have corrupted."""
         self._calibrate()
         checker = self._checker(problem)
@@ -228,7 +228,7 @@ class Benchmarker:
             self._restart()
         return verdict
 
-    def _checker(self, problem: Problem) -> ReferenceChecker:
+    def _checker(self, problem: Tunable) -> ReferenceChecker:
         if problem not in self._checkers:
             # The reference kernel is slow, but manages this many operations a second on any device.
             self._runner.timeouts = dataclasses.replace(self._timeouts, run=self._timeouts.build + problem.flops / 1e8)

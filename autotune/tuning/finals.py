@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Outcome
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.selection.fitting import Candidate
 from autotune.store import Measurement, Round
 from autotune.tuning.measurer import Measurer
@@ -25,7 +25,7 @@ def that_fit(finalists: Finalists, facts: Facts) -> Finalists:
 
 def hold_final_round(
     measurer: Measurer,
-    problem: Problem,
+    problem: Tunable,
     finalists: Finalists,
     after_failure: Callable[[Candidate, Outcome], Finalists],
     deadline: float = math.inf,

@@ -7,16 +7,19 @@ search. Otherwise the best of a narrow search could replace a much faster kernel
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.selection import Choice, Selector
 from autotune.selection.fitting import Candidate
 
 
 class Incumbents:
-    """Those of `Conv2d` and of `conv2d`, with no limits and with the run's, all under the device's own profile."""
+    """The configurations that the library uses today, which a search must beat.
 
-    def __init__(self, problem: Problem, selector: Selector, failed: Iterable[str]) -> None:
+    `Conv2d` and `conv2d` may each have their own, with no limits and with the run's, under the device's own profile.
+    """
+
+    def __init__(self, problem: Tunable, selector: Selector, failed: Iterable[str]) -> None:
         """`failed` has the digests of the Plans that are known to fail."""
         device = dataclasses.replace(selector.device, facts=selector.device.facts.own)
         self._dropped = set(failed)

@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from autotune.algorithms import Config
+from autotune.checking.foresight import will_miss
 from autotune.common.errors import InputError
 from autotune.plans.outcome import Outcome, Status
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.search.study import Proposal, Search
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
@@ -25,7 +27,7 @@ from autotune.tuning.records import measurement_of
 from autotune.tuning.retries import MAX_FOR_A_PLAN
 from autotune.tuning.settings import Settings
 
-#: How many of the selection's best guesses are tried early.
+#: How many of the selection's best guesses are tried early, and how many winners of the layer's other variants.
 WARM_STARTS = 4
 #: A layer may always have this many trials under way.
 MIN_UNDER_WAY = 6
@@ -47,7 +49,7 @@ class Trial:
 
 
 class LayerSearch:
-    def __init__(self, problem: Problem, count: int, selector: Selector, store: Store, settings: Settings) -> None:
+    def __init__(self, problem: Tunable, count: int, selector: Selector, store: Store, settings: Settings) -> None:
         self.problem, self.count = problem, count
         self._selector, self._store, self._settings = selector, store, settings
         self._facts, self._error_budget = selector.device.facts, settings.limits.error_budget(problem)
@@ -61,10 +63,10 @@ class LayerSearch:
             raise InputError(f"no chosen algorithm computes {problem} ({reasons}); add another")
 
         families = {name: space.values for name, space in self.fitter.spaces.items()}
-        seed = settings.seed * 2**32 + zlib.crc32(repr(problem).encode())
+        seed = settings.seed * 2**32 + zlib.crc32(problem.id.encode())
         self._search = Search(
             families,
-            lambda name, config: bool(self.fitter.instantiate(name, config)),
+            self._is_worth_a_trial,
             seed=seed,
             strategy=settings.sampler,
         )
@@ -233,7 +235,7 @@ class LayerSearch:
             self._search.remember(trial.candidate.algorithm.name, trial.candidate.algorithm.config, value)
 
     def finalists(self) -> Finalists:
-        """The stored winners, the default, the fastest few and the incumbents. None if no trial followed a round."""
+        """Picks the stored winners, the default, the fastest few and the incumbents, unless a round is up to date."""
         stored = self._store.measurements(self.problem, self._facts)
         rounds = self._store.rounds(self.problem, self._facts)
         last = max(rounds, key=lambda held: held.created_ns, default=None)
@@ -257,11 +259,23 @@ class LayerSearch:
                 finalists[found.digest] = found, incumbent
         return that_fit(list(finalists.values()), self._facts)
 
+    def _is_worth_a_trial(self, name: str, config: Config) -> bool:
+        """Whether a configuration is valid, and is not foreseen to miss the error budget."""
+        if not (candidate := self.fitter.instantiate(name, config)):
+            return False
+        sums = candidate.algorithm.tap_major_sums
+        return not (sums and will_miss(self.problem.plain.dense.forward, *sums))
+
     def _enqueue_first_trials(self) -> None:
         ranked = [guess.candidate for guess in self._selector.predicted(self.fitter)]
         names = [candidate.algorithm.name for candidate in ranked]
         unranked = [near for near, _ in self._selector.neighbours(self.fitter) if near.algorithm.name not in names]
         first = [*ranked[:WARM_STARTS], *unranked[:WARM_STARTS]]
+        borrowed = (one for one in self._selector.measured(self.problem) if one.stored and one.stored.is_borrowed)
+        self._enqueue(
+            self.fitter.project(one.algorithm.name, one.algorithm.config)
+            for one in itertools.islice(borrowed, WARM_STARTS)
+        )
         self._enqueue([*first[:1], self.default, *first[1:]])
         for name in dict.fromkeys([*names, *self.fitter.spaces]):
             # Each algorithm gets one trial at once, and its other starts whenever the search picks it.

@@ -10,7 +10,7 @@ from autotune.devices import Device
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Outcome
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.runners.workers.builders import Builders
 from autotune.runners.workers.runner import Timeouts
 from autotune.store import Ceilings
@@ -63,7 +63,7 @@ class LocalMeasurer:
     def cancel_builds(self, keep: Sequence[Plan]) -> None:
         self.builders.cancel_waiting(keep)
 
-    def measure(self, problem: Problem, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
+    def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
         builds = self.builders.submit(plan)
 
         def outcome() -> Outcome:
@@ -73,12 +73,12 @@ class LocalMeasurer:
         return self._thread.submit(outcome)
 
     def hold_round(
-        self, problem: Problem, plans: Sequence[Plan], deadline: float = math.inf
+        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
     ) -> list[float] | tuple[int, Failure]:
         return self._thread.submit(self._benchmarker.hold_round, problem, plans, deadline).result()
 
     def ceilings(self) -> Ceilings | None:
         return self._thread.submit(self._benchmarker.ceilings).result()
 
-    def forget(self, problem: Problem) -> None:
+    def forget(self, problem: Tunable) -> None:
         self._thread.submit(self._benchmarker.forget, problem).result()

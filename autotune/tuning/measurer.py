@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from autotune.devices import Device
 from autotune.plans.outcome import Failure, Outcome
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.runners.base import Timeouts
 from autotune.store import Ceilings
 
@@ -30,16 +30,16 @@ class Measurer(Protocol):
     def cancel_builds(self, keep: Sequence[Plan]) -> None:
         """Drops the builds that have not started, but for those of some Plans."""
 
-    def measure(self, problem: Problem, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
+    def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
         """See `Benchmarker`, as for the next three."""
 
     def hold_round(
-        self, problem: Problem, plans: Sequence[Plan], deadline: float = math.inf
+        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
     ) -> list[float] | tuple[int, Failure]: ...
 
     def ceilings(self) -> Ceilings | None: ...
 
-    def forget(self, problem: Problem) -> None: ...
+    def forget(self, problem: Tunable) -> None: ...
 
     def close(self) -> None:
         """May be called from another thread, whose call then ends."""

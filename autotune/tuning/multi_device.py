@@ -1,7 +1,7 @@
 """Tunes several devices at once: a tuner for each model, whose work its devices share."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import ExitStack, closing, contextmanager
@@ -14,6 +14,7 @@ from autotune.common import interrupts, paths
 from autotune.common.errors import DeviceError, InputError, extra
 from autotune.devices import Device, choose_devices
 from autotune.layers import Layer
+from autotune.plans.outcome import Status
 from autotune.store.rows import device_id
 from autotune.tuning.cluster import Scheduler
 from autotune.tuning.local_measurer import LocalMeasurer
@@ -45,7 +46,7 @@ class DeviceModel:
     device: Device
     members: list[Member]
     tuner: Tuner
-    progress: Progress = field(default_factory=lambda: Progress(0, 0, 0))
+    progress: Progress = field(default_factory=lambda: Progress(0))
     results: Sequence[Result] = ()
     #: What ended its tuning early, while that of the other models went on.
     error: str | None = None
@@ -88,6 +89,7 @@ class MultiDeviceTuner:
             if len(opened) == 1:
                 ((model, measurers),) = opened.items()
                 model.results = model.tuner.run(report, measurers)
+                model.progress = model.tuner.progress
                 return
             for model in self.models:
                 stack.callback(model.tuner.stop)
@@ -97,7 +99,7 @@ class MultiDeviceTuner:
                 for thread in ended:
                     thread.result()
                 interrupts.raise_lost()
-                report(self._progress())
+                report(self.progress)
 
     @property
     def results(self) -> list[Result]:
@@ -120,10 +122,10 @@ class MultiDeviceTuner:
         except (DeviceError, InputError) as error:
             model.error = str(error)
 
-    def _progress(self) -> Progress:
+    @property
+    def progress(self) -> Progress:
         done = statistics.fmean(1 if model.results or model.error else model.progress.done for model in self.models)
-        each = [model.progress for model in self.models]
         slowest = min(self.models, key=lambda model: model.progress.done)
         layer = slowest.progress.layer and f"{slowest.progress.layer} on {slowest.device.facts.name}"
-        trials, failures = sum(one.trials for one in each), sum(one.failures for one in each)
-        return Progress(done, trials, failures, layer, slowest.progress.best_us)
+        statuses = sum((model.progress.statuses for model in self.models), Counter[Status]())
+        return Progress(done, statuses, layer, slowest.progress.best_us)

@@ -11,7 +11,7 @@ from autotune.checking import support_plans
 from autotune.common.errors import DeviceError
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Outcome
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.selection.fitting import Candidate
 from autotune.tuning.layer_search import LayerSearch, Trial
 from autotune.tuning.measurer import Measurer
@@ -44,7 +44,7 @@ class DevicePool:
     def __init__(self, measurers: Sequence[Measurer], facts: Facts) -> None:
         self.measurers, self._facts = list(measurers), facts
         self.jobs: list[Job] = []
-        self._supported: set[tuple[Measurer, Problem]] = set()
+        self._supported: set[tuple[Measurer, Tunable]] = set()
 
     def vacancies(self) -> list[Measurer]:
         """A measurer for each trial that may start now, the least busy first."""
@@ -65,7 +65,7 @@ class DevicePool:
             job.measurer = min(self.measurers, key=self._load)
         job.builds, job.outcome = self.build(job.measurer, job.search.problem, [job.trial.candidate]), None
 
-    def build(self, measurer: Measurer, problem: Problem, candidates: Iterable[Candidate]) -> Builds:
+    def build(self, measurer: Measurer, problem: Tunable, candidates: Iterable[Candidate]) -> Builds:
         """Builds the candidates, and also the checker's kernels if this measurer has not seen the problem yet."""
         plans = [candidate.plan for candidate in candidates]
         if plans and (measurer, problem) not in self._supported:

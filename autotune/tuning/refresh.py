@@ -10,8 +10,8 @@ from typing import Any
 from autotune.checking import support_plans
 from autotune.devices import Device
 from autotune.plans.outcome import Outcome, Status
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
+from autotune.problems.tunable import Tunable
 from autotune.selection.fitting import Candidate, fitter_for
 from autotune.selection.stored import StoredCandidate, usable
 from autotune.store import Measurement, Store, identity
@@ -30,7 +30,7 @@ BUILD_AHEAD = 16
 class Refreshed:
     """What a refresh did for one problem."""
 
-    problem: Problem
+    problem: Tunable
     #: What serves with no limits, before and after. None if no stored configuration can.
     before: StoredCandidate | None
     after: StoredCandidate | None
@@ -67,7 +67,7 @@ class Refresher:
         self._retries = RetryPolicy((), remote=device.remote)
 
     def run(
-        self, problems: Sequence[Problem], report: Callable[[Progress], None] = lambda progress: None
+        self, problems: Sequence[Tunable], report: Callable[[Progress], None] = lambda progress: None
     ) -> list[Refreshed]:
         """Each problem is stored as it ends, so the same call resumes one that was stopped."""
         self._store.add_unit(self._facts, self._measurer.unit)
@@ -87,7 +87,7 @@ class Refresher:
             if self._due(batch.state):
                 waiting.append(batch.state)
             done = 1 - (len(waiting) + len(ahead)) / len(states)
-            report(Progress(done, sum(len(one.trials) for one in states), sum(len(one.failures) for one in states)))
+            report(Progress(done, Counter(trial.status for one in states for trial in one.trials.values())))
         return states
 
     def _build_ahead(self, waiting: deque[Refreshed], under_way: int) -> Iterator[_Batch]:
@@ -117,7 +117,7 @@ class Refresher:
 
         return list({identity.key_of(one.winner.measurement): one for one in wanted if is_due(one)}.values())
 
-    def _ranked(self, problem: Problem) -> list[StoredCandidate]:
+    def _ranked(self, problem: Tunable) -> list[StoredCandidate]:
         """The winners on this device model with any driver, the fastest first."""
         failed = identity.failed_plans(self._store.measurements(problem, self._facts))
         results = partial(self._store.across_drivers, problem, self._facts)
@@ -155,7 +155,7 @@ class Refresher:
         for candidate, outcome in outcomes:
             self._retries.note(self._measurer, candidate.plan, outcome)
 
-    def _finalists(self, problem: Problem) -> Finalists:
+    def _finalists(self, problem: Tunable) -> Finalists:
         current = [stored for stored in self._ranked(problem) if stored.verified]
         return that_fit([(stored.winner.measurement, stored) for stored in _contenders(current)], self._facts)
 

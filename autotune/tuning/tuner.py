@@ -12,8 +12,8 @@ from autotune.algorithms import check_size
 from autotune.common import interrupts, paths
 from autotune.devices import Device
 from autotune.layers import Layer
-from autotune.plans.outcome import Outcome, Status
-from autotune.problems.convolution import Problem
+from autotune.plans.outcome import Outcome
+from autotune.problems.tunable import Tunable
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
 from autotune.store import Store
@@ -33,8 +33,8 @@ from autotune.tuning.settings import Settings
 class Tuner:
     def __init__(self, layers: Sequence[Layer], device: Device, db: paths.Location, settings: Settings) -> None:
         self._layers, self._device, self._settings = layers, device, settings
-        self._names = {layer.problem: layer.name for layer in reversed(layers)}
-        counts: Counter[Problem] = Counter()
+        self._names: dict[Tunable, str] = {layer.problem: layer.name for layer in reversed(layers)}
+        counts: Counter[Tunable] = Counter()
         for layer in layers:
             check_size(layer.problem, device.facts)
             settings.limits.error_budget(layer.problem)
@@ -129,9 +129,10 @@ class Tuner:
 
     def _report(self) -> None:
         interrupts.raise_lost()
-        self._on_progress(self._progress())
+        self._on_progress(self.progress)
 
-    def _progress(self) -> Progress:
+    @property
+    def progress(self) -> Progress:
         done, statuses = self._budget.share_used, self._loop.statuses
         if wanted := self._settings.trials:
             counted = sum(min(search.trials, wanted) for search in self._searches.values())
@@ -139,4 +140,4 @@ class Tuner:
         latest = self._loop.latest
         name = self._names[latest.problem] if latest else None
         best_us = latest.best.time_us if latest and latest.best else None
-        return Progress(min(done, 1.0), statuses.total(), statuses.total() - statuses[Status.OK], name, best_us)
+        return Progress(min(done, 1.0), statuses.copy(), name, best_us)

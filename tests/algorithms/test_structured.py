@@ -198,7 +198,7 @@ def test_trials_finalists_and_first_uses_are_all_held_to_it(sixteen_bits, device
         trial, (_, finalist) = benchmarker.measure(problem, plan, 0.0), benchmarker.hold_round(problem, [plan])
     finally:
         benchmarker.close()
-    assert trial.status == finalist.status == Status.WRONG
+    assert trial.status == finalist.status == Status.INEXACT
     assert "smooth image" in trial.reason
     assert verify(problem, plan, device, context) == math.inf
 

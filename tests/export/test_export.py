@@ -92,6 +92,16 @@ def test_every_kind_of_plan_gives_the_right_outputs(tmp_path, cpu_device):
         assert error_of(y, np.maximum(reference_for(problem, *own), 0)) < BUDGETS[problem.precision], number
 
 
+def test_a_layer_is_exported_with_its_epilogue(tmp_path, cpu_device):
+    problem = shape("1,1,1,1,1,1,1,activation=leaky_relu,residual=before")
+    write(bundle_of([choice_of(Direct.configure(problem, {}, cpu_device.facts))]), tmp_path)
+    assert build_and_run(tmp_path, ROOT / "tests/export/fused.c").splitlines() == [
+        "-2.5",
+        "the residual needs 4 bytes, and its buffer has 0",
+        "the output overlaps the residual",
+    ]
+
+
 def test_a_kernels_file_keeps_the_first_letters_of_a_long_name():
     stem = names.file_stem("/layer4/layer4.0/downsample/downsample.0/Conv", "matrix_convolution")
     assert stem == "layer4_layer4_0_downsample_do_matrix_convolution"

@@ -33,6 +33,7 @@ STORE = "store_aligned(output + index, values, width);"
 #: What replaces the kernel's store, and how that must end.
 FAULTS = {
     "wrong": ("values[0] *= 1.001f;" + STORE, Status.WRONG, "over the budget"),
+    "inexact": ("values[0] *= 1.00002f;" + STORE, Status.INEXACT, "over the budget"),
     "one output wrong": ("values[0] += index == 77 ? 1e-3f : 0;" + STORE, Status.WRONG, "an output is off"),
     "one output missing": ("if (index != 77) " + STORE, Status.WRONG, "never written"),
     "no bias": (

@@ -31,6 +31,10 @@ class Gemm(DoubleBuffered):
         return 1
 
     @property
+    def tap_major_sums(self) -> tuple[int, int]:
+        return self.k_slices, self.k_splits
+
+    @property
     def steps(self) -> int:
         return steps_per_split(self.problem.gemm_k, self.tile_k, self.k_splits)
 

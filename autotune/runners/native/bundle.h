@@ -231,14 +231,14 @@ static inline bool at_overlap(at_extent a, at_extent b) {
   return a.whole == b.whole && a.start < b.end && b.start < a.end;
 }
 
-static inline bool at_bind_tensor(at_layer* layer, size_t buffer, cl_mem memory, at_extent* extent) {
+static inline bool at_bind_tensor(at_layer* layer, size_t buffer, const char* name, cl_mem memory,
+                                  at_extent* extent) {
   at_device* device = &layer->session->device;
-  const size_t role = layer->plan.buffers[buffer].role, needed = layer->plan.buffers[buffer].size;
+  const size_t needed = layer->plan.buffers[buffer].size;
   size_t size = 0, start = 0;
   if (memory) device->cl.GetMemObjectInfo(memory, CL_MEM_SIZE, sizeof size, &size, NULL);
   if (size < needed) {
-    return at_fail(device, AT_REFUSED, "the %s needs %zu bytes, and its buffer has %zu",
-                   role == AT_INPUT ? "input" : "output", needed, size);
+    return at_fail(device, AT_REFUSED, "the %s needs %zu bytes, and its buffer has %zu", name, needed, size);
   }
   cl_mem parent = at_parent_of(device, memory);
   if (parent) device->cl.GetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof start, &start, NULL);
@@ -246,17 +246,22 @@ static inline bool at_bind_tensor(at_layer* layer, size_t buffer, cl_mem memory,
   return at_bind_buffer(device, &layer->plan, buffer, memory);
 }
 
-// Enqueues a layer, whose outputs are clamped to `range`.
-static inline bool at_enqueue_layer(at_layer* layer, cl_mem input, cl_mem output, const float range[2]) {
+// Enqueues a layer with the constants of its activation. A Plan's second input, if it has one, is the
+// residual.
+static inline bool at_enqueue_layer(at_layer* layer, cl_mem input, cl_mem residual, cl_mem output,
+                                    const float constants[2]) {
   at_device* device = &layer->session->device;
   if (!layer->has_weights) return at_fail(device, AT_REFUSED, "the layer has no weights yet");
+  const size_t first = at_buffer_with(&layer->plan, AT_INPUT);
   at_extent from = {NULL, 0, 0}, to = from;
-  if (!at_bind_tensor(layer, at_buffer_with(&layer->plan, AT_INPUT), input, &from) ||
-      !at_bind_tensor(layer, at_buffer_with(&layer->plan, AT_OUTPUT), output, &to)) {
-    return false;
+  if (!at_bind_tensor(layer, at_buffer_with(&layer->plan, AT_OUTPUT), "output", output, &to)) return false;
+  for (size_t i = first; i < layer->plan.buffer_count; ++i) {
+    if (layer->plan.buffers[i].role != AT_INPUT) continue;
+    const char* name = i == first ? "input" : "residual";
+    if (!at_bind_tensor(layer, i, name, i == first ? input : residual, &from)) return false;
+    if (at_overlap(from, to)) return at_fail(device, AT_REFUSED, "the output overlaps the %s", name);
   }
-  if (at_overlap(from, to)) return at_fail(device, AT_REFUSED, "the output overlaps the input");
-  const at_span value = {(const unsigned char*)range, 2 * sizeof *range};
+  const at_span value = {(const unsigned char*)constants, 2 * sizeof *constants};
   return at_bind_variable(device, &layer->plan, at_text("range"), value) &&
          at_enqueue(device, &layer->plan.stages[AT_EACH_CALL], 0, NULL);
 }

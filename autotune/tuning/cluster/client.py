@@ -20,7 +20,7 @@ from autotune.devices import Device
 from autotune.devices.discovery import ALL, device_text, name_part
 from autotune.plans.outcome import Failure, Outcome, Status
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.runners.base import Timeouts
 from autotune.store import Ceilings
 from autotune.tuning.cluster.scheduler import CONNECT_SECONDS, Scheduler
@@ -131,7 +131,7 @@ class ClusterMeasurer:
         with suppress(DeviceError):
             self._ask("cancel_builds", keep).result()
 
-    def measure(self, problem: Problem, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
+    def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
         async def outcome() -> Any:
             under_way = not self._ended.is_set()
             try:
@@ -144,7 +144,7 @@ class ClusterMeasurer:
         return self._cluster.start(outcome())
 
     def hold_round(
-        self, problem: Problem, plans: Sequence[Plan], deadline: float = math.inf
+        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
     ) -> list[float] | tuple[int, Failure]:
         held: Future[list[float] | tuple[int, Failure]]
         held = self._ask("hold_round", problem, plans, deadline - time.monotonic())
@@ -154,7 +154,7 @@ class ClusterMeasurer:
         measured: Future[Ceilings | None] = self._ask("ceilings")
         return measured.result()
 
-    def forget(self, problem: Problem) -> None:
+    def forget(self, problem: Tunable) -> None:
         self._ask("forget", problem).result()
 
     def close(self) -> None:

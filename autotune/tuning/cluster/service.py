@@ -20,7 +20,7 @@ from autotune.common.errors import AutotuneError, DeviceError
 from autotune.devices import Device
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.tunable import Tunable
 from autotune.runners.base import Timeouts
 from autotune.tuning.cluster.scheduler import CONNECT_SECONDS, Scheduler
 from autotune.tuning.local_measurer import LocalMeasurer
@@ -82,17 +82,17 @@ class Service:
     async def cancel_builds(self, lease: str, keep: Sequence[Plan]) -> None:
         self._measurer(lease).cancel_builds(keep)
 
-    async def measure(self, lease: str, problem: Problem, plan: Plan, cutoff_us: float, seconds: float) -> object:
+    async def measure(self, lease: str, problem: Tunable, plan: Plan, cutoff_us: float, seconds: float) -> object:
         outcome = self._measurer(lease).measure(problem, plan, cutoff_us, time.monotonic() + seconds)
         return await asyncio.wrap_future(outcome)
 
-    async def hold_round(self, lease: str, problem: Problem, plans: Sequence[Plan], seconds: float) -> object:
+    async def hold_round(self, lease: str, problem: Tunable, plans: Sequence[Plan], seconds: float) -> object:
         return await asyncio.to_thread(self._measurer(lease).hold_round, problem, plans, time.monotonic() + seconds)
 
     async def ceilings(self, lease: str) -> object:
         return await asyncio.to_thread(self._measurer(lease).ceilings)
 
-    async def forget(self, lease: str, problem: Problem) -> None:
+    async def forget(self, lease: str, problem: Tunable) -> None:
         await asyncio.to_thread(self._measurer(lease).forget, problem)
 
     async def close(self, lease: str) -> None:

@@ -13,11 +13,13 @@ struct bundle_session {
 
 struct bundle_conv {
   at_layer self;
+  bool takes_slope;
 };
 
 const bundle_layer_info bundle_layers[BUNDLE_LAYERS] = {INSERT_INFOS};
 
 static const at_span at_plans[BUNDLE_LAYERS] = {INSERT_PLANS};
+static const bool at_takes_slope[BUNDLE_LAYERS] = {INSERT_TAKES_SLOPE};
 static const at_bundle at_this_bundle = {INSERT_DEVICE, BUNDLE_LAYERS, at_plans};
 static const char at_out_of_memory[] = "the host is out of memory";
 
@@ -50,6 +52,7 @@ const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_la
   if (!session || !session->self.device.queue) return "the session is not open";
   if ((unsigned)layer >= BUNDLE_LAYERS) return "there is no such layer";
   if (!(*conv = calloc(1, sizeof **conv))) return at_out_of_memory;
+  (*conv)->takes_slope = at_takes_slope[layer];
   if (at_create_layer(&(*conv)->self, &session->self, at_plans[layer])) return NULL;
   bundle_destroy(*conv);
   *conv = NULL;
@@ -62,9 +65,15 @@ const char* bundle_set_weights(bundle_conv* conv, const void* weights, const voi
 
 const char* bundle_enqueue(bundle_conv* conv, bundle_buffer input, bundle_buffer output,
                            bundle_activation activation) {
-  static const float ranges[][2] = {{-INFINITY, INFINITY}, {0, INFINITY}, {0, 6}};
+  return bundle_enqueue_fused(conv, input, NULL, output, activation, 0.01f);
+}
+
+const char* bundle_enqueue_fused(bundle_conv* conv, bundle_buffer input, bundle_buffer residual,
+                                 bundle_buffer output, bundle_activation activation, float slope) {
+  static const float clamps[][2] = {{-INFINITY, INFINITY}, {0, INFINITY}, {0, 6}};
   if ((unsigned)activation > BUNDLE_RELU6) return "there is no such activation";
-  return at_last_error(conv->self.session, at_enqueue_layer(&conv->self, input, output, ranges[activation]));
+  const float leaky[2] = {slope, 0}, *constants = conv->takes_slope ? leaky : clamps[activation];
+  return at_last_error(conv->self.session, at_enqueue_layer(&conv->self, input, residual, output, constants));
 }
 
 void bundle_destroy(bundle_conv* conv) {

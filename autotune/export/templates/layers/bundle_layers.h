@@ -56,9 +56,14 @@ const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_la
 // A transposed layer's weights are [in_channels][out_channels / groups][rows][columns].
 // An image filter has one float bias, and float weights: [rows][columns], or [rows + columns] if separable.
 const char* bundle_set_weights(bundle_conv* conv, const void* weights, const void* bias);
-// Puts the layer on the queue, and does not wait.
+// Puts the layer on the queue, and does not wait. A layer that was exported with an activation other than
+// these always applies that one instead.
 const char* bundle_enqueue(bundle_conv* conv, bundle_buffer input, bundle_buffer output,
                            bundle_activation activation);
+// The same for any layer: `residual` has the output's size, and `slope` is a leaky ReLU's, which is otherwise
+// 0.01. A layer that was exported without either ignores it.
+const char* bundle_enqueue_fused(bundle_conv* conv, bundle_buffer input, bundle_buffer residual,
+                                 bundle_buffer output, bundle_activation activation, float slope);
 void bundle_destroy(bundle_conv* conv);
 
 // For programs with no OpenCL code of their own. Writing and reading wait for what was enqueued before.

@@ -47,22 +47,26 @@ static void run(bundle_session* session, bundle_layer layer) {
   void* y = noise(info->output_bytes, info->element_bytes);
 
   bundle_conv* conv;
-  bundle_buffer input, output;
+  bundle_buffer input, residual, output;
   check(bundle_create(&conv, session, layer));
   check(bundle_set_weights(conv, weights, bias));
   check(bundle_allocate(session, &input, info->input_bytes));
+  check(bundle_allocate(session, &residual, info->output_bytes));
   check(bundle_allocate(session, &output, info->output_bytes));
 
   check(bundle_write(session, input, x, info->input_bytes));
-  check(bundle_enqueue(conv, input, output, BUNDLE_RELU));
+  check(bundle_write(session, residual, y, info->output_bytes));
+  check(bundle_enqueue_fused(conv, input, residual, output, BUNDLE_RELU, 0.1f));
   check(bundle_read(session, output, y, info->output_bytes));
 
   const double start = microseconds();
-  for (int pass = 0; pass < PASSES; ++pass) check(bundle_enqueue(conv, input, output, BUNDLE_RELU));
+  for (int pass = 0; pass < PASSES; ++pass)
+    check(bundle_enqueue_fused(conv, input, residual, output, BUNDLE_RELU, 0.1f));
   check(bundle_finish(session));
   printf("%-32s %10.1f us\n", info->name, (microseconds() - start) / PASSES);
 
   bundle_release(session, input);
+  bundle_release(session, residual);
   bundle_release(session, output);
   bundle_destroy(conv);
   free(x), free(weights), free(bias), free(y);
