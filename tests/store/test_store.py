@@ -83,7 +83,7 @@ def test_results_belong_to_one_problem_device_and_driver(store):
     assert store.measurements(PROBLEM, GPU) == [stored]
     assert store.tuned() == [(PROBLEM, GPU)]
     assert store.winners(PROBLEM, dataclasses.replace(GPU, driver="2.0")) == []
-    for change in ({"padding": (0, 0, 0, 1)}, {"layout": "nhwc"}, {"precision": "tf32"}):
+    for change in ({"axes": shape("1,8,8,8,8,3,3,pad=0x0x0x1").axes}, {"layout": "nhwc"}, {"precision": "tf32"}):
         assert store.winners(dataclasses.replace(PROBLEM, **change), GPU) == []
 
 
