@@ -190,9 +190,11 @@ def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, device, monke
     # On tensor cores, a configuration has up to two more programs, which prepare its weights.
     assert programs.build.cache_info().misses - before <= (16 if "mma" in device.facts.features else 12)
 
-    autotune.conv2d(x, w, padding=1)
+    calls = convolution, lambda x: autotune.conv2d(x, w, padding=1)  # Each may have a kernel of its own.
+    first = [call(x) for call in calls]
+    assert error_of(first[1], reference(x, w, padding=(1,) * 4)) < 1e-5
     monkeypatch.setattr("sqlite3.connect", None)
-    assert np.array_equal(convolution(x), autotune.conv2d(x, w, padding=1))
+    assert all(np.array_equal(call(x), y) for call, y in zip(calls, first, strict=True))
 
 
 def test_only_untuned_sizes_use_up_a_layers_own_builds(db, device, context):

@@ -19,7 +19,8 @@ from tests.support.commands import cli
 
 SHAPE = "1,8,8,8,8,3,3"
 #: Written by real runs of each schema. They are never made again.
-KEPT = sorted([*ROOT.glob("tests/databases/*.db"), *ROOT.glob("tests/releases/*/results.db")])
+KEPT = sorted(ROOT.glob("tests/databases/*.db"))
+RELEASED = sorted(ROOT.glob("tests/releases/*/results.db"))
 
 
 def tables(path):
@@ -34,7 +35,7 @@ def everything(store):
     return store.names(), [[query(*pair) for query in queries] for pair in store.searched()]
 
 
-@pytest.mark.parametrize("kept", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize("kept", KEPT + RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_database_of_an_earlier_release_opens_whole(kept, db, tmp_path):
     shutil.copy(kept, db)
     before, read = tables(db), everything(Store.existing(db))
