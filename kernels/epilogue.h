@@ -3,8 +3,8 @@
 //   output = activation(sum + bias + residual)      EPILOGUE_RESIDUAL is EPILOGUE_BEFORE
 //   output = activation(sum + bias) + residual      EPILOGUE_RESIDUAL is EPILOGUE_AFTER
 //
-// EPILOGUE_ACTIVATION   a number from epilogue_values.h. Its own constants are in the argument `range`,
-//                       so one program serves ReLU, ReLU6 and no activation, all as a clamp.
+// EPILOGUE_ACTIVATION   a number from epilogue_values.h. Its own constants are an argument, so one program
+//                       serves ReLU, ReLU6 and no activation.
 //
 // Plugins include this file too, so its new names have a prefix that theirs are unlikely to have.
 
@@ -27,7 +27,7 @@ INLINE void epilogue_pass(const int pass, float* held, const float* sums, const 
 #endif
   if (pass != EPILOGUE_STORE) return;
   float values[4];
-  EACH (i, width) values[i] = epilogue_apply(sums[i], EPILOGUE_RESIDUAL ? held[i] : 0, range);
+  EACH (i, width) values[i] = epilogue_apply(sums[i], EPILOGUE_RESIDUAL ? held[i] : 0, epilogue_constants);
   store_aligned(output + index, values, width);
 }
 

@@ -68,12 +68,12 @@ kernel void reference(global const INPUT_TYPE* input, global const element* weig
 }
 
 // The activations, by the numbers of epilogue.h and in their textbook forms.
-INLINE float activated(const float x, const int activation, const float2 range) {
+INLINE float activated(const float x, const int activation, const float2 constants) {
   switch (activation) {
     case 0:
-      return clamp(x, range.x, range.y);
+      return clamp(x, constants.x, constants.y);
     case 1:
-      return max(x, 0.0f) + range.x * min(x, 0.0f);
+      return max(x, 0.0f) + constants.x * min(x, 0.0f);
     case 2:
       return x / (1 + exp(-x));
     case 3:
@@ -91,12 +91,12 @@ INLINE float activated(const float x, const int activation, const float2 range) 
 
 // Applies the residual and the activation in place. `epilogue` is (activation, residual mode). In nc4hw4,
 // `size` is (elements, filters, pixels of a plane, 1), and the lanes that pad the filters stay zero.
-kernel void reference_epilogue(global float* expected, global const element* residual, const float2 range,
+kernel void reference_epilogue(global float* expected, global const element* residual, const float2 constants,
                                const int2 epilogue, const uint4 size) {
   const uint index = get_global_id(0);
   if (index >= size.s0) return;
   if (size.s3 && index / 4 / size.s2 % CEIL_DIV(size.s1, 4) * 4 + index % 4 >= size.s1) return;
   const float before = epilogue.y == 1 ? READ(residual, index) : 0;
   const float after = epilogue.y == 2 ? READ(residual, index) : 0;
-  expected[index] = activated(expected[index] + before, epilogue.x, range) + after;
+  expected[index] = activated(expected[index] + before, epilogue.x, constants) + after;
 }

@@ -1,8 +1,10 @@
 // The elementary functions of epilogue.h in inline PTX, for Ampere and later. A tensor-core kernel has so
 // little else to do for each output that these instructions show in its time.
 
-INLINE float epilogue_clamp(float x, const float2 range) {
-  asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;" : "+f"(x) : "f"(range.x), "f"(range.y));
+INLINE float epilogue_clamp(float x, const EpilogueConstants constants) {
+  asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;"
+      : "+f"(x)
+      : "f"(EPILOGUE_LOW(constants)), "f"(EPILOGUE_HIGH(constants)));
   return x;
 }
 

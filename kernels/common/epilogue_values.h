@@ -6,8 +6,8 @@
 #define EPILOGUE_BEFORE 1
 #define EPILOGUE_AFTER 2
 
-#define EPILOGUE_CLAMP 0       // to [range.x, range.y]
-#define EPILOGUE_LEAKY_RELU 1  // with the slope range.x
+#define EPILOGUE_CLAMP 0
+#define EPILOGUE_LEAKY_RELU 1
 #define EPILOGUE_SILU 2
 #define EPILOGUE_GELU 3
 #define EPILOGUE_GELU_TANH 4
@@ -15,24 +15,31 @@
 #define EPILOGUE_SIGMOID 6
 #define EPILOGUE_TANH 7
 
+// An activation's constants: a clamp's bounds, or a leaky ReLU's slope.
+typedef float2 EpilogueConstants;
+#define EPILOGUE_LOW(constants) (constants).x
+#define EPILOGUE_HIGH(constants) (constants).y
+#define EPILOGUE_SLOPE(constants) (constants).x
+
 #if EPILOGUE_RESIDUAL
-#define OUTPUT_PARAMETERS                                                                   \
-  global const element *restrict bias, global element *restrict output, const float2 range, \
-      global const element *restrict residual
-#define OUTPUT_ARGUMENTS bias, output, range, residual
+#define OUTPUT_PARAMETERS                                               \
+  global const element *restrict bias, global element *restrict output, \
+      const EpilogueConstants epilogue_constants, global const element *restrict residual
+#define OUTPUT_ARGUMENTS bias, output, epilogue_constants, residual
 #else
-#define OUTPUT_PARAMETERS \
-  global const element *restrict bias, global element *restrict output, const float2 range
-#define OUTPUT_ARGUMENTS bias, output, range
+#define OUTPUT_PARAMETERS                                               \
+  global const element *restrict bias, global element *restrict output, \
+      const EpilogueConstants epilogue_constants
+#define OUTPUT_ARGUMENTS bias, output, epilogue_constants
 #endif
 
 #ifdef EPILOGUE_PTX
 #include "common/epilogue_ptx.h"
 #else
 // Unlike fmax and clamp, these comparisons keep a NaN.
-INLINE float epilogue_clamp(const float x, const float2 range) {
-  const float raised = x < range.x ? range.x : x;
-  return raised > range.y ? range.y : raised;
+INLINE float epilogue_clamp(const float x, const EpilogueConstants constants) {
+  const float raised = x < EPILOGUE_LOW(constants) ? EPILOGUE_LOW(constants) : x;
+  return raised > EPILOGUE_HIGH(constants) ? EPILOGUE_HIGH(constants) : raised;
 }
 
 INLINE float epilogue_sigmoid(const float x) { return 1 / (1 + exp(-x)); }
@@ -41,11 +48,11 @@ INLINE float epilogue_sigmoid(const float x) { return 1 / (1 + exp(-x)); }
 INLINE float epilogue_gated(const float x, const float gate) { return x * epilogue_sigmoid(gate); }
 #endif
 
-INLINE float epilogue_activate(const float x, const float2 range) {
+INLINE float epilogue_activate(const float x, const EpilogueConstants constants) {
 #if EPILOGUE_ACTIVATION == EPILOGUE_CLAMP
-  return epilogue_clamp(x, range);
+  return epilogue_clamp(x, constants);
 #elif EPILOGUE_ACTIVATION == EPILOGUE_LEAKY_RELU
-  return x < 0 ? x * range.x : x;
+  return x < 0 ? x * EPILOGUE_SLOPE(constants) : x;
 #elif EPILOGUE_ACTIVATION == EPILOGUE_SILU
   return epilogue_gated(x, x);
 #elif EPILOGUE_ACTIVATION == EPILOGUE_GELU
@@ -63,7 +70,7 @@ INLINE float epilogue_activate(const float x, const float2 range) {
 }
 
 // One output, from a sum that already includes its bias.
-INLINE float epilogue_apply(const float sum, const float residual, const float2 range) {
-  const float y = epilogue_activate(EPILOGUE_RESIDUAL == EPILOGUE_BEFORE ? sum + residual : sum, range);
+INLINE float epilogue_apply(const float sum, const float residual, const EpilogueConstants constants) {
+  const float y = epilogue_activate(EPILOGUE_RESIDUAL == EPILOGUE_BEFORE ? sum + residual : sum, constants);
   return EPILOGUE_RESIDUAL == EPILOGUE_AFTER ? y + residual : y;
 }

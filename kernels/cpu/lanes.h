@@ -41,9 +41,9 @@ INLINE floatv load_lanes(global const element* from, const int step, const int c
 INLINE void finish_lanes(const floatv sums, const int index, const int step, const int count,
                          OUTPUT_PARAMETERS) {
 #if EPILOGUE_RESIDUAL
-  const floatv values = epilogue_apply(sums, load_lanes(residual + index, step, count), range);
+  const floatv values = epilogue_apply(sums, load_lanes(residual + index, step, count), epilogue_constants);
 #else
-  const floatv values = epilogue_apply(sums, (floatv)0, range);
+  const floatv values = epilogue_apply(sums, (floatv)0, epilogue_constants);
 #endif
   if (step == 1 && count >= VECTOR) {
     STORE_VECTOR(output + index, values);

@@ -20,7 +20,7 @@ INLINE void add_column_row(float* sums, const float* values, global const float*
 
 // filter_strip for a strip that is one value wide, and may lie anywhere.
 INLINE void filter_column(global const INPUT_TYPE* input, global const float* weights, const float bias,
-                          global OUTPUT_TYPE* output, const float2 range, const Strip strip,
+                          global OUTPUT_TYPE* output, const float2 bounds, const Strip strip,
                           const int4 sizes) {
   int columns[KERNEL_WIDTH];
   EACH_TAP (s, KERNEL_WIDTH) {
@@ -40,7 +40,7 @@ INLINE void filter_column(global const INPUT_TYPE* input, global const float* we
       }
     EACH (r, COLUMN_ROWS) {
       add_column_row(sums, values[r], weights);
-      const floatv clamped = epilogue_clamp((floatv)sums[0], range);
+      const floatv clamped = epilogue_clamp((floatv)sums[0], bounds);
       if (strip.top <= y && y < strip.bottom)
         WRITE_AS(OUTPUT_TYPE, output, y * ROW_LENGTH + strip.left, LANE(clamped, 0));
       EACH_TAP (i, KERNEL_HEIGHT) sums[i] = i + 1 < KERNEL_HEIGHT ? sums[i + 1] : bias;

@@ -111,10 +111,10 @@ INLINE void add_row(floatv* sums, const float* patch, global const INPUT_TYPE* r
     add_products(sums + i * WORK_VECTORS, across, weights[KERNEL_HEIGHT - 1 - i], skipping);
 }
 
-INLINE void store_row(global OUTPUT_TYPE* row, const floatv* sums, const int left, const float2 range,
+INLINE void store_row(global OUTPUT_TYPE* row, const floatv* sums, const int left, const float2 bounds,
                       const bool interior, const int4 sizes) {
   EACH (v, WORK_VECTORS) {
-    const floatv values = epilogue_clamp(sums[v], range);
+    const floatv values = epilogue_clamp(sums[v], bounds);
     const int first = left + v * VECTOR;
     if (interior || first <= ROW_LENGTH - VECTOR) {
       store_vector(row + first, values, ALIGNED);
@@ -134,7 +134,7 @@ INLINE void move_up(floatv* sums, const float bias) {
 }
 
 INLINE void filter_strip(global const INPUT_TYPE* input, global const float* weights, const float bias,
-                         global OUTPUT_TYPE* output, const float2 range, const Strip strip,
+                         global OUTPUT_TYPE* output, const float2 bounds, const Strip strip,
                          const bool interior, const bool skipping, const int4 sizes) {
   floatv sums[SUMS];
   EACH_TAP (i, SUMS) sums[i] = bias;
@@ -152,7 +152,7 @@ INLINE void filter_strip(global const INPUT_TYPE* input, global const float* wei
     }
     // Incomplete sums go to the first row too, and are overwritten. With a branch here, LLVM moves the
     // products below it and spills all of their operands.
-    store_row(output + max(y, strip.top) * ROW_LENGTH, sums, strip.left, range, interior, sizes);
+    store_row(output + max(y, strip.top) * ROW_LENGTH, sums, strip.left, bounds, interior, sizes);
     move_up(sums, bias);
   }
 }
@@ -223,7 +223,7 @@ INLINE Strip peel_strip(uint* index, const int across, const int width, const in
 kernel VECTORISED LAUNCH_BOUNDS void filter2d(global const INPUT_TYPE* restrict input,
                                               global const float* restrict weights,
                                               global const float* restrict bias,
-                                              global OUTPUT_TYPE* restrict output, float2 range,
+                                              global OUTPUT_TYPE* restrict output, float2 bounds,
                                               const int4 sizes) {
   const int interior_left = LEFT_STRIPS * STRIP_WIDTH;
   const int interior_length = GREATER(STRIPS_ACROSS - LEFT_STRIPS - RIGHT_STRIPS, 0) * STRIP_WIDTH;
@@ -241,23 +241,23 @@ kernel VECTORISED LAUNCH_BOUNDS void filter2d(global const INPUT_TYPE* restrict 
   const bool interior = (uint)(strip.left - interior_left) < interior_length;
   if (index >= BATCH || (EDGES_APART && !interior && !for_edges)) return;
   input += index * HEIGHT * ROW_LENGTH, output += index * HEIGHT * ROW_LENGTH;
-  if (LARGEST_OUTPUT) range = clamp(range, 0.0f, (float)LARGEST_OUTPUT);
+  if (LARGEST_OUTPUT) bounds = clamp(bounds, 0.0f, (float)LARGEST_OUTPUT);
 
   if (for_edges) {
-    filter_column(input, weights, *bias, output, range, strip, sizes);
+    filter_column(input, weights, *bias, output, bounds, strip, sizes);
     return;
   }
 #if ROWS_AHEAD
-  if (interior && HEIGHT >= KERNEL_HEIGHT && range.x == 0 && range.y == LARGEST_OUTPUT) {
+  if (interior && HEIGHT >= KERNEL_HEIGHT && bounds.x == 0 && bounds.y == LARGEST_OUTPUT) {
     filter_bytes(input, weights, *bias, output, strip, sizes);
     return;
   }
 #endif
   if (!interior && !EDGES_APART) {
-    filter_strip(input, weights, *bias, output, range, strip, false, true, sizes);
+    filter_strip(input, weights, *bias, output, bounds, strip, false, true, sizes);
   } else if (skips_any_tap(weights)) {
-    filter_strip(input, weights, *bias, output, range, strip, true, true, sizes);
+    filter_strip(input, weights, *bias, output, bounds, strip, true, true, sizes);
   } else {
-    filter_strip(input, weights, *bias, output, range, strip, true, false, sizes);
+    filter_strip(input, weights, *bias, output, bounds, strip, true, false, sizes);
   }
 }

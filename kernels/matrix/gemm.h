@@ -85,7 +85,7 @@ typedef struct {
   // The rest is for FINISHED results.
   global const element* bias;
   global const Target* residual;
-  float2 range;
+  EpilogueConstants constants;
 } Tensors;
 
 typedef struct {
@@ -219,7 +219,7 @@ INLINE void end_work_tile(Consumer* consumer, local SharedStorage* shared, const
   if (SCALE_PER_TILE) load_row_constants(&consumer->rows, tensors, tile);
   if (SCALED) apply_row_constants(&consumer->totals, &consumer->rows);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &consumer->totals, shared->staging[warpgroup],
-             warpgroup, tile, &consumer->residual, tensors->residual, tensors->range, sizes);
+             warpgroup, tile, &consumer->residual, tensors->residual, tensors->constants, sizes);
 }
 
 #if PTX

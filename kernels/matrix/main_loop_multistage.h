@@ -72,5 +72,5 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
   load_row_constants(&rows, tensors, tile);
   apply_row_constants(&totals, &rows);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &totals, (local Vector*)shared, 0, tile, &residual,
-             tensors->residual, tensors->range, sizes);
+             tensors->residual, tensors->constants, sizes);
 }

@@ -12,7 +12,7 @@ kernel LAUNCH_BOUNDS void matrix_convolution(global const Value* restrict input,
 #if SPLIT_K > 1
   tensors.target = partials;
 #else
-  tensors.target = (global Target*)output, tensors.bias = bias, tensors.range = range;
+  tensors.target = (global Target*)output, tensors.bias = bias, tensors.constants = epilogue_constants;
 #if EPILOGUE_RESIDUAL
   tensors.residual = (global const Target*)residual;
 #endif

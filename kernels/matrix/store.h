@@ -38,27 +38,28 @@ typedef struct {
 #include "stage_pair.h"
 
 INLINE void stage_single(local Vector* staging, const int line, const int along, float value,
-                         const float2 range) {
+                         const EpilogueConstants constants) {
   local Target* to = (local Target*)((local char*)staging + line * LINE_BYTES) + along;
-  if (FINISHED && !HAS_RESIDUAL) value = epilogue_activate(value, range);
+  if (FINISHED && !HAS_RESIDUAL) value = epilogue_activate(value, constants);
   if (TARGET_BYTES == 2) *to = pack_pair((float2)value);
   if (TARGET_BYTES == 4) *to = value;
 }
 
 // Writes a thread's accumulators of one subtile to the staging buffer. They go in pairs, unless a lane has a
 // single column and pixels are adjacent in the target.
-INLINE void stage_subtile(local Vector* staging, const float* sums, const int subtile, const float2 range) {
+INLINE void stage_subtile(local Vector* staging, const float* sums, const int subtile,
+                          const EpilogueConstants constants) {
   const float* own = sums + subtile * SUBTILE_N / 2;
   EACH (i, SUBTILE_N / 2) {
     if (subtile * SUBTILE_N / 2 + i >= THREAD_SUMS) continue;
     if (CHANNELS_LAST) {
       if (i / LANE_COLUMNS % 2 == 0)
         stage_pair(staging, column_of(i), filter_of(row_of(i)), (float2)(own[i], own[i + LANE_COLUMNS]),
-                   range);
+                   constants);
     } else if (LANE_COLUMNS == 2) {
-      if (i % 2 == 0) stage_pair(staging, row_of(i), column_of(i), (float2)(own[i], own[i + 1]), range);
+      if (i % 2 == 0) stage_pair(staging, row_of(i), column_of(i), (float2)(own[i], own[i + 1]), constants);
     } else {
-      stage_single(staging, row_of(i), column_of(i), own[i], range);
+      stage_single(staging, row_of(i), column_of(i), own[i], constants);
     }
   }
 }
@@ -124,7 +125,8 @@ INLINE void load_residual(Residual* residual, global const Target* from, const O
 }
 
 INLINE void store_subtile(global Target* target, local const Vector* staging, const Residual* residual,
-                          const OutputTile tile, const int subtile, const float2 range, const int4 sizes) {
+                          const OutputTile tile, const int subtile, const EpilogueConstants constants,
+                          const int4 sizes) {
   EACH (i, THREAD_STORES) {
     if (!HAS_STORE(subtile, i)) return;
     const Access access = subtile_access(tile, subtile, OWN_LINE(i), OWN_ALONG, sizes);
@@ -132,7 +134,7 @@ INLINE void store_subtile(global Target* target, local const Vector* staging, co
     if (!CHANNELS_LAST && !access.valid) return;
     Stored stored = *(local const Stored*)((local const char*)staging +
                                            (OWN_LINE(i) * LINE_BYTES + OWN_ALONG * TARGET_BYTES));
-    if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], range);
+    if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], constants);
     if (access.valid) *(global Stored*)(target + access.index) = stored;
   }
 }
@@ -142,19 +144,19 @@ INLINE void store_subtile(global Target* target, local const Vector* staging, co
 
 INLINE void store_tile(global Target* target, const Accumulators* accumulators, local Vector* staging,
                        const int warpgroup, const OutputTile tile, Residual* residual,
-                       global const Target* from, const float2 range, const int4 sizes) {
+                       global const Target* from, const EpilogueConstants constants, const int4 sizes) {
   EACH (subtile, SUBTILES) {
     // With dynamic shapes a tile may be narrower. PoCL 3.1 miscompiles a loop that skips barriers.
     const int along_n = subtile % SUBTILES_N;
     const bool used = !PTX || along_n == 0 || along_n * SUBTILE_N < MMA_N;
     if (used) {
       warpgroup_barrier(warpgroup);
-      stage_subtile(staging, accumulators->at[subtile / SUBTILES_N], along_n, range);
+      stage_subtile(staging, accumulators->at[subtile / SUBTILES_N], along_n, constants);
     }
     load_residual(residual, from, tile, RESIDUAL_LOADED(subtile), RESIDUAL_LOADED(subtile + 1), sizes);
     if (used) {
       warpgroup_barrier(warpgroup);
-      store_subtile(target, staging, residual, tile, subtile, range, sizes);
+      store_subtile(target, staging, residual, tile, subtile, constants, sizes);
     }
   }
 }

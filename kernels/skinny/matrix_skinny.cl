@@ -74,7 +74,8 @@ INLINE void multiply(Warp* warp, local const Vector* patch, const int chunk, con
   }
 }
 
-INLINE void stage_sums(local Vector* staging, const Warp* warp, const int first_strip, const float2 range) {
+INLINE void stage_sums(local Vector* staging, const Warp* warp, const int first_strip,
+                       const EpilogueConstants constants) {
   EACH (lower, 2) {
     const int number = first_strip + LANE / 4 + 8 * lower;
     if (TILE_STRIPS < 16 * WARPS_M && number >= TILE_STRIPS) continue;
@@ -83,7 +84,7 @@ INLINE void stage_sums(local Vector* staging, const Warp* warp, const int first_
     EACH (y, WORK_HEIGHT)
       EACH (block, WORK_BLOCKS) {
         const float2 pair = (float2)(warp->sums[y][block][2 * lower], warp->sums[y][block][2 * lower + 1]);
-        stage_pair(staging, first + staging_offset(0, y, 0) + block, LANE % 4 * 2, pair, range);
+        stage_pair(staging, first + staging_offset(0, y, 0) + block, LANE % 4 * 2, pair, constants);
       }
   }
 }
@@ -127,10 +128,10 @@ kernel void matrix_skinny(global const ushort* restrict input, global const Pack
   }
 
   barrier(CLK_LOCAL_MEM_FENCE);
-  stage_sums(shared + own_block, &warp, first_strip, range);
+  stage_sums(shared + own_block, &warp, first_strip, epilogue_constants);
   barrier(CLK_LOCAL_MEM_FENCE);
 #if !EPILOGUE_RESIDUAL
   global const element* residual = 0;
 #endif
-  store_tile((global Target*)output, (global const Target*)residual, shared, tile, range, sizes);
+  store_tile((global Target*)output, (global const Target*)residual, shared, tile, epilogue_constants, sizes);
 }

@@ -107,7 +107,8 @@ INLINE void load_patch(local Vector* patch, global const ushort* input, const Ti
 #define TILE_ROW_STORES (TILE_WIDTH * PIXEL_STORES)
 
 INLINE void store_tile(global Target* restrict output, global const Target* restrict residual,
-                       local const Vector* staging, const Tile tile, const float2 range, const int4 sizes) {
+                       local const Vector* staging, const Tile tile, const EpilogueConstants constants,
+                       const int4 sizes) {
   ROLLED for (int image = 0; image < TILE_IMAGES && tile.image + image < BATCH; ++image) {
     EACH_OWN_PLACE (along, TILE_ROW_STORES) {
       const int x = (uint)along / PIXEL_STORES, store = (uint)along % PIXEL_STORES;
@@ -125,7 +126,7 @@ INLINE void store_tile(global Target* restrict output, global const Target* rest
             continue;
           }
           Stored stored = ((local const Stored*)(staging + staging_offset(image, y, x)))[store];
-          if (HAS_RESIDUAL) stored = finish_stored(stored, held[pass], range);
+          if (HAS_RESIDUAL) stored = finish_stored(stored, held[pass], constants);
           if (valid) *(global Stored*)(output + index) = stored;
         }
     }

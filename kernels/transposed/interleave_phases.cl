@@ -1,5 +1,5 @@
 // Interleaves the phases of a transposed convolution into its output, and runs the epilogue. See
-// autotune/phases.py. Along each axis, the phases with the most taps are set 0, and any others are set 1.
+// problems/phases.py. Along each axis, the phases with the most taps are set 0, and any others are set 1.
 //
 //   sums_yx   the forward convolution's output for set y down and set x across, in the layer's layout. Its
 //             channels are [groups][phases down][phases across][group filters].

@@ -1,4 +1,4 @@
-// Gathers the weights of the forward convolution for some phases of a transposed one: see autotune/phases.py.
+// Gathers the weights of the forward convolution for some phases of a transposed one: see problems/phases.py.
 //
 //   weights   [groups][group channels][group filters][kernel height][kernel width]
 //   gathered  [groups][PHASES_Y][PHASES_X][group filters][group channels][TAPS_Y][TAPS_X]

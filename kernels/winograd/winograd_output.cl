@@ -46,7 +46,8 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
       EACH (x, STRIP_WIDTH) {
         // Without a residual the activation comes here, which leaves nothing but a predicated store below.
         const float sum = outputs[y * STRIP_WIDTH + x] + filter_bias;
-        rows[y][item * STRIP_WIDTH + x] = EPILOGUE_RESIDUAL ? sum : epilogue_activate(sum, range);
+        rows[y][item * STRIP_WIDTH + x] =
+            EPILOGUE_RESIDUAL ? sum : epilogue_activate(sum, epilogue_constants);
       }
 #else
     store_output_tile(outputs, filter_bias, strip.n, filter, strip.top, strip.left, OUTPUT_ARGUMENTS, sizes);

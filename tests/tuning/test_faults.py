@@ -37,7 +37,7 @@ FAULTS = {
     "one output wrong": ("values[0] += index == 77 ? 1e-3f : 0;" + STORE, Status.WRONG, "an output is off"),
     "one output missing": ("if (index != 77) " + STORE, Status.WRONG, "never written"),
     "no bias": (
-        f"values[0] = epilogue_activate(sums[0] - bias[index / {LAYER.problem.pixels}], range);" + STORE,
+        f"values[0] = epilogue_activate(sums[0] - bias[index / {LAYER.problem.pixels}], epilogue_constants);" + STORE,
         Status.WRONG,
         "over the budget",
     ),
