@@ -25,9 +25,7 @@ INLINE FragmentA load_fragment_a(local const Vector* weights) {
   return vload8(0, rows);
 }
 
-INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice,
-                                 const int ahead) {
-  pixels += ahead;
+INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice) {
   return as_int8(
       (uint8)(pixels[swizzled(b_row + LANE, k_slice)], pixels[swizzled(b_row + LANE, k_slice + 1)]));
 }

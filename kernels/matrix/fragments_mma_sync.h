@@ -8,11 +8,10 @@ INLINE FragmentA load_fragment_a(local const Vector* weights) {
   return load_matrices_a(weights, offsets, 2);
 }
 
-INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice,
-                                 const int ahead) {
+INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice) {
   int offsets[ROW_LANES];
   EACH (i, ROW_LANES) offsets[i] = swizzled(b_row + B_ROW_LANE(i) % 8, k_slice + B_ROW_LANE(i) / 8 % 2);
-  return load_matrices_b(pixels, offsets, ahead);
+  return load_matrices_b(pixels, offsets);
 }
 
 INLINE void multiply_fragments(float* sums, const FragmentA a, const FragmentB b) {

@@ -22,9 +22,7 @@ INLINE FragmentA load_fragment_a(local const Vector* weights) {
 #endif
 }
 
-INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice,
-                                 const int ahead) {
-  pixels += ahead;
+INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, const int k_slice) {
   const int row = b_row + LANE % 16;
 #if INSTRUCTION == WMMA_RDNA3
   return (Fragment)(pixels[swizzled(row, k_slice)], pixels[swizzled(row, k_slice + 1)]);

@@ -1,7 +1,7 @@
 // The `mma` of mma.h, from instructions that each subgroup runs: see subgroup_layout.h. A vendor's header has
 //
 //   FragmentA, load_fragment_a   a lane's share of FRAGMENT_M filters, whose K slices are TILE_FILTERS apart
-//   FragmentB, load_fragment_b   its share of FRAGMENT_N rows of B, which start `ahead` vectors after b_row
+//   FragmentB, load_fragment_b   its share of FRAGMENT_N rows of B, which start at b_row
 //   multiply_fragments           adds their product to the lane's LANE_VALUES accumulators
 
 #if INSTRUCTION == WMMA_RDNA3 || INSTRUCTION == WMMA_RDNA4
@@ -47,8 +47,8 @@ INLINE void mma(MMA_PARAMETERS) {
     FragmentB b[PARTS_AT_ONCE];
     EACH (part, PARTS_AT_ONCE) {
       // The swizzle repeats after eight rows, so all of a lane's addresses are constants apart.
-      const int ahead = part * K_SLICES * B_ROWS + j * STRIDE_N * ROW_VECTORS;
-      b[part] = load_fragment_b(pixels, first_b_row + FIRST_COLUMN, k_slice, ahead);
+      const int offset = part * K_SLICES * B_ROWS + j * STRIDE_N * ROW_VECTORS;
+      b[part] = load_fragment_b(pixels + offset, first_b_row + FIRST_COLUMN, k_slice);
     }
     EACH (repeat, REPEATS_M)
       EACH (i, FRAGMENTS_M) {

@@ -26,13 +26,12 @@
 
 typedef uint16 FragmentA, FragmentB;
 
-INLINE FragmentB load_matrices_b(local const Vector* base, const int* offsets, const int ahead) {
-  base += ahead;
+INLINE FragmentB load_matrices_b(local const Vector* base, const int* offsets) {
   return (FragmentB)(base[offsets[0]], base[offsets[1]], base[offsets[2]], base[offsets[3]]);
 }
 
 INLINE FragmentA load_matrices_a(local const Vector* base, const int* offsets, const int slices) {
-  return load_matrices_b(base, offsets, 0);
+  return load_matrices_b(base, offsets);
 }
 
 // Returns a vector's values as a tensor core reads them.
@@ -68,19 +67,18 @@ typedef uint4 FragmentA;
 typedef uint2 FragmentB;
 
 // Lanes 0 to 7 give the offsets of the columns' first K slice, and lanes 8 to 15 those of the second.
-// The constant `ahead` is added last, so that it becomes part of the instruction.
-INLINE FragmentB load_matrices_b(local const Vector* base, const int* offsets, const int ahead) {
+INLINE FragmentB load_matrices_b(local const Vector* base, const int* offsets) {
   uint x, y;
   asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                : "=r"(x), "=r"(y)
-               : "r"((uint)(size_t)(base + offsets[0]) + ahead * 16));
+               : "r"((uint)(size_t)base + offsets[0] * 16));
   return (FragmentB)(x, y);
 }
 
 // Lanes 0 to 15 give the offsets of the rows' first K slice, and the others those of the second, if there is
 // one.
 INLINE FragmentA load_matrices_a(local const Vector* base, const int* offsets, const int slices) {
-  if (slices == 1) return load_matrices_b(base, offsets, 0).xyxy;
+  if (slices == 1) return load_matrices_b(base, offsets).xyxy;
   uint x, y, z, w;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(x), "=r"(y), "=r"(z), "=r"(w)

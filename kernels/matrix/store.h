@@ -16,7 +16,8 @@
 #define LINES (CHANNELS_LAST ? SUBTILE_N : 64)
 #define STORE_ELEMENTS (STORE_BYTES / TARGET_BYTES)
 #define LINE_STORES ((CHANNELS_LAST ? 64 : SUBTILE_N) / STORE_ELEMENTS)
-#define THREAD_STORES (LINES * LINE_STORES / WARPGROUP)
+#define LINES_AT_ONCE (WARPGROUP / LINE_STORES)
+#define THREAD_STORES (LINES / LINES_AT_ONCE)
 #define SUBTILES_N CEIL_DIV(MAX_MMA_N, SUBTILE_N)
 #define SUBTILES (REPEATS_M * SUBTILES_N)
 #ifdef PHASES_ALONG_ROWS  // those of a transposed convolution in NCHW: see transposed/in_place.h
@@ -89,27 +90,69 @@ INLINE Access subtile_access(const OutputTile tile, const int subtile, const int
 // A row of the output runs through a pixel's phases, and then on to the next pixel. So do neighbouring
 // threads, PIXEL_STORES of them to a pixel. Each keeps to one line, and its store `i` moves it along that.
 #define OWN_LINE(i) (THREAD / PIXEL_STORES % LINES)
-#define OWN_ALONG     \
-  (i * PASS_FILTERS + \
+#define OWN_ALONG(i)    \
+  ((i) * PASS_FILTERS + \
    (THREAD / (PIXEL_STORES * LINES) * PIXEL_STORES + THREAD % PIXEL_STORES) * STORE_ELEMENTS)
 #define HAS_STORE(subtile, i) true
 #else
-#define OWN_LINE(i) ((i) * (WARPGROUP / LINE_STORES) + THREAD / LINE_STORES)
-#define OWN_ALONG (THREAD % LINE_STORES * STORE_ELEMENTS)
+#define OWN_LINE(i) ((i) * LINES_AT_ONCE + THREAD / LINE_STORES)
+#define OWN_ALONG(i) (THREAD % LINE_STORES * STORE_ELEMENTS)
 #define HAS_STORE(subtile, i) \
-  (!CHANNELS_LAST || (subtile) % SUBTILES_N * SUBTILE_N + (i) * (WARPGROUP / LINE_STORES) < MAX_MMA_N)
+  (!CHANNELS_LAST || (subtile) % SUBTILES_N * SUBTILE_N + (i) * LINES_AT_ONCE < MAX_MMA_N)
 #endif
 
-// The residual is read only once, so it need not displace anything in the L1 cache.
-INLINE Stored load_once(global const Target* from) {
+// Returns where a thread's i-th store in a subtile goes: `offset` elements after the access's index. Stores
+// whose distance is a constant share an index, so their addresses take no registers of their own.
+INLINE Access own_access(const OutputTile tile, const int subtile, const int i, int* offset,
+                         const int4 sizes) {
+#ifdef PHASES_IN_PLACE
+  const int first_subtile = subtile, first_i = i;
+#elif CHANNELS_LAST && !PATCH
+  const int first_subtile = 0, first_i = 0;
+#else  // Only filters lie at constant distances.
+  const int first_subtile = subtile % SUBTILES_N, first_i = CHANNELS_LAST ? i : 0;
+#endif
+  const OutputTile origin = {0, 0, 0};
+  *offset = subtile_access(origin, subtile - first_subtile, (i - first_i) * LINES_AT_ONCE, 0, sizes).index -
+            subtile_access(origin, 0, 0, 0, sizes).index;
+  const Access access = {
+      subtile_access(tile, first_subtile, OWN_LINE(first_i), OWN_ALONG(first_i), sizes).index,
+      subtile_access(tile, subtile, OWN_LINE(i), OWN_ALONG(i), sizes).valid};
+  return access;
+}
+
+// The residual is read only once, so it need not displace anything: not in the L1 cache, and not the outputs
+// in L2.
+INLINE Stored load_once(global const Target* from, const bool valid) {
 #if PTX && STORE_BYTES == 16
-  uint x, y, z, w;
-  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-               : "l"(from));
+  ulong policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  uint x = 0, y = 0, z = 0, w = 0;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %6, 0;"
+      "@p ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5; }"
+      : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
+      : "l"(from), "l"(policy), "r"((uint)valid));
   return (Stored)(x, y, z, w);
 #else
-  return *(global const Stored*)from;
+  return valid ? *(global const Stored*)from : 0;
+#endif
+}
+
+#define PREFETCH_BYTES 128
+#define LINE_PREFETCHES (LINE_STORES * STORE_BYTES / PREFETCH_BYTES)
+
+// Starts to bring the subtiles that have no registers yet into the L2 cache, while memory would be idle.
+INLINE void prefetch_residual(global const Target* from, const OutputTile tile, const int4 sizes) {
+#if PTX && HAS_RESIDUAL
+  EACH (i, CEIL_DIV((SUBTILES - RESIDUAL_AHEAD) * LINES * LINE_PREFETCHES, WARPGROUP)) {
+    uint piece = i * WARPGROUP + THREAD;
+    const int along = peel(&piece, LINE_PREFETCHES) * PREFETCH_BYTES / TARGET_BYTES,
+              line = peel(&piece, LINES);
+    const Access access = subtile_access(tile, RESIDUAL_AHEAD + piece, line, along, sizes);
+    if (access.valid & (RESIDUAL_AHEAD + piece < SUBTILES))
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(from + access.index));
+  }
 #endif
 }
 
@@ -119,8 +162,9 @@ INLINE void load_residual(Residual* residual, global const Target* from, const O
   EACH (subtile, SUBTILES)
     EACH (i, THREAD_STORES) {
       if (!HAS_RESIDUAL || subtile < first || subtile >= end || !HAS_STORE(subtile, i)) continue;
-      const Access access = subtile_access(tile, subtile, OWN_LINE(i), OWN_ALONG, sizes);
-      residual->at[subtile][i] = access.valid ? load_once(from + access.index) : 0;
+      int offset;
+      const Access access = own_access(tile, subtile, i, &offset, sizes);
+      residual->at[subtile][i] = load_once(from + access.index + offset, access.valid);
     }
 }
 
@@ -129,13 +173,14 @@ INLINE void store_subtile(global Target* target, local const Vector* staging, co
                           const int4 sizes) {
   EACH (i, THREAD_STORES) {
     if (!HAS_STORE(subtile, i)) return;
-    const Access access = subtile_access(tile, subtile, OWN_LINE(i), OWN_ALONG, sizes);
+    int offset;
+    const Access access = own_access(tile, subtile, i, &offset, sizes);
     // A thread's stores then all have one column and ever later filters, so none after this one is valid.
     if (!CHANNELS_LAST && !access.valid) return;
     Stored stored = *(local const Stored*)((local const char*)staging +
-                                           (OWN_LINE(i) * LINE_BYTES + OWN_ALONG * TARGET_BYTES));
+                                           (OWN_LINE(i) * LINE_BYTES + OWN_ALONG(i) * TARGET_BYTES));
     if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], constants);
-    if (access.valid) *(global Stored*)(target + access.index) = stored;
+    if (access.valid) *(global Stored*)(target + access.index + offset) = stored;
   }
 }
 

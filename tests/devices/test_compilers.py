@@ -18,6 +18,7 @@ from tests.support.compilers import (
     ALL_TARGETS,
     AMPERE,
     CLANG,
+    HOPPER,
     MATRIX_TARGETS,
     TARGETS,
     ptxas_report,
@@ -30,6 +31,8 @@ every_target = pytest.mark.parametrize("target", TARGETS)
 #: Of the starts that an architecture shares with the H100, only the first is built unless more rounds are asked for.
 EVERY_START = int(os.environ.get("AUTOTUNE_TEST_ROUNDS", "1")) > 1
 DENSE = "8,128,56,56,128,3,3,pad=1"
+POINTWISE = "32,128,28,28,512,1,1"
+LARGEST_TILE = {"mma_n": 192, "repeats_m": 2, "warpgroups_m": 2, "unroll": 8}
 #: For the algorithms that are made for another kind of layer.
 LAYERS = {
     "depthwise": "8,96,56,56,96,3,3,pad=1,groups=96",
@@ -113,6 +116,29 @@ def test_the_default_uses_the_matrix_instruction_and_does_not_spill_with_a_resid
         assert not spills(target, default.plan), text
 
 
+def test_the_probe_for_wgmma_builds():
+    (probe,) = (probe for probe in matrix_probes() if probe.name == "wgmma")
+    assert not spills("sm_90a", probe.plan)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "config", "dynamic_shape"),
+    [
+        # Each operand format and each swizzle, warpgroups that trade registers, and a program with several widths.
+        ("matrix_gemm", f"{POINTWISE},precision=fp16,layout=nhwc,residual=before", LARGEST_TILE, False),
+        ("matrix_gemm", f"{POINTWISE},precision=bf16,layout=nchw", {"unroll": 2, "resident_groups": 2}, True),
+        ("matrix_direct", f"{DENSE},precision=fp32", {"warpgroups_n": 2, "producers": 2}, False),
+        ("matrix_winograd", f"{DENSE},precision=tf32", {"unroll": 4, "tile_height": 2, "tile_width": 2}, False),
+    ],
+    ids=["fp16", "bf16", "fp32", "tf32"],
+)
+def test_wgmma_builds_and_does_not_spill(name, text, config, dynamic_shape):
+    algorithm = ALGORITHMS[name].configure(shape(text), {"instruction": 2, **config}, HOPPER)
+    (launch,) = (one for one in algorithm.plan(dynamic_shape=dynamic_shape).launches if "matrix" in one.kernel)
+    assert "#define INSTRUCTION WGMMA" in launch.program.preamble
+    assert scratch_bytes("sm_90a", launch.program) == 0
+
+
 @pytest.mark.parametrize(("target", "kilobytes"), [("sm_100a", 226), ("sm_120a", 98)])
 def test_blackwell_gets_its_local_memory_and_only_the_barriers_that_it_uses(target, kilobytes, tmp_path):
     require(CLANG, "ptxas")
@@ -130,3 +156,8 @@ def test_blackwell_gets_its_local_memory_and_only_the_barriers_that_it_uses(targ
     barriers, size = used(algorithm.plan().launches[0].program)
     assert barriers == 5  # for the work-group, its three warpgroups, and the second consumer's late start
     assert facts.local_bytes < size <= kilobytes * 1024
+    wide = {"warps_m": 8, "work_height": 2, "warps_n": 1}
+    skinny = ALGORITHMS["matrix_skinny"].configure(
+        shape("1,96,64,64,8,3,3", precision="fp16", layout="nhwc"), wide, facts
+    )
+    assert facts.local_bytes < used(skinny.plan().launches[0].program)[1] <= kilobytes * 1024

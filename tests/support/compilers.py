@@ -70,7 +70,7 @@ def _xe(device, folder, options):
 
 
 def ptxas_report(architecture, folder, options):
-    """Clang stands in for the front end in NVIDIA's driver. It knows no Blackwell, so its PTX is relabelled."""
+    """Clang stands in for the front end in NVIDIA's driver. Its PTX is relabelled for later GPUs."""
     if not NVPTX_LIBRARY.exists():
         pytest.skip("libclc is not installed")
     target = "--target=nvptx64-nvidia-nvcl", "-march=sm_86", "-Xclang=-target-feature", "-Xclang=+ptx85"
@@ -81,8 +81,10 @@ def ptxas_report(architecture, folder, options):
     return _output(folder, "ptxas", "-v", f"-arch={architecture}", *cap, ptx)
 
 
-def _sm_86(folder, options):
-    return _largest(r"(\d+) bytes stack frame", ptxas_report("sm_86", folder, options))
+def _nvidia(architecture, folder, options):
+    report = ptxas_report(architecture, folder, options)
+    assert "Potential Performance Loss" not in report, report  # It serialises wgmma, or ignores setmaxnreg.
+    return _largest(r"(\d+) bytes stack frame", report)
 
 
 RADEON = dataclasses.replace(
@@ -115,7 +117,7 @@ AMPERE = dataclasses.replace(
 TARGETS = {
     "gfx1100": Target(RADEON, (CLANG,), partial(_rdna, "gfx1100")),
     "arc": Target(ARC, ("ocloc",), partial(_xe, "dg2-g10")),
-    "sm_86": Target(AMPERE, (CLANG, "ptxas"), _sm_86),
+    "sm_86": Target(AMPERE, (CLANG, "ptxas"), partial(_nvidia, "sm_86")),
 }
 #: A GPU for each of AMD's and Intel's matrix instructions.
 MATRIX_TARGETS = {
@@ -127,7 +129,8 @@ MATRIX_TARGETS = {
         ("dpas16", ARC, "ocloc", partial(_xe, "pvc")),
     )
 }
-ALL_TARGETS = TARGETS | MATRIX_TARGETS
+HOPPER = dataclasses.replace(AMPERE, name="NVIDIA H100", compute_units=132, features=("mma", "wgmma"))
+ALL_TARGETS = TARGETS | MATRIX_TARGETS | {"sm_90a": Target(HOPPER, (CLANG, "ptxas"), partial(_nvidia, "sm_90a"))}
 
 
 def require(*tools):

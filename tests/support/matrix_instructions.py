@@ -12,7 +12,7 @@ PTX = {
         f"{w} = ldmatrix((local char*)base, 16 * offsets[0], {i});" for i, w in enumerate("xyzw")
     ),
     LDMATRIX.format(2): "".join(
-        f"{w} = ldmatrix((local char*)base, 16 * (offsets[0] + ahead), {i});" for i, w in enumerate("xy")
+        f"{w} = ldmatrix((local char*)base, 16 * offsets[0], {i});" for i, w in enumerate("xy")
     ),
     r"(?<!define )MMA_SYNC_OF\(.*": "vstore4(mma_sync(a, b, vload4(0, sums), FORMAT, slices), 0, sums);",
     r"(?<!void )max_across_lanes\(": "shuffled_max(",

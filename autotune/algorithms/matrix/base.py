@@ -120,7 +120,7 @@ class Matrix(MatrixParameters):
 
     def define_stores(self, plan: PlanBuilder, schedule: Schedule, *, store_bytes: int, finished: bool) -> None:
         """The results are `finished` if they are the layer's outputs, and so pass through the epilogue."""
-        ahead = schedule.residual_ahead(store_bytes) if finished and plan.epilogue.residual else 0
+        ahead = schedule.residual_ahead(store_bytes) if schedule.shape.residual else 0
         plan.define(STORE_BYTES=store_bytes, FINISHED=finished, RESIDUAL_AHEAD=ahead)
 
     def pack(

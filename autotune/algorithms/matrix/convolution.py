@@ -93,6 +93,7 @@ class MatrixConvolution(Matrix):
             origin_registers=(3 if pitch or any(problem.padding) else 1) + len(problem.axes[:-2]),
             channels_last=problem.layout == "nhwc" or bool(self.placement),
             target=problem.dtype if self.split_k == 1 else problem.number_type.accumulator,
+            residual=self.split_k == 1 and bool(problem.epilogue.residual),
             block=block,
             pitch=pitch,
         )

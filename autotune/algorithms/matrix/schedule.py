@@ -59,6 +59,8 @@ class GemmShape:
     #: Whether a pixel's results are adjacent in the target, and NumPy's name for their type.
     channels_last: bool = False
     target: str = "float32"
+    #: Whether a residual is added to the results as they are stored.
+    residual: bool = False
 
     @property
     def target_bytes(self) -> int:
@@ -66,7 +68,7 @@ class GemmShape:
 
 
 class Registers(NamedTuple):
-    """For each thread: what all start with, and what the two kinds of warpgroup then keep."""
+    """The registers that every thread starts with, and those that the two kinds of warpgroup then keep."""
 
     start: int
     producer: int
@@ -125,7 +127,7 @@ class Schedule:
 
     @property
     def b_rows(self) -> int:
-        """That all consumers read together."""
+        """The rows of B that all consumers read together."""
         return self.config.warpgroups_n * self.shape.b_rows
 
     @cached_property
@@ -186,7 +188,7 @@ class Schedule:
 
     @cached_property
     def weight_stationary(self) -> bool:
-        """Where each work-group can keep to one panel, and two stages still fit beside all of its weights."""
+        """Whether each work-group can keep to one panel, and two stages still fit beside all of its weights."""
         one_panel = self.panels == self.filter_tiles and self.resident_groups % self.filter_tiles == 0
         return one_panel and self._bytes(min(2, self.config.stages), self.steps) <= self.config.local_limit
 
@@ -198,7 +200,7 @@ class Schedule:
 
     @cached_property
     def stages(self) -> int:
-        """As many as were asked for, or else as fit. The synchronous main loop has no use for a second."""
+        """The stages that were asked for, or as many as fit. The synchronous main loop has no use for a second."""
         most = 1 if self.config.portable else self.config.stages
         return next((count for count in range(most, 1, -1) if self.bytes_with(count) <= self.config.local_limit), 1)
 
@@ -220,7 +222,7 @@ class Schedule:
 
     @property
     def ping_pong_steps(self) -> int:
-        """The first consumer cannot get further ahead of the last than there are stages.
+        """The steps that a consumer starts ahead of the next. The first can lead the last by at most the stages.
 
         In a single wave there is no next work tile to overlap with, so the delay pays only where consumers promote.
         """
@@ -246,22 +248,24 @@ class Schedule:
 
     @cached_property
     def registers(self) -> Registers | None:
-        """None if the compute unit has too few."""
+        """The registers of each kind of thread, or None if the compute unit has too few."""
         config, producer, consumer = self.config, round_up(self._loading_needs, 8), self._consumer_needs
         warpgroups = config.consumers + config.producers
         start = min(MOST_REGISTERS, REGISTER_FILE // (WARPGROUP * warpgroups * config.resident_groups) // 8 * 8)
-        if max(producer, consumer) <= start:
-            return Registers(start, start, start)
+        even = Registers(start, start, start) if max(producer, consumer) <= start else None
+        if even and not self.shape.residual:  # A residual has a use for all that a consumer can get.
+            return even
         # Hopper can move registers between warpgroups. The compiler then grants a work-group all that there are,
         # and still wants each instruction to fit in what a thread starts with.
         if config.instruction != Instruction.WGMMA or config.resident_groups > 1:
-            return None
+            return even
         if self.shape.pixels // 2 + CONSUMER_SPARE[Instruction.WGMMA] > start:
             return None
         surplus = start * warpgroups - producer * config.producers - consumer * config.consumers
         if surplus < 0 or max(producer, consumer) > MOST_REGISTERS:
             return None
-        consumer = min(MOST_REGISTERS, consumer + surplus // warpgroups // 8 * 8)
+        sharers = config.consumers if self.shape.residual else warpgroups
+        consumer = min(MOST_REGISTERS, consumer + surplus // sharers // 8 * 8)
         left = (start * warpgroups - consumer * config.consumers) // config.producers // 8 * 8
         return Registers(start, min(MOST_REGISTERS, left), consumer)
 
