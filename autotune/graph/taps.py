@@ -12,9 +12,11 @@ from autotune.layers.network import Unsupported
 #: The most entries that a table may have. The host needs about 40 bytes for each while it makes them.
 MAX_TAPS = 2**26
 
+#: A place this near to the middle between two pixels is a tie, as in ONNX Runtime.
+TIE = 1e-6
 ROUNDINGS: dict[str, Callable[[Any], Any]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.floor(x) + (x % 1 - 0.5 > TIE),
+    "round_prefer_ceil": lambda x: np.floor(x) + (x % 1 - 0.5 >= -TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -63,7 +65,8 @@ def places(mode: str, size: int, outputs: int, scale: float) -> NDArray[Any]:
         case "half_pixel" | "pytorch_half_pixel":
             return (x + 0.5) / factor - 0.5
         case "half_pixel_symmetric":
-            return np.asarray((x + 0.5) / factor - 0.5 + (size - outputs / factor) / 2)
+            offset = np.float32(size / 2) * (np.float32(1) - np.float32(outputs) / (factor * np.float32(size)))
+            return (offset + (x.astype(float) + 0.5) / factor - 0.5).astype(np.float32)
         case "align_corners":
             return x * (size - 1) / (outputs - 1)
         case "asymmetric":

@@ -37,7 +37,7 @@ def session_for(model: Path | bytes, *, light: bool = False) -> Session:
 
 def run(graph: GraphProto, opsets: Mapping[str, int], inputs: Mapping[str, Any]) -> list[Any]:
     """The outputs of a graph that has no external data."""
-    model = _serialised(graph, {**opsets, "": min(opsets.get("", 1), _newest_opset())})
+    model = _serialised(graph, {**opsets, "": min(opsets.get("", 1), newest_opset())})
     return (_kept_session(model) if len(model) <= SMALL_BYTES else session_for(model, light=True))(inputs)
 
 
@@ -47,7 +47,7 @@ def _kept_session(model: bytes) -> Session:
 
 
 @cache
-def _newest_opset() -> int:
+def newest_opset() -> int:
     """The last opset that ONNX Runtime accepts. A release of ONNX may be ahead of it."""
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [])
     for opset in range(onnx.defs.onnx_opset_version(), 0, -1):

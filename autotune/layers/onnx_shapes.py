@@ -112,15 +112,18 @@ class Scope:
             known = self._of(name)
             if math.prod(self.sizes(name) or ()) > limit:
                 raise Unsupported(f"it needs the constant {name!r:.60}, which has more than {limit} elements")
-            if known.stored and known.stored.data_type not in DTYPES:
+            if known.stored and (self._kind(name) == "O" or not all(known.stored.dims)):
                 graph.initializer.append(known.stored)
                 graph.initializer[-1].name = name
             elif name in given or known.stored or known.value is not None:
                 array = given[name] if name in given else self.value(name)
                 inputs[name] = array.astype(np.float32) if array.dtype == BFLOAT16 else array
-                graph.input.append(
-                    helper.make_tensor_value_info(name, KINDS.get(inputs[name].dtype, TensorProto.STRING), None)
+                # Given all shapes, ONNX Runtime would check the nodes against ONNX's inference, and refuse some.
+                kind, shape = (
+                    KINDS.get(inputs[name].dtype, TensorProto.STRING),
+                    array.shape if array.dtype == np.int64 else None,
                 )
+                graph.input.append(helper.make_tensor_value_info(name, kind, shape))
             elif known.producer:
                 seen.update(known.producer.output)
                 pending += reads(known.producer)
@@ -306,6 +309,7 @@ OWN_RULES: dict[str, Callable[[Scope, NodeProto, list[int]], list[int]]] = {
     **dict.fromkeys(("Resize", "Upsample"), _resized),
     "ConvTranspose": _transposed,
     "Slice": lambda scope, node, sizes: list(map(len, onnx_windows.slicing(partial(scope.setting, node), sizes))),
+    "PRelu": lambda scope, node, sizes: list(np.broadcast_shapes(sizes, scope.sizes(node.input[1]) or ())),
     "GroupNormalization": lambda _scope, _node, sizes: sizes,
 }
 

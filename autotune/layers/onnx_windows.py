@@ -60,7 +60,10 @@ def sliding(node: NodeProto, sizes: Sequence[int], kernel: Sequence[int] | None 
                 before, after = _halves(max(0, full - outputs), mode)
         else:
             if mode.startswith("SAME"):
-                before, after = _halves(max(0, (-(-size // stride) - 1) * stride + span - size), mode)
+                # ONNX Runtime pads a pooling as if it were not dilated. Where the stride is longer than the kernel
+                # it skips some inputs at the start, and for a convolution it rounds that another way.
+                total = (-(-size // stride) - 1) * stride + (span if kernel else taps) - size
+                before, after = _halves(total + bool(kernel and total < 0), mode)
             steps = (size + before + after - span) / stride
             outputs = 1 + (math.ceil(steps) if given.get("ceil_mode") else int(steps))
             if given.get("ceil_mode") and (outputs - 1) * stride >= size + before:
@@ -70,7 +73,7 @@ def sliding(node: NodeProto, sizes: Sequence[int], kernel: Sequence[int] | None 
 
 
 def _halves(total: int, mode: str) -> tuple[int, int]:
-    before = (total + (mode != "SAME_UPPER")) // 2
+    before = int((total + (mode != "SAME_UPPER")) / 2)
     return before, total - before
 
 
@@ -94,7 +97,7 @@ def geometry(node: NodeProto, sizes: Sequence[int], filters: Sequence[int]) -> d
     size, outputs, kernel, stride, dilation, pads = map(
         list, zip(*row, *sliding(node, sizes, filters[2:]), strict=True)
     )
-    before, after = map(list, zip(*pads, strict=True))
+    before, after = np.maximum(pads, 0).T.tolist()
     fields = {"batch": sizes[0], "in_channels": channels, "out_channels": filters[0], **size_fields(size)}
     fields |= {"kernel": kernel, "groups": groups, "stride": stride, "dilation": dilation, "padding": before + after}
     return with_output_size(fields | {"out_channels": filters[1] * groups}, before, outputs) if transposed else fields
@@ -113,7 +116,10 @@ def resizing(
         outputs[axes] = setting("sizes", 3, None)
         scales = outputs.astype(np.float32) / given
         if (policy := attributes.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
-            scales[axes] = scales[axes].min() if policy == "not_larger" else scales[axes].max()
+            axes = [axis for axis in axes if axis >= 0]  # Under a policy, ONNX Runtime leaves the others as they are.
+            chosen = (min if policy == "not_larger" else max)(scales[axes], default=1)
+            scales[:], outputs[:] = 1, sizes
+            scales[axes] = chosen
             outputs[axes] = (scales * given)[axes].astype(float) + 0.5
     return list(map(int, outputs)), scales.tolist()
 

@@ -1,10 +1,12 @@
-"""What is fused, and what must not be. Nothing here runs on a device: test_model.py checks the values."""
+"""What is fused, and what must not be. test_differential.py and test_model.py check the values."""
 
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 
+import autotune
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
 from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, ActivationConstants, Residual
@@ -46,10 +48,24 @@ SPELLINGS = [
     ("hardswish", lambda net, x: net.Div(net.Mul(x, net.Clip(net.Add(x, 3.0), 0.0, 6.0)), 6.0)),
     ("sigmoid", lambda net, x: net.Sigmoid(x)),
     ("tanh", lambda net, x: net.Tanh(x)),
+    ("relu", lambda net, x: net.Clip(x, 0.0)),
+    ("relu6", lambda net, x: net.Max(net.Min(6.0, x), 0.0)),
+    ("leaky_relu", lambda net, x: net.Max(net.Mul(x, 0.01), x)),
+    ("leaky_relu", lambda net, x: net.Sub(net.Relu(x), net.Mul(net.Relu(net.Neg(x)), 0.01))),
+    ("silu", lambda net, x: net.Mul(net.Reciprocal(net.Add(1.0, net.Exp(net.Neg(x)))), x)),
+    ("silu", lambda net, x: net.CastLike(net.Mul(wide := net.Cast(x, to=1), net.Sigmoid(wide)), x)),
+    ("gelu", lambda net, x: net.Mul(x, net.Mul(0.5, net.Add(net.Erf(net.Div(x, net.Sqrt(2.0))), 1.0)))),
+    (
+        "gelu_tanh",
+        lambda net, x: net.Mul(
+            x, net.Sigmoid(net.Mul(net.Add(x, net.Mul(net.Pow(x, 3.0), 0.044715)), math.sqrt(8 / math.pi)))
+        ),
+    ),
+    ("hardswish", lambda net, x: net.Mul(net.Mul(net.Min(net.Relu(net.Add(x, 3.0)), 6.0), 1 / 6), x)),
 ]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize(("name", "spelling"), SPELLINGS)
 def test_an_activation_is_fused_however_it_is_spelled(name, spelling, dtype, tmp_path):
     net = Net(dtype=dtype)
@@ -71,6 +87,13 @@ def test_an_activation_is_fused_however_it_is_spelled(name, spelling, dtype, tmp
         lambda net, x: net.ThresholdedRelu(x, alpha=1e-9),
         lambda net, x: net.Elu(x),
         lambda net, x: net.Mul(x, x),
+        lambda net, x: net.Add(net.Sigmoid(x), 1e-7),
+        lambda net, x: net.Mul(x, net.Add(net.Sigmoid(x), 1e-30)),
+        lambda net, x: net.Div(x, net.Add(net.Exp(net.Neg(x)), 1 + 2**-23)),
+        lambda net, x: net.Mul(net.Mul(x, 0.5), net.Add(1.0, net.Erf(net.Mul(x, 0.70703125)))),  # Rounded to a half.
+        lambda net, x: net.Max(net.Tanh(x), -0.9999999),
+        lambda net, x: net.Add(net.Relu(x), net.Relu(net.Sub(1e-3, net.Abs(net.Sub(x, 1234.5))))),  # A narrow bump.
+        lambda net, x: net.ThresholdedRelu(x, alpha=0.0),  # It makes a NaN zero.
     ],
 )
 def test_a_function_that_only_resembles_an_activation_stays_apart(spelling, tmp_path):
@@ -78,6 +101,16 @@ def test_a_function_that_only_resembles_an_activation_stays_apart(spelling, tmp_
     spelling(net, net.conv(net.input(1, 4, 5, 5), 4, 4))
     convolution, _ = operations_of(net, tmp_path)
     assert (convolution.problem.epilogue.activation, convolution.constants) == (Activation.CLAMP, UNBOUNDED)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "precision", "epsilon"), [(np.float32, None, 1e-7), (np.float16, None, 1e-4), (np.float32, "fp16", 1e-4)]
+)
+def test_an_epsilon_still_guards_a_division(dtype, precision, epsilon, tmp_path):
+    net = Net(dtype=dtype)
+    x = net.input(data=np.full((1, 1, 2, 2), 2, dtype))
+    net.Div(x, net.Add(net.Sigmoid(net.Conv(x, np.full((1, 1, 1, 1), -100, dtype))), epsilon))
+    np.testing.assert_allclose(autotune.Model(net.model(), precision)(**net.data), 2 / epsilon, 2e-3)
 
 
 def test_a_residual_network_is_one_step_for_each_convolution_and_pooling(tmp_path):

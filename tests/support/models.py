@@ -5,6 +5,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from autotune.layers.onnx_file import KINDS
+
 
 class Net:
     """`net.Relu(x)` adds a node and gives its output's name. Arrays and numbers among its inputs become constants."""
@@ -14,12 +16,12 @@ class Net:
         self.nodes, self.constants, self.inputs, self.data = [], [], [], {}
 
     def noise(self, *shape):
-        return self.rng.standard_normal(shape).astype(self.dtype)
+        return np.asarray(self.rng.standard_normal(shape)).astype(self.dtype)
 
     def input(self, *shape, declared=None, data=None):
         name = f"x{len(self.inputs)}"
         self.data[name] = self.noise(*shape) if data is None else data
-        kind = helper.np_dtype_to_tensor_dtype(self.data[name].dtype)
+        kind = KINDS[self.data[name].dtype]
         self.inputs.append(helper.make_tensor_value_info(name, kind, declared or self.data[name].shape))
         return name
 
@@ -35,30 +37,47 @@ class Net:
         def add(*inputs, outputs=1, **attributes):
             name = f"{operator}{len(self.nodes)}"
             results = [f"{name}.{number}" for number in range(outputs)]
-            self.nodes.append(helper.make_node(operator, list(map(self._name, inputs)), results, name, **attributes))
+            self.nodes.append(helper.make_node(operator, list(map(self.name, inputs)), results, name, **attributes))
             return results[0] if outputs == 1 else results
 
         return add
 
-    def save(self, folder, *outputs, **options):
+    def model(self, *outputs, open_sizes=False):
+        """With `open_sizes`, ONNX Runtime cannot check the model against ONNX's shape inference."""
         results = [onnx.ValueInfoProto(name=name) for name in outputs or self.nodes[-1].output]
         graph = helper.make_graph(self.nodes, "net", self.inputs, results, self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
-        onnx.save(model, folder / "net.onnx", **options)
+        for value in graph.input if open_sizes else ():
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+
+    def save(self, folder, *outputs, **options):
+        onnx.save(self.model(*outputs), folder / "net.onnx", **options)
         return folder / "net.onnx"
 
-    def _name(self, value):
+    def name(self, value):
         if isinstance(value, str):
             return value
-        array = np.asarray(value, self.dtype if isinstance(value, float) else None)
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        array, name = (
+            np.asarray(value, self.dtype if isinstance(value, float) else None),
+            f"constant{len(self.constants)}",
+        )
+        if array.dtype.name == "bfloat16":  # ONNX converts it only from 1.19 on.
+            self.constants.append(
+                onnx.TensorProto(name=name, data_type=KINDS[array.dtype], dims=array.shape, raw_data=array.tobytes())
+            )
+        else:
+            self.constants.append(numpy_helper.from_array(array, name))
+        return name
 
 
-def in_onnx_runtime(file, inputs):
+def in_onnx_runtime(model, inputs):
+    """The outputs of a file or a ModelProto."""
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level, options.log_severity_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL, 3
-    return onnxruntime.InferenceSession(str(file), options).run(None, inputs)
+    options.graph_optimization_level, options.log_severity_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL, 4
+    options.intra_op_num_threads = 1
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return onnxruntime.InferenceSession(source, options, enable_fallback=False).run(None, inputs)
 
 
 def residual_network(net, batch=2, declared=None):

@@ -60,7 +60,12 @@ def _pad(node: Node) -> View:
     pads = np.zeros((x.rank, 2), np.int64)
     pads[list(node.setting("axes", 3, range(x.rank)))] = np.reshape(node.setting("pads", 1), (2, -1)).T
     fill = float(np.ravel(node.setting("value", 2, 0))[0])
-    return node.builder.pad(x, pads, node.attributes.get("mode", "constant"), fill)
+    mode = node.attributes.get("mode", "constant")
+    if (x.shape + np.minimum(pads, 0).sum(axis=1) <= 0).any():
+        if mode != "constant":
+            raise ValueError("nothing is left of the input to pad it with")
+        return node.builder.map(fill, node.shape)
+    return node.builder.pad(x, pads, mode, fill)
 
 
 def _depth_to_space(node: Node) -> View:

@@ -149,9 +149,12 @@ def _translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
     proto, scope = node.proto, node.scope
     shapes = {name: shape_of(scope, name) for name in wanted}
     allowed = C_TYPES if proto.op_type in MOVEMENTS | CASTS else ("float32", "float16", "bfloat16")
-    for name in (proto.output[0], *(name for name in proto.input if name in node.views)):
+    data = [name for name in proto.input if name in node.views]
+    for name in (proto.output[0], *data):
         if (dtype := dtype_of(scope, name)) not in allowed:
             raise Unsupported(f"it computes in {dtype}")
+    if proto.op_type not in MOVEMENTS and any(not node.views[name].size for name in data):
+        raise Unsupported("one of its tensors is empty")
     try:
         found = OPERATORS[proto.op_type](node)
     except InputError:

@@ -46,7 +46,8 @@ def _batch_norm(node: Node) -> View:
     if node.attributes.get("training_mode") or any(node.proto.output[1:]):
         raise Unsupported("it is in training mode")
     x = node.view()
-    scale, bias, mean, variance = (node.operand(index, formulas.by_channel(x)) for index in range(1, 5))
+    shape = formulas.by_channel(x) if node.attributes.get("spatial", 1) else x.shape[1:]
+    scale, bias, mean, variance = (node.operand(index, shape) for index in range(1, 5))
     return node.builder.map(formulas.batch_norm(x, scale, bias, mean, variance, _epsilon(node)), x.shape)
 
 

@@ -11,7 +11,13 @@ from autotune.layers.onnx_windows import resizing, sliding
 
 def _pool(node: Node, *, average: bool) -> View:
     x, counted = node.view(), bool(node.attributes.get("count_include_pad"))
-    tables = (taps.pooling(*axis, count_padding=counted) for axis in sliding(node.proto, x.shape))
+    tables = []
+    for size, outputs, kernel, stride, dilation, (before, after) in sliding(node.proto, x.shape):
+        if node.scope.opset < 19 and not node.attributes.get("ceil_mode"):
+            after = kernel  # A kernel that is longer than the input counts whole.
+        elif average and after < 0:
+            size, after = size + after, 0
+        tables.append(taps.pooling(size, outputs, kernel, stride, dilation, (before, after), count_padding=counted))
     return node.builder.window(x, dict(enumerate(tables, 2)), "sum" if average else "max")
 
 

@@ -1,49 +1,73 @@
 """Fuses an activation into a convolution's epilogue.
 
-Exporters spell SiLU, GELU and hard-swish in many ways. So an activation is recognised by its values, and not by its
-form: it must equal one of the epilogue's on a fine grid, far out on both sides, and around each of its own numbers.
+Exporters spell SiLU, GELU and hard-swish in many ways. A spelling is fused only if algebra proves it equal to one of
+the epilogue's activations. The one licence is that a constant such as √2 may have been rounded to the model's type.
 """
 
 import math
 from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache, partial
 
 import numpy as np
 
-from autotune.checking.reference import exact_activation
-from autotune.graph.expressions import Expression, evaluate, nodes_of
-from autotune.graph.operations import Convolution, Map, Operation
+from autotune.graph import formulas
+from autotune.graph.algebra import are_equal
+from autotune.graph.expressions import Call, Expression, Node, call, evaluate, fold
+from autotune.graph.operations import ARGUMENT, Convolution, Map, Operation
 from autotune.graph.passes.merging import read_in_place
-from autotune.graph.tensors import View
 from autotune.problems.epilogue import UNBOUNDED, Activation, ActivationConstants
 
-_SIZES = np.concatenate([np.arange(0, 8, 1 / 16), np.geomspace(1e-6, 1e12, 64)])
-#: A model's numbers are rounded to its type. The two kinds of GELU differ by more than either tolerance.
-TOLERANCES = {"float32": 3e-7, "float16": 3e-4, "bfloat16": 3e-4}
+#: The activations that have no settings.
+FIXED = {
+    Activation.SILU: formulas.silu(ARGUMENT),
+    Activation.GELU: formulas.gelu(ARGUMENT),
+    Activation.GELU_TANH: formulas.gelu(ARGUMENT, "tanh"),
+    Activation.HARDSWISH: formulas.hard_swish(ARGUMENT),
+    Activation.SIGMOID: call("sigmoid", ARGUMENT),
+    Activation.TANH: call("tanh", ARGUMENT),
+}
+_ROOT_2, _SLOPE, _CUBIC = Fraction(math.sqrt(2)), Fraction(math.sqrt(2 / math.pi)), Fraction("0.044715")
+#: The numbers in their spellings that no binary type holds.
+INEXACT = _ROOT_2, 1 / _ROOT_2, Fraction(1, 6), _CUBIC, _SLOPE, _SLOPE * _CUBIC, 2 * _SLOPE, 2 * _SLOPE * _CUBIC
+#: For each type, the function that rounds to it. The store of a result does that anyway.
+ROUNDING = {"float16": "to_half", "bfloat16": "to_bfloat"}
 
 
 def fuse_activation(producer: Operation, consumer: Map) -> Operation | None:
     if not (isinstance(producer, Convolution) and producer.is_linear and (sums := read_in_place(producer, consumer))):
         return None
-    if consumer.operands != (sums,) or not (found := _recognised(consumer.value, sums)):
+    if consumer.operands != (sums,) or not (found := _recognised(consumer.value, sums.dtype)):
         return None
     problem = replace(producer.problem, epilogue=replace(producer.problem.epilogue, activation=found[0]))
     return replace(producer, output=producer.output.of(consumer.output.tensor), problem=problem, constants=found[1])
 
 
-def _recognised(value: Expression, x: View) -> tuple[Activation, ActivationConstants] | None:
-    numbers = [abs(node) for node in nodes_of(value) if isinstance(node, float) and math.isfinite(node)]
-    sizes = np.concatenate([_SIZES, np.outer(numbers, [0.5, 1, 2]).ravel()])
-    grid = np.concatenate([-sizes, sizes])
-    found = evaluate(value, {x: grid})
-    with np.errstate(all="ignore"):
-        low, high, at_minus_one = evaluate(value, {x: np.array([-math.inf, math.inf, -1])}).astype(np.float32).tolist()
-        candidates = dict.fromkeys(Activation, UNBOUNDED)
-        candidates[Activation.CLAMP] = ActivationConstants(low, high)
-        candidates[Activation.LEAKY_RELU] = ActivationConstants(slope=-at_minus_one)
-        for activation, given in candidates.items():
-            expected = exact_activation(grid, activation, given)
-            # In a flat tail the output is almost zero, so there a difference counts relative to the input, up to 1.
-            scale = np.maximum(np.abs(expected), np.minimum(np.abs(grid), 1))
-            if np.isfinite(scale).all() and (np.abs(found - expected) <= TOLERANCES[x.dtype] * scale).all():
-                return activation, given
-    return None
+#: Equal calls of equal arguments become one object, so that a spelling is proved once for a whole network.
+_shared_call = lru_cache(4096)(call)
+
+
+def _recognised(value: Expression, dtype: str) -> tuple[Activation, ActivationConstants] | None:
+    if isinstance(value, Call) and value.function == ROUNDING.get(dtype):
+        (value,) = value.arguments
+    return _proved(fold(value, lambda leaf: ARGUMENT if isinstance(leaf, Node) else leaf, _shared_call), dtype)
+
+
+@lru_cache(256)
+def _proved(value: Expression, dtype: str) -> tuple[Activation, ActivationConstants] | None:
+    low, high, at_minus_one = evaluate(value, {ARGUMENT: np.array([-math.inf, math.inf, -1])}).tolist()
+    if low <= high and are_equal(value, formulas.clip(ARGUMENT, low, high), ARGUMENT):
+        return Activation.CLAMP, ActivationConstants(low, high)
+    if are_equal(value, formulas.leaky_relu(ARGUMENT, -at_minus_one), ARGUMENT):
+        return Activation.LEAKY_RELU, ActivationConstants(slope=-at_minus_one)
+    equal = (one for one in FIXED if are_equal(value, FIXED[one], ARGUMENT, partial(_meaning, dtype)))
+    return next(((one, UNBOUNDED) for one in equal), None)
+
+
+def _meaning(dtype: str, number: float) -> Fraction:
+    """The constant that a number is a rounding of, or else the number. Float32 arithmetic may miss by one step."""
+    for exact in INEXACT:
+        ratio = abs(number) / exact
+        if abs(ratio - 1) <= 2**-23 or (ratio < 2 and np.equal(*np.array([abs(number), float(exact)]).astype(dtype))):
+            return exact if number > 0 else -exact
+    return Fraction(number)

@@ -1,0 +1,67 @@
+"""Runs a graph in NumPy, so that a reader and the passes can be tested without building kernels."""
+
+import numpy as np
+
+from autotune.checking.reference import exact_activation
+from autotune.graph.expressions import evaluate
+from autotune.graph.operations import Convolution, Map, Window
+from autotune.graph.tensors import views_of
+from autotune.problems.epilogue import Residual
+from tests.helpers import reference_for
+
+
+def run_graph(graph, inputs):
+    """The outputs for inputs by name. Each operation computes in float64, and stores its tensor's type."""
+    memory = {}
+
+    def elements(view):
+        tensor = view.tensor
+        if tensor not in memory:
+            memory[tensor] = np.full(tensor.size, 99, tensor.dtype) if tensor.data is None else tensor.data
+        steps = (np.arange(size) * stride for size, stride in zip(view.shape, view.strides, strict=True))
+        places = np.asarray(view.offset + sum(np.ix_(*steps)))
+        assert 0 <= places.min() <= places.max() < tensor.size
+        return memory[tensor], places
+
+    def read(value):
+        return evaluate(value, {view: np.take(*elements(view)).astype(float) for view in views_of(value)})
+
+    def write(view, values):
+        data, places = elements(view)
+        data[places] = values
+
+    for name, view in graph.inputs.items():
+        write(view, inputs[name])
+    with np.errstate(all="ignore"):
+        for one in graph.operations:
+            write(one.output, {Map: _map, Window: _window, Convolution: _convolution}[type(one)](one, read))
+    return [np.take(*elements(view)) for view in graph.outputs.values()]
+
+
+def _map(operation, read):
+    values = np.broadcast_to(read(operation.value), operation.output.shape)
+    axes = tuple(axis for axis, stride in enumerate(operation.output.strides) if not stride)
+    return getattr(np, operation.reduction)(values, axes, keepdims=True) if operation.reduction else values
+
+
+def _window(operation, read):
+    values, found = read(operation.input), np.ones(operation.input.shape, bool)
+    for axis, taps in operation.taps.items():
+        exists = taps.indices >= 0
+        terms, known = (np.moveaxis(one, axis, -1)[..., taps.indices] for one in (values, found))
+        if operation.reduction == "max":
+            values = np.where(exists, terms, -np.inf).max(-1)
+        else:
+            values = np.where(exists, terms * taps.weights, 0).sum(-1)
+        values, found = np.moveaxis(values, -1, axis), np.moveaxis((known & exists).any(-1), -1, axis)
+    return np.where(found, values, operation.fill)
+
+
+def _convolution(operation, read):
+    problem, x = operation.problem, read(operation.input)
+    weights, bias = read(operation.weights).reshape(problem.weights_shape), read(operation.bias)
+    y = reference_for(problem, np.moveaxis(x, 1, -1) if problem.layout == "nhwc" else x, weights, bias)
+    y = np.moveaxis(y, -1, 1) if problem.layout == "nhwc" else y
+    added = {problem.epilogue.residual: operation.residual and read(operation.residual)}
+    y = exact_activation(y + added.get(Residual.BEFORE, 0), problem.epilogue.activation, operation.constants)
+    return y + added.get(Residual.AFTER, 0)
