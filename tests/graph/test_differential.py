@@ -1,4 +1,4 @@
-"""Random small models beside ONNX Runtime: with their inputs as data, as constants, and as `autotune layers` reads them.
+"""Random small models beside ONNX Runtime: with inputs as data and as constants, and as lists of layers.
 
 The graphs run in NumPy, so no kernel is built. MODELS_FOR_EACH_OPERATOR=1000 in the environment makes a wider sweep.
 """
@@ -24,7 +24,7 @@ MAX_ELEMENTS = 20_000
 
 
 def drawn(function, seed):
-    """A net with a node of `function` and up to two others, and its output's name and value. None if it has no such node."""
+    """A net with a node of `function` and up to two others, and its output's name and value. None if none fits."""
     draw = Draw(seed, newest_opset())
     net, rank = draw.net, draw.choice([1, 2, 3, 3, 4, 4, 4, 4, 5])
     shape = [*draw.sizes(2, 1, 4), *draw.sizes(3, 1, 20 if rank < 5 else 7)][:rank]
