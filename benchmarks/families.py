@@ -36,7 +36,7 @@ REUSE_LAYER = "32,64,224,224,64,3,3,pad=1"
 def products(algorithm: Algorithm) -> int:
     """The operations of the inner product alone. Winograd's transforms are counted as overhead."""
     if isinstance(algorithm, WinogradBase):
-        return 2 * algorithm.positions * algorithm.tiles() * algorithm.depth * algorithm.problem.out_channels
+        return 2 * algorithm.positions * algorithm.tiles() * algorithm.gemm_k * algorithm.problem.out_channels
     return algorithm.problem.flops
 
 

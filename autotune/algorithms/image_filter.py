@@ -81,7 +81,7 @@ class ImageFilter(Algorithm):
 
     @property
     def waste(self) -> float:
-        """Each strip starts above its first output, by the kernel's height."""
+        """The work done over the work needed. Each strip starts a kernel's height above its first output."""
         problem = self.problem
         rows = problem.height + ceil_div(problem.height, self.work_height) * (problem.kernel[0] - 1)
         return rows / problem.height * overhang((self.row_length, self.strip_width))

@@ -1,4 +1,4 @@
-"""`filter2d`."""
+"""The function `filter2d`, which filters an image in its own type and layout."""
 
 import os
 from typing import Any, cast

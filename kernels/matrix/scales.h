@@ -3,7 +3,7 @@
 // A set of values is scaled so that its largest lies in [2¹³, 2¹⁵). Those down to 2⁻¹⁶ of it then keep 22
 // bits, and smaller ones are off by at most 2⁻³⁸ of it. A set is one filter's weights, or the inputs that one
 // step multiplies for one pixel. Where taps share their rows of B, it is all rows of a consumer's tile, which
-// lie in one image.
+// lie in one image, and it may leave out fill values: see input_scales.h.
 //
 // A set shares one `exponent`: the top byte of its largest magnitude as a float, with the other bits cleared.
 // Read as a float, that is a power of two. It is passed as those bits, which are ordered like integers.

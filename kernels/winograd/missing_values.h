@@ -25,8 +25,8 @@
 
 INLINE bool is_present(const float value) { return fabs(value) < LEAST_FILL_VALUE; }
 
-// It looks at all of a tile's products, since a compiler would delay the others' loads until after the
-// branch.
+// Tells whether a tile's products carry the mark. It looks at all of them, or a compiler could delay the
+// loads of the others until after the branch.
 INLINE bool is_marked(const float* products) {
   bool marked = false;
   EACH (position, POSITIONS) marked |= isnan(products[position]);

@@ -29,7 +29,8 @@ INLINE void load_patch(Patch* patch, INPUT_PARAMETER, const Strip strip, const i
   }
 }
 
-// It first marks a patch that holds a missing value: see missing_values.h.
+// Transforms the patch's columns in place, after marking it if it holds a missing value: see
+// missing_values.h.
 INLINE void transform_columns(Patch* patch) {
   bool complete = true;
   EACH (i, POINTS_Y * PATCH_WIDTH) complete &= is_present(patch->at[i]);

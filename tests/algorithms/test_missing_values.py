@@ -25,6 +25,8 @@ from tests.helpers import (
 from tests.support.configurations import random_configuration
 
 WINOGRADS = [name for name in CONVOLUTIONS if issubclass(ALGORITHMS[name], WinogradBase)]
+#: With pairs of halves, an output whose window covers a larger fill value need not be finite.
+LARGEST_KEPT = {"matrix_direct": 0, "matrix_gemm": 1e37, "matrix_warp": 1e37}
 
 
 def missing_values(dtype):
@@ -51,7 +53,7 @@ def check_neighbours(algorithm, queue, *, dynamic_shape=False):
         assert np.linalg.norm(errors) < budget * np.linalg.norm(clean), value
         if not np.isfinite(value).any():
             assert not np.isfinite(y[reached]).any(), value
-        elif np.isscalar(value) and algorithm.name != "matrix_direct" and reached.any():
+        elif np.isscalar(value) and abs(value) < LARGEST_KEPT.get(algorithm.name, np.inf) and reached.any():
             assert error_of(y, reference_for(problem, x, w, bias)) < budget, value
 
 
@@ -90,7 +92,7 @@ def test_a_transposed_layer(device, queue):
 
 
 @pytest.mark.parametrize("name", WINOGRADS)
-def test_scaled_data_stay_in_winograd_and_a_nan_leaves_it(name, device, queue):
+def test_scaled_data_stay_in_winograd_and_nans_stay_nans(name, device, queue):
     """Scaling by a power of two changes no rounding, unless it makes a tile take the other way."""
     problem = for_algorithm(name, shape(TYPICAL[name]))
     plan = random_configuration(name, problem, device.facts, random.Random(name)).plan()

@@ -35,7 +35,7 @@ class CpuWinograd(WinogradBase, CpuBlocked):
 
     @property
     def suitable_pixels(self) -> int:
-        return min(max(self.depth // 8, 24), 64)
+        return min(max(self.gemm_k // 8, 24), 64)
 
     @property
     def waste(self) -> float:
@@ -43,13 +43,13 @@ class CpuWinograd(WinogradBase, CpuBlocked):
 
     @property
     def product_error(self) -> float:
-        """Each slice is summed by itself, and then the slices are."""
-        return running_sum_error(min(self.depth, self.tile_k) + self.depth // self.tile_k)
+        """The GEMMs' error, where each slice of K is summed by itself, and then the slices are."""
+        return running_sum_error(min(self.gemm_k, self.tile_k) + self.gemm_k // self.tile_k)
 
     def describe(self, plan: PlanBuilder) -> None:
-        pitch = off_cache_sets(self.depth - 1)
+        pitch = off_cache_sets(self.gemm_k - 1)
         m, v = (off_cache_sets(self.tile_pixels(plan) * row) for row in (self.panel, pitch))
-        self.transform_weights(plan, panel=self.panel, padded_k=self.depth, order=WeightOrder.PANEL_POSITION_K)
+        self.transform_weights(plan, panel=self.panel, padded_k=self.gemm_k, order=WeightOrder.PANEL_POSITION_K)
         plan.define(PITCH=pitch, M_POSITION=m, V_POSITION=v)
         code = self.code("input", "output", vector=self.vector)
         self.launch(plan, "weights", "u", scratch_floats=self.positions * (m + v), generated=code)

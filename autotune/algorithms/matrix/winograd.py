@@ -40,7 +40,7 @@ class MatrixWinograd(Matrix, WinogradTransforms):
 
     @property
     def operands(self) -> Operands:
-        """V and U are floats at every precision, and the output transform amplifies any rounding of them."""
+        """The operands' format. V and U are floats at every precision, since the output transform amplifies errors."""
         return ((F16_PAIRS, TF32_PAIRS) if self.problem.precision == "fp32" else (TF32_FLOATS, BF16_PAIRS))[
             self.precise
         ]
@@ -50,7 +50,7 @@ class MatrixWinograd(Matrix, WinogradTransforms):
             yield GemmShape(
                 count=self.positions,
                 filters=self.problem.out_channels,
-                k=self.depth,
+                k=self.gemm_k,
                 tiles=ceil_div(self.tiles(self.reuse), pixels),
                 pixels=pixels,
                 b_rows=pixels,

@@ -30,18 +30,20 @@ class MobileWinograd(WinogradBase, MobileGemm):
 
     def describe(self, plan: PlanBuilder) -> None:
         problem, tiles = self.problem, self.tiles()
-        filters, depth = quads(problem.out_channels), quads(problem.in_channels) * self.depth // problem.in_channels
-        self.define_quads(plan, columns=4 * depth, terms=self.depth, stored_half=False)
+        filters, k_quads = quads(problem.out_channels), quads(problem.in_channels) * self.gemm_k // problem.in_channels
+        self.define_quads(plan, columns=4 * k_quads, terms=self.gemm_k, stored_half=False)
         # Transformed operands in half would miss the budget on smooth images, however their products were summed.
         plan.define(DEPTHWISE=False, HALF_ARITHMETIC=False, HALF_RUN=0)
-        add_matrix(plan, "u", Role.PREPARED, self.positions * filters, 4 * depth, 4, self.image_weights)
-        add_matrix(plan, "v", Role.SCRATCH, self.positions * depth, tiles, 4, self.image_input)
+        add_matrix(plan, "u", Role.PREPARED, self.positions * filters, 4 * k_quads, 4, self.image_weights)
+        add_matrix(plan, "v", Role.SCRATCH, self.positions * k_quads, tiles, 4, self.image_input)
         plan.floats("m", Role.SCRATCH, self.positions * 4 * filters * tiles)
 
         code = self.code("weights")
-        plan.prepare("mobile/mobile_winograd_weights.cl", "weights", "u", elements=filters * 4 * depth, generated=code)
+        plan.prepare(
+            "mobile/mobile_winograd_weights.cl", "weights", "u", elements=filters * 4 * k_quads, generated=code
+        )
         code, items = self.code("input", "output").replace("fma(", "mad("), (self.transform_items, 1)
-        plan.launch("mobile/mobile_winograd_input.cl", "input", "v", generated=code, **grid(tiles, depth, items))
+        plan.launch("mobile/mobile_winograd_input.cl", "input", "v", generated=code, **grid(tiles, k_quads, items))
         gemms = self.grid(self.positions * ceil_div(tiles, self.work_pixels), self.filter_blocks)
         plan.launch("mobile/mobile_winograd_gemm.cl", "u", "v", "m", generated=code, **gemms)
         arguments = "m", "input", "weights", *OUTPUT

@@ -30,8 +30,8 @@ class SparseWinograd(Sparse, WinogradTransforms):
         return self.subgroup_items * self.work_vectors * self.vector
 
     @constraint(f"a row of weights has at most {MAX_K} channels and phases")
-    def depth_fits(self) -> bool:
-        return self.depth <= MAX_K
+    def k_fits(self) -> bool:
+        return self.gemm_k <= MAX_K
 
     @constraint("a strip lies in one panel, each subgroup has a filter, and a work-item's tiles fit its registers")
     def fits(self) -> bool:
@@ -40,10 +40,10 @@ class SparseWinograd(Sparse, WinogradTransforms):
 
     @property
     def local_bytes(self) -> int:
-        return max(self.stage * 4 * round_up(self.depth, 4) * self.panel, self.exchange_bytes)
+        return max(self.stage * 4 * round_up(self.gemm_k, 4) * self.panel, self.exchange_bytes)
 
     def describe(self, plan: PlanBuilder) -> None:
-        filters, padded_k = self.problem.out_channels, round_up(self.depth, 4)
+        filters, padded_k = self.problem.out_channels, round_up(self.gemm_k, 4)
         rows = self.positions * filters
         self.transform_weights(plan, panel=1, padded_k=padded_k, order=WeightOrder.POSITION_PANEL_K)
         plan.buffer("columns", Role.PREPARED, 2 * rows * padded_k)

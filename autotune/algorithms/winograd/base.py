@@ -25,7 +25,7 @@ class WeightOrder(Enum):
 
 
 def running_sum_error(terms: int) -> float:
-    """It grows with the square root of the sum's length. The transforms add as much as 16 more terms would."""
+    """The relative error of a running float sum on noise. The transforms add as much as 16 more terms would."""
     return 1.8e-8 * math.sqrt(terms + 16)
 
 
@@ -48,7 +48,7 @@ class WinogradBase(Algorithm):
         return None
 
     @property
-    def depth(self) -> int:
+    def gemm_k(self) -> int:
         """K of the GEMMs: the channels times the phases."""
         return self.problem.in_channels * math.prod(map(min, self.problem.stride, self.problem.kernel))
 
@@ -71,7 +71,7 @@ class WinogradBase(Algorithm):
         return all(taps > 1 or outputs == 1 for outputs, taps in self.axes)
 
     def tiles(self, reuse: int = 1) -> int:
-        """Tiles in the batch, with each row rounded up to whole strips."""
+        """The number of tiles in the batch, with each row rounded up to whole strips."""
         problem = self.problem
         across = round_up(ceil_div(problem.out_width, self.tile_width), reuse)
         return problem.batch * ceil_div(problem.out_height, self.tile_height) * across
@@ -86,7 +86,7 @@ class WinogradBase(Algorithm):
 
     @classmethod
     def least_flops(cls, problem: Problem) -> int:
-        """One product for each output and channel, which ever larger tiles would approach."""
+        """The flops of one product for each output and channel, which ever larger tiles would approach."""
         return problem.flops // problem.taps
 
     @property
@@ -96,7 +96,7 @@ class WinogradBase(Algorithm):
     @property
     def product_error(self) -> float:
         """The relative error of the GEMMs' results on noise, which the output transform then amplifies."""
-        return running_sum_error(self.depth)
+        return running_sum_error(self.gemm_k)
 
     @property
     def expected_error(self) -> float:
@@ -104,7 +104,7 @@ class WinogradBase(Algorithm):
 
     @property
     def worst_error(self) -> float:
-        """With one input far larger than the rest, at the worst place in a tile and in the first channel."""
+        """The error with one input far larger than the rest, at the worst place in a tile and in the first channel."""
         amplification = math.prod(transforms(*axis).worst_amplification for axis in self.axes)
         return OUTLIER_FACTOR * amplification * self.product_error
 
@@ -122,7 +122,7 @@ class WinogradBase(Algorithm):
         )
 
     def transform_weights(self, plan: PlanBuilder, *, panel: int, padded_k: int, order: WeightOrder) -> None:
-        """Prepares the buffer `u`."""
+        """Adds the buffer `u`, and the launch that fills it with the transformed weights."""
         filters, matrix = round_up(self.problem.out_channels, panel), padded_k * panel
         between_positions, between_panels, between_k = {
             WeightOrder.POSITION_PANEL_K: (filters * padded_k, matrix, panel),

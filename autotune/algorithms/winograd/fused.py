@@ -48,7 +48,7 @@ class Fused(WinogradBase, RegisterTiled):
         """The layout of local memory, as the kernel's defines."""
 
         def padded(floats: int, crosses_rows: bool) -> int:
-            """Where one access of a warp reaches into a second row, that row starts 16 of the 32 banks further."""
+            """A row's pitch. If one access of a warp reaches a second row, that starts 16 of the 32 banks further."""
             return floats + (16 if crosses_rows and floats % 32 == 0 else 0)
 
         # Sixteen work-items read local memory together, and 32 write it.
@@ -71,7 +71,7 @@ class Fused(WinogradBase, RegisterTiled):
 
     def describe(self, plan: PlanBuilder) -> None:
         self.define_inner_loop(plan)
-        padded_k = round_up(self.depth, self.unroll)
+        padded_k = round_up(self.gemm_k, self.unroll)
         plan.define(**self.local_memory)
         self.transform_weights(plan, panel=self.tile_filters, padded_k=padded_k, order=WeightOrder.PANEL_K_POSITION)
         self.define_vector_widths(plan, self.tile_width)

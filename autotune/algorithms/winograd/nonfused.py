@@ -50,7 +50,7 @@ class Winograd(WinogradTransforms, DoubleBuffered):
 
     @property
     def local_memory(self) -> dict[str, int]:
-        return self.main_loop_memory(steps=ceil_div(self.depth, self.tile_k), pixels_pitch=self.tile_pixels)
+        return self.main_loop_memory(steps=ceil_div(self.gemm_k, self.tile_k), pixels_pitch=self.tile_pixels)
 
     @property
     def local_bytes(self) -> int:
@@ -62,12 +62,12 @@ class Winograd(WinogradTransforms, DoubleBuffered):
 
     @property
     def product_error(self) -> float:
-        return running_sum_error(self.depth // self.sliced_k)
+        return running_sum_error(self.gemm_k // self.sliced_k)
 
     def describe(self, plan: PlanBuilder) -> None:
         self.define_inner_loop(plan)
         panel_filters, panel_pixels = self.panels
-        padded_k = round_up(self.depth, self.tile_k)
+        padded_k = round_up(self.gemm_k, self.tile_k)
         filters = round_up(self.problem.out_channels, panel_filters)
         tiles = round_up(self.tiles(self.reuse), panel_pixels)
         self.transform_weights(plan, panel=panel_filters, padded_k=padded_k, order=WeightOrder.POSITION_PANEL_K)

@@ -51,7 +51,7 @@ def split_k_traffic(algorithm: Algorithm, splits: int) -> Counts:
 
 
 def transforms_traffic(algorithm: WinogradTransforms) -> Counts:
-    floats = algorithm.positions * algorithm.tiles() * (algorithm.depth + algorithm.problem.out_channels)
+    floats = algorithm.positions * algorithm.tiles() * (algorithm.gemm_k + algorithm.problem.out_channels)
     counts = traffic(algorithm, launches=3, workspace_bytes=4 * floats)
     return counts | {"serial_transform": algorithm.reuse * algorithm.positions}
 

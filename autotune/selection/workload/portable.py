@@ -164,13 +164,13 @@ def _winograd_tiles(algorithm: Winograd | Fused) -> int:
 
 @workload.register
 def _winograd(algorithm: Winograd) -> Counts:
-    groups, steps = algorithm.positions * _winograd_tiles(algorithm), ceil_div(algorithm.depth, algorithm.tile_k)
+    groups, steps = algorithm.positions * _winograd_tiles(algorithm), ceil_div(algorithm.gemm_k, algorithm.tile_k)
     return transforms_traffic(algorithm) | _main_loop(algorithm, groups=groups, steps=steps)
 
 
 @workload.register
 def _fused(algorithm: Fused) -> Counts:
-    problem, steps = algorithm.problem, ceil_div(algorithm.depth, algorithm.unroll)
+    problem, steps = algorithm.problem, ceil_div(algorithm.gemm_k, algorithm.unroll)
     accumulators = algorithm.work_positions * algorithm.work_filters * algorithm.work_pixels
     patches = ceil_div(algorithm.unroll * algorithm.tile_pixels, algorithm.items) * algorithm.positions
     channels, filters = (problem.in_channels, problem.out_channels) if problem.layout == "nhwc" else (1, 1)
