@@ -89,27 +89,29 @@ INLINE int lane_in(const int view, const int vector, const int i) {
 #define WIDE(name) JOIN(name, WIDTH)
 
 #if PTX
-#include "matrix/convert_ptx.h"
+// The pairs here are always halves.
+#define BF16 1
+#define FORMAT 0
+#include "matrix/pairs.h"
 
 // One instruction for each vector. A compiler may take a load apart if its words are used one by one.
 INLINE WIDE(float) read_halves(global const half* from) {
 #if WIDTH == 8
   uint a, b, c, d;
   asm("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(from));
-  return (float8)(unpack_halves(a), unpack_halves(b), unpack_halves(c), unpack_halves(d));
+  return (float8)(unpack_pair(a), unpack_pair(b), unpack_pair(c), unpack_pair(d));
 #else
   uint a, b;
   asm("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "l"(from));
-  return (float4)(unpack_halves(a), unpack_halves(b));
+  return (float4)(unpack_pair(a), unpack_pair(b));
 #endif
 }
 
 INLINE void write_halves(global half* to, const WIDE(float) v) {
 #if WIDTH == 8
-  *(global uint4*)to =
-      (uint4)(pack_halves(v.s01), pack_halves(v.s23), pack_halves(v.s45), pack_halves(v.s67));
+  *(global uint4*)to = (uint4)(pack_pair(v.s01), pack_pair(v.s23), pack_pair(v.s45), pack_pair(v.s67));
 #else
-  *(global uint2*)to = (uint2)(pack_halves(v.s01), pack_halves(v.s23));
+  *(global uint2*)to = (uint2)(pack_pair(v.s01), pack_pair(v.s23));
 #endif
 }
 #else
