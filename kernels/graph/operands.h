@@ -2,9 +2,9 @@
 // adjacent places: VECTOR of them along the last axis or, if that is short, VECTOR whole rows of it. Whatever
 // the tensors' types, it computes in float.
 //
-// GEOMETRY          the sizes of the RANK axes, and then each view's strides and offset. View 0 is the
-// result. DYNAMIC_SHAPE     defined if RESULTS and GEOMETRY are in a table, which is an argument VECTORS for
-// each view, which lanes make aligned vectors: adjacent ones, those at the same place
+// GEOMETRY          the sizes of the RANK axes, then each view's strides and offset. View 0 is the result.
+// DYNAMIC_SHAPE     defined if RESULTS and GEOMETRY are in a table, which is an argument
+// VECTORS           for each view, which lanes make aligned vectors: adjacent ones, those at the same place
 //                   in each row, or none
 // OPERAND_TYPES     OPERAND(number, type) for each of the OPERANDS. Operand n is view n + 1.
 // RESULT            the result's type
@@ -89,9 +89,6 @@ INLINE int lane_in(const int view, const int vector, const int i) {
 #define WIDE(name) JOIN(name, WIDTH)
 
 #if PTX
-// The pairs here are always halves.
-#define BF16 1
-#define FORMAT 0
 #include "matrix/pairs.h"
 
 // One instruction for each vector. A compiler may take a load apart if its words are used one by one.

@@ -39,6 +39,7 @@ INLINE uint rounded(const float value, const int dropped) {
 #define EPILOGUE_PTX
 #endif
 
+#define BFLOAT_PAIRS (FORMAT == BF16)
 #include "pairs.h"
 
 // Makes OPERAND_PARTS vectors of VECTOR_K values. `scale` applies only to SCALED operands.

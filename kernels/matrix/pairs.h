@@ -1,7 +1,8 @@
-// Conversions and arithmetic on a pair of 16-bit numbers in one word: bfloat16 if FORMAT is BF16, or else
-// halves.
+// Conversions and arithmetic on a pair of 16-bit numbers in one word.
+//
+// BFLOAT_PAIRS   they are bfloat16, and not halves
 
-#if FORMAT == BF16
+#if BFLOAT_PAIRS
 #define PAIR_TYPE "bf16x2"
 #else
 #define PAIR_TYPE "f16x2"
@@ -11,7 +12,7 @@ INLINE uint pack_pair(const float2 pair) {
   uint word;
 #if PTX
   asm("cvt.rn." PAIR_TYPE ".f32 %0, %1, %2;" : "=r"(word) : "f"(pair.y), "f"(pair.x));
-#elif FORMAT == BF16
+#elif BFLOAT_PAIRS
   word = rounded(pair.x, 16) >> 16 | rounded(pair.y, 16);
 #else
   vstore_half2(pair, 0, (half*)&word);
@@ -20,7 +21,7 @@ INLINE uint pack_pair(const float2 pair) {
 }
 
 INLINE float2 unpack_pair(const uint word) {
-#if FORMAT == BF16
+#if BFLOAT_PAIRS
   return (float2)(as_float(word << 16), as_float(word & 0xffff0000));
 #elif PTX
   float low, high;
@@ -36,7 +37,7 @@ INLINE float2 unpack_pair(const uint word) {
 INLINE uint add_pairs(uint a, const uint b) {
 #if !PTX
   a = pack_pair(unpack_pair(a) + unpack_pair(b));
-#elif FORMAT == BF16  // As a · 1 + b, because Ampere has no add.bf16x2.
+#elif BFLOAT_PAIRS  // As a · 1 + b, because Ampere has no add.bf16x2.
   asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(0x3f803f80u), "r"(b));
 #else
   asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
