@@ -111,4 +111,5 @@ def reported_facts(device: AnyDevice) -> Facts:
         register_file=register_file,
         max_registers=max_registers,
         slow_fma=quirks.slow_fma(device),
+        dpas_subgroup=quirks.dpas_subgroup(device),
     )

@@ -6,7 +6,8 @@ import re
 import pyopencl as cl
 
 from autotune.plans.facts import RELEASE, Facts
-from autotune.runners.description import AnyDevice
+from autotune.runners.description import SUBGROUP_SIZES, AnyDevice, Description
+from autotune.runners.opencl.platforms import raw_answer
 
 MOBILE_NAMES = ("mali", "immortalis", "adreno", "powervr", "xclipse", "maleoon")
 
@@ -40,8 +41,19 @@ def register_option(device: AnyDevice) -> str:
 
 
 def subgroup_size(device: AnyDevice) -> int:
-    """NVIDIA's and AMD's drivers report it. Intel's compiler chooses one for each kernel, of at most 32."""
+    """Returns the work-items that run in lockstep. Intel's compiler chooses one for each kernel, of at most 32."""
     return _reported(device, "warp_size_nv") or _reported(device, "wavefront_width_amd") or Facts.subgroup_size
+
+
+def dpas_subgroup(device: AnyDevice) -> int:
+    """Returns the only subgroup size in which a device can run DPAS, which is its smallest, or 0 without DPAS.
+
+    Intel's compiler also builds the instruction for GPUs that lack it, and running it there is undefined.
+    """
+    if "cl_intel_subgroup_matrix_multiply_accumulate" not in device.extensions.split():
+        return 0
+    sizes = device.subgroup_sizes if isinstance(device, Description) else raw_answer(device, SUBGROUP_SIZES, 64)
+    return min(filter(None, sizes or b""), default=0)  # Each is a size_t with one byte that is not zero.
 
 
 def registers(device: AnyDevice) -> tuple[int, int]:

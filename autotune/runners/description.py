@@ -9,6 +9,9 @@ import pyopencl as cl
 
 from autotune.runners.serial import Reader
 
+#: CL_DEVICE_SUB_GROUP_SIZES_INTEL, a query that PyOpenCL lacks.
+SUBGROUP_SIZES = 0x4108
+
 
 class Platform(NamedTuple):
     name: str
@@ -46,6 +49,7 @@ class Description:
     wavefront_width_amd: int
     max_work_item_dimensions: int
     max_work_item_sizes: tuple[int, ...]
+    subgroup_sizes: bytes
 
     @property
     def platform(self) -> Platform:
@@ -56,7 +60,7 @@ class Description:
         """The `clGetPlatformInfo` or `clGetDeviceInfo` query for each field."""
         names = [field.name.upper() for field in dataclasses.fields(cls)]
         on_platform = [getattr(cl.platform_info, name.removeprefix("PLATFORM_")) for name in names[:2]]
-        return on_platform + [getattr(cl.device_info, name) for name in names[2:]]
+        return on_platform + [getattr(cl.device_info, name) for name in names[2:-1]] + [SUBGROUP_SIZES]
 
     @classmethod
     def read(cls, answers: Reader) -> "Description":
@@ -66,6 +70,8 @@ class Description:
             data = answers.data()
             if field.type is str:
                 values[field.name] = data.partition(b"\0")[0].decode(errors="replace")
+            elif field.type is bytes:
+                values[field.name] = data
             elif field.type is int:
                 values[field.name] = int.from_bytes(data, "little")
             else:

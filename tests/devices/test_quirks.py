@@ -1,12 +1,17 @@
 """What is made of the names and versions that vendors' drivers report."""
 
+import dataclasses
+import struct
 from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
 
+from autotune.algorithms.matrix import matrix_probes
 from autotune.devices import quirks
-from autotune.runners.description import Platform
+from autotune.runners.description import SUBGROUP_SIZES, Description, Platform
+from autotune.runners.opencl.platforms import raw_answer
+from tests.support.compilers import ARC
 
 APPLE = Platform("Apple", "OpenCL 1.2 (Nov  9 2024 22:11:50)")
 ARM = Platform("ARM Platform", "OpenCL 3.0 v1.r40p0-01eac0")
@@ -60,3 +65,29 @@ NV, AMD = "cl_nv_device_attribute_query", "cl_amd_device_attribute_query"
 def test_the_subgroup_size_and_the_registers_are_the_devices(kind, vendor, extensions, answers, expected):
     device = kind(name="GPU", vendor=vendor, extensions=extensions, type=cl.device_type.GPU, **answers)
     assert (quirks.subgroup_size(device), *quirks.registers(device)) == expected
+
+
+DPAS = "cl_intel_subgroup_matrix_multiply_accumulate"
+
+
+@pytest.mark.parametrize(
+    ("extensions", "sizes", "probes"),
+    [
+        ("cl_intel_subgroups cl_intel_required_subgroup_size", struct.pack("<3Q", 8, 16, 32), []),
+        (f"cl_intel_subgroups {DPAS}", struct.pack("<3Q", 8, 16, 32), ["dpas8"]),
+        (f"{DPAS} cl_intel_subgroups", struct.pack("<2I", 16, 32), ["dpas16"]),
+        (DPAS, b"", []),
+    ],
+    ids=["Iris Xe", "Alchemist", "Xe2", "no answer"],
+)
+def test_dpas_is_probed_only_in_the_form_that_the_driver_lists(extensions, sizes, probes):
+    blank = {field.name: 0 for field in dataclasses.fields(Description)}
+    device = Description(**blank | {"extensions": extensions, "subgroup_sizes": sizes})
+    facts = dataclasses.replace(ARC, dpas_subgroup=quirks.dpas_subgroup(device))
+    assert [probe.name for probe in matrix_probes() if probe.worth_trying(facts)] == probes
+
+
+def test_a_local_driver_gives_its_subgroup_sizes(device):
+    if not device.platform.startswith("Intel"):
+        pytest.skip("the query is Intel's")
+    assert {16, 32} <= set(raw_answer(device.opencl, SUBGROUP_SIZES, 64))

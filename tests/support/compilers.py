@@ -125,8 +125,8 @@ MATRIX_TARGETS = {
     for feature, facts, tool, build in (
         ("wmma_rdna3", RADEON, CLANG, partial(_rdna, "gfx1100")),
         ("wmma_rdna4", RADEON, CLANG, partial(_rdna, "gfx1201")),
-        ("dpas8", ARC, "ocloc", partial(_xe, "dg2-g10")),
-        ("dpas16", ARC, "ocloc", partial(_xe, "pvc")),
+        ("dpas8", dataclasses.replace(ARC, dpas_subgroup=8), "ocloc", partial(_xe, "dg2-g10")),
+        ("dpas16", dataclasses.replace(ARC, dpas_subgroup=16), "ocloc", partial(_xe, "pvc")),
     )
 }
 HOPPER = dataclasses.replace(AMPERE, name="NVIDIA H100", compute_units=132, features=("mma", "wgmma"))

@@ -41,6 +41,9 @@ def mma_probe(mma: Mma, target: str = "", memory: int = SMALL_BYTES) -> Probe:
     """Returns a probe that calls `mma` once, on small whole numbers, so that the result is exact."""
 
     def worth_trying(facts: Facts) -> bool:
+        # The other vendors' compilers refuse an instruction that the GPU lacks.
+        if mma.vendor == "intel" and facts.dpas_subgroup != mma.subgroup:
+            return False
         return "NVIDIA" in facts.vendor if mma.vendor == "nvidia" else facts.architecture == mma.vendor
 
     numbers = np.arange((MMA_M + PIXELS) * 16).reshape(-1, 16) ** 2 % 41 - 20

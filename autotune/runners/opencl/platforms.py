@@ -46,13 +46,18 @@ def is_simulator(device: AnyDevice) -> bool:
     return bool(device.type & cl.device_type.GPU and device.type & cl.device_type.CPU)
 
 
+def raw_answer(device: cl.Device, query: int, size: int) -> bytes | None:
+    """Asks a query that PyOpenCL lacks. The answer is filled up to `size` with zeros, or is None if it is refused."""
+    answer = ctypes.create_string_buffer(size)
+    status = opencl.clGetDeviceInfo(ctypes.c_void_p(device.int_ptr), query, ctypes.c_size_t(size), answer, None)
+    return answer.raw if status == cl.status_code.SUCCESS else None
+
+
 def card_identity(device: cl.Device) -> str | None:
     """A card's PCI address or UUID. Unlike its index, that is the same in a process that sees only some cards."""
-    answer = ctypes.create_string_buffer(16)
     for extension, query in IDENTITIES.items():
-        arguments = ctypes.c_void_p(device.int_ptr), query, ctypes.c_size_t(len(answer)), answer, None
-        if extension in device.extensions and opencl.clGetDeviceInfo(*arguments) == cl.status_code.SUCCESS:
-            return answer.raw.hex()
+        if extension in device.extensions and (answer := raw_answer(device, query, 16)):
+            return answer.hex()
     return None
 
 
