@@ -16,9 +16,10 @@ from autotune.common.errors import InputError, unknown
 from autotune.migrations.parameters import current_name
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
-from autotune.problems.convolution import Problem
+from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.phases import phases_of
+from autotune.problems.precisions import PRECISIONS
 from autotune.problems.tunable import Tunable
 
 Config = Mapping[str, int]
@@ -53,13 +54,17 @@ class Algorithm(ABC):
     """A subclass is a family of kernels, and an instance is one configuration for a problem and a device."""
 
     name: ClassVar[str]
+    #: What its kernels take. The kinds are those of `Problem.kind`, and a transposed layer comes as 2-D phases.
+    kinds: ClassVar[tuple[str, ...]] = ("2-D",)
     layouts: ClassVar[tuple[str, ...]] = ("nchw", "nhwc")
+    precisions: ClassVar[tuple[str, ...]] = ("fp32", "tf32", "fp16")
+    padding_modes: ClassVar[tuple[str, ...]] = ("zeros",)
+    #: Whether its kernels run any epilogue. Otherwise they only clamp, and the rest follows as a launch of its own.
+    fuses_epilogue: ClassVar[bool] = False
+    #: Whether `mad` may take the place of its kernels' `fma`, on devices where that is slow.
+    allows_mad: ClassVar[bool] = False
     #: Whether its speed depends on zero weights. It then serves only pruned layers, and only once measured.
     skips_zeros: ClassVar[bool] = False
-    #: Whether it serves the problems that have an `image`, and no others.
-    _filters_images: ClassVar[bool] = False
-    #: Whether its loader serves 3-D problems: see kernels/common/volume.h.
-    _takes_volumes: ClassVar[bool] = False
 
     problem: Problem
     facts: Facts
@@ -129,26 +134,20 @@ class Algorithm(ABC):
 
     @classmethod
     def why_unsupported(cls, problem: Tunable) -> str | None:
-        """Its `refusal`, or else what its `layouts` or `skips_zeros` have against `problem`."""
+        """Returns why it cannot compute `problem`, by what it declares or by its `refusal`, or else None."""
         if not isinstance(problem, Problem):
             return "it is for convolutions"
-        if (problem.kind == "image") != cls._filters_images:
-            return (
-                "it is not for the image filters of filter2d"
-                if problem.kind == "image"
-                else "it is for layers with an image_type"
-            )
-        if problem.kind == "3-D" and (not cls._takes_volumes or _is_plugin(cls)):
-            return "it is for 2-D layers"
+        if problem.kind not in (*cls.kinds, "transposed"):
+            return f"it is for {' and '.join(cls.kinds)} layers, and not for {problem.kind} ones"
         if problem.layout not in cls.layouts:
             return f"it takes only {' and '.join(cls.layouts)}"
+        if problem.precision not in cls.precisions:
+            return f"it takes only {' and '.join(cls.precisions)}"
         if problem.transposed:
             reason = next(filter(None, (cls.why_unsupported(phases.forward) for phases in phases_of(problem))), None)
             return reason and f"for the forward convolution of a phase, {reason}"
-        if not problem.pads_with_zeros and _is_plugin(cls):
-            return "a plugin is given only layers that are padded with zeros"
-        if problem.precision == "bf16" and _is_plugin(cls):
-            return "a plugin is given only float32 and float16 tensors"
+        if not problem.pads_with_zeros and problem.padding_mode not in cls.padding_modes:
+            return f"its padding_mode can only be {' or '.join(cls.padding_modes)}"
         if cls.skips_zeros and not problem.pruned:
             return "it is for pruned weights; give the weights or a sparsity"
         return cls.refusal(problem)
@@ -214,11 +213,9 @@ class Algorithm(ABC):
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """With `dynamic_shape`, the programs take batch, height and width as arguments instead of constants."""
-        # A plugin's kernel may have been written when a clamp was the only epilogue, and may need an exact `fma`.
-        built_in = not _is_plugin(type(self))
-        fused = self.problem if built_in else self.problem.plain
+        fused = self.problem if self.fuses_epilogue else self.problem.plain
         builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
-        if built_in:
+        if self.allows_mad:
             builder.define(**device_defines(self.facts))
         self.describe(builder)
         if fused != self.problem:
@@ -238,8 +235,12 @@ class Algorithm(ABC):
         return plan
 
 
-def _is_plugin(algorithm: type[Algorithm]) -> bool:
-    return not algorithm.__module__.startswith("autotune.")
+class BuiltIn(Algorithm):
+    """An algorithm whose kernels load and store through the package's shared headers, and so take all that those do."""
+
+    precisions = tuple(PRECISIONS)
+    padding_modes = PADDING_MODES
+    fuses_epilogue = allows_mad = True
 
 
 def check_size(problem: Tunable, facts: Facts) -> None:

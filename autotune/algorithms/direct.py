@@ -3,18 +3,18 @@
 import math
 from dataclasses import dataclass
 
-from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, VECTORS, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
 from autotune.algorithms.packing import pack_weights
 from autotune.problems.convolution import Pair
 
 
 @dataclass(frozen=True)
-class Direct(Algorithm):
+class Direct(BuiltIn):
     """Direct convolution, for any shape."""
 
     name = "direct"
-    _takes_volumes = True
+    kinds = ("2-D", "3-D")
 
     tile_filters: int = parameter(1, meaning="filters that a work-group owns")
     tile_height: int = parameter(1, meaning="rows that a work-group owns")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, VECTORS, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, round_up
 from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.problems.image_filter import ImageProblem
@@ -15,12 +15,12 @@ EDGE_KERNELS = 2
 
 
 @dataclass(frozen=True)
-class ImageFilter(Algorithm):
+class ImageFilter(BuiltIn):
     """Filters of interleaved images in their own type, each work-item moving down a strip."""
 
     name = "filter2d"
     layouts = ("nhwc",)
-    _filters_images = True
+    kinds = ("image",)
 
     vector: int = parameter(4, VECTORS, meaning="adjacent values of a row in one load and one fma")
     work_vectors: int = parameter(1, range(1, 9), meaning="vectors across a work-item's strip")

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, Algorithm, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Image, Plan
@@ -16,7 +16,7 @@ MAX_COPIED = 64
 
 
 @dataclass(frozen=True)
-class Stencil(Algorithm):
+class Stencil(BuiltIn):
     work_filters: int = parameter(1, meaning="filters that a work-item keeps in registers")
     work_height: int = parameter(1, meaning="rows that a work-item keeps in registers")
     work_width: int = parameter(1, meaning="columns that a work-item keeps in registers")
@@ -58,7 +58,7 @@ class Depthwise(Stencil):
     """Grouped layers, from a patch in each work-item's registers."""
 
     name = "depthwise"
-    _takes_volumes = True
+    kinds = ("2-D", "3-D")
 
     items: int = parameter(64, meaning="work-items in a work-group")
     stage: bool = parameter(False, SWITCH, meaning="pass whole planes through local memory, for small images in NCHW")

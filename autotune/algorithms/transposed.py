@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from autotune.algorithms.base import Algorithm, Config, NotApplicable
+from autotune.algorithms.base import Algorithm, BuiltIn, Config, NotApplicable
 from autotune.algorithms.builder import CONSTANTS, OUTPUT, PlanBuilder, vector_width
 from autotune.algorithms.matrix.convolution import MatrixConvolution
 from autotune.algorithms.split_k import split_k_result
@@ -39,7 +39,7 @@ def configured(family: type[Algorithm], problem: Tunable, config: Config, facts:
 
 
 @dataclass(frozen=True)
-class Transposed(Algorithm):
+class Transposed(BuiltIn):
     """One configuration of one family, for each forward convolution. It goes by that family's name."""
 
     parts: tuple[Algorithm, ...]

@@ -109,8 +109,6 @@ def test_the_tests_own_reference_is_pytorchs():
     assert error_of(reference_for(problem, *given), expected) < 1e-14
 
 
-def test_no_other_family_and_no_plugin_is_given_such_a_layer():
-    plugin = dataclasses.dataclass(frozen=True)(type("Mine", (Direct,), {"name": "mine", "__module__": "mine"}))
+def test_no_other_family_is_given_such_a_layer():
     problem = shape(f"{CUBE},c=4,k=4,groups=4,layout=nhwc")
     assert {name for name, family in ALGORITHMS.items() if not family.why_unsupported(problem)} == set(NAMES)
-    assert plugin.why_unsupported(problem) == "it is for 2-D layers"

@@ -1,19 +1,18 @@
 """bfloat16 in every family. AUTOTUNE_TEST_ROUNDS multiplies the cases."""
 
-import dataclasses
 import random
 
 import numpy as np
 import pytest
 
-from autotune.algorithms import ALGORITHMS, NotApplicable
+from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.direct import Direct
 from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.problems.precisions import BUDGETS
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, TYPICAL, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401
-from tests.helpers import CONVOLUTIONS, GPU, for_algorithm, run_plan, shape, with_epilogue
+from tests.helpers import CONVOLUTIONS, for_algorithm, run_plan, shape, with_epilogue
 from tests.support.configurations import random_configuration
 
 PORTABLE = [name for name in CONVOLUTIONS if not name.startswith("matrix")]
@@ -61,12 +60,3 @@ def test_sums_are_rounded_to_nearest_even_over_the_whole_range_of_floats(device,
     y = run_plan(queue, problem, Direct.configure(problem, {}, device.facts).plan(), x, w, bias)
     expected = x.astype(np.float32).sum(axis=1, keepdims=True).astype("bfloat16")
     np.testing.assert_array_equal(y.astype(np.float32), expected.astype(np.float32))
-
-
-def test_a_plugin_is_not_given_such_a_layer():
-    plugin = dataclasses.dataclass(frozen=True)(type("Mine", (Direct,), {"name": "mine", "__module__": "mine"}))
-    for kind in ("transposed=false", "transposed=true"):
-        assert not plugin.why_unsupported(shape(f"1,4,8,8,4,3,3,{kind},precision=fp16"))
-        assert "float32 and float16" in plugin.why_unsupported(shape(f"1,4,8,8,4,3,3,{kind},precision=bf16"))
-    with pytest.raises(NotApplicable, match="float32 and float16"):
-        plugin.configure(shape("1,4,8,8,4,3,3,precision=bf16"), {}, GPU)

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from autotune.algorithms import ALGORITHMS, NotApplicable
+from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.direct import Direct
 from autotune.problems.convolution import PADDING_MODES
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
-from tests.helpers import CONVOLUTIONS, GPU, for_algorithm, shape
+from tests.helpers import CONVOLUTIONS, for_algorithm, shape
 from tests.support.configurations import random_configuration
 
 MODES = PADDING_MODES[1:]
@@ -56,10 +56,3 @@ def test_the_check_notices_another_mode(device, context):
     for mode, passes in (("reflect", True), ("replicate", False)):
         plan = Direct.configure(dataclasses.replace(problem, padding_mode=mode), {}, device.facts).plan()
         assert (verify(problem, plan, device, context) < 1e-5) == passes
-
-
-def test_a_plugin_is_not_given_such_a_layer():
-    plugin = dataclasses.dataclass(frozen=True)(type("Mine", (Direct,), {"name": "mine", "__module__": "mine"}))
-    plugin.configure(shape("1,4,8,8,4,3,3,pad=1"), {}, GPU)
-    with pytest.raises(NotApplicable, match="padded with zeros"):
-        plugin.configure(shape("1,4,8,8,4,3,3,pad=1,padding_mode=circular"), {}, GPU)

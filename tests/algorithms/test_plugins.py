@@ -1,5 +1,6 @@
 """Algorithms from outside the package, and `autotune spaces`."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -13,7 +14,20 @@ import autotune
 from autotune import plugin
 from autotune.algorithms import ALGORITHMS
 from autotune.common.errors import InputError
-from tests.helpers import GPU, ROOT, command, error_of, json_of, reference, run_command, shape, tensors
+from autotune.problems.epilogue import Activation, Epilogue, Residual
+from tests.helpers import (
+    GPU,
+    ROOT,
+    command,
+    error_of,
+    json_of,
+    reference,
+    reference_for,
+    run_command,
+    run_plan,
+    shape,
+    tensors,
+)
 from tests.support.incumbents import forget_incumbents
 
 SHAPE = "1,12,9,7,16,1,1"
@@ -175,3 +189,29 @@ def test_spaces_explains_every_parameter_and_why_an_algorithm_does_not_apply():
     assert "Does not apply: it takes only nchw and nhwc." in done.stdout
     (entry,) = json_of("spaces", "--shape", "1,1,1,999,1,1,500", "--algorithm", "filter")
     assert "work_is_small" in entry["reason"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ("precision=bf16", "only fp32 and tf32 and fp16"),
+        ("precision=bf16,transposed=true", "only fp32 and tf32 and fp16"),
+        ("pad=1,padding_mode=circular", "can only be zeros"),
+        ("depth=3", "for 2-D layers"),
+    ],
+)
+def test_a_plugin_is_given_only_what_it_declares(fields, reason, folder, registry):
+    plugin.load(folder / "pointwise.py")
+    assert reason in ALGORITHMS["pointwise"].why_unsupported(shape(f"n=1,c=12,h=9,w=7,k=16,kernel=1,{fields}"))
+
+
+@pytest.mark.parametrize(("declared", "launches"), [("", 2), ("; fuses_epilogue = True", 1)])
+def test_a_plugin_may_declare_bfloat16_and_the_epilogue(declared, launches, folder, registry, device, queue):
+    edit(folder, "py", 'name = "pointwise"', f'name = "pointwise"; precisions = ("bf16",){declared}')
+    plugin.load(folder / "pointwise.py")
+    problem = dataclasses.replace(shape(SHAPE, precision="bf16"), epilogue=Epilogue(Activation.TANH, Residual.AFTER))
+    plan, data = ALGORITHMS["pointwise"].configure(problem, {}, device.facts).plan(), tensors(problem)
+    residual = np.random.default_rng(1).standard_normal(problem.output_shape).astype(data[0].dtype)
+    assert len(plan.launches) == launches
+    expected = np.tanh(reference_for(problem, *data)) + residual.astype(float)
+    assert error_of(run_plan(queue, problem, plan, *data, residual=residual), expected) < 5e-3

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
@@ -17,7 +17,7 @@ def off_cache_sets(floats: int) -> int:
 
 
 @dataclass(frozen=True)
-class CpuAlgorithm(Algorithm):
+class CpuAlgorithm(BuiltIn):
     vector: int = parameter(4, (4, 8, 16), meaning="channels, filters or pixels in one load and one fma")
 
     @classmethod

@@ -17,7 +17,7 @@ class CpuDepthwise(CpuAlgorithm):
 
     name = "cpu_depthwise"
     layouts = ("nhwc",)
-    _takes_volumes = True
+    kinds = ("2-D", "3-D")
 
     work_pixels: int = parameter(4, range(1, 17), meaning="pixels of a row that a core keeps in registers")
 

@@ -17,7 +17,7 @@ class CpuGemm(CpuBlocked):
     """A GEMM for CPUs, on im2col rows that stay in a core's cache."""
 
     name = "cpu_gemm"
-    _takes_volumes = True
+    kinds = ("2-D", "3-D")
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:

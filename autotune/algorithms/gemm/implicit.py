@@ -19,7 +19,7 @@ class Gemm(DoubleBuffered):
     """A GEMM that reads its im2col operand straight from the input."""
 
     name = "gemm"
-    _takes_volumes = True
+    kinds = ("2-D", "3-D")
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:

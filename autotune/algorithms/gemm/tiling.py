@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autotune.algorithms.base import SWITCH, VECTORS, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, VECTORS, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
 from autotune.plans.facts import Facts
 
@@ -13,7 +13,7 @@ def available_registers(facts: Facts, items: int) -> int:
 
 
 @dataclass(frozen=True)
-class RegisterTiled(Algorithm):
+class RegisterTiled(BuiltIn):
     """A GEMM with the inner loop of kernels/gemm/register_tile.h."""
 
     tile_filters: int = parameter(32, meaning="filters that a work-group owns")

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from autotune.algorithms.base import SWITCH, Algorithm, parameter
+from autotune.algorithms.base import SWITCH, BuiltIn, parameter
 from autotune.algorithms.matrix.instructions import MMA_M, Instruction, Mma
 from autotune.algorithms.matrix.operands import Operands
 
 
 @dataclass(frozen=True)
-class MatrixParameters(Algorithm):
+class MatrixParameters(BuiltIn):
     instruction: int = parameter(
         0, tuple(map(int, Instruction)), meaning="0 emulated, 1 mma.sync, 2 wgmma, 3 WMMA or DPAS"
     )

@@ -27,6 +27,7 @@ class MatrixSkinny(WarpLevel):
     """Tensor cores for few filters, small groups, depthwise layers and few channels, in 16 bits and NHWC."""
 
     name = "matrix_skinny"
+    precisions = ("fp16", "bf16")
     layouts = ("nhwc",)
 
     work_height: int = parameter(4, range(1, 33), meaning="the most rows of outputs that a warp keeps in registers")
@@ -35,10 +36,6 @@ class MatrixSkinny(WarpLevel):
     warps_n: int = parameter(4, range(1, 17), meaning="the most warps along the filters")
     block_width: int = parameter(16, range(1, 257), meaning="the most columns of outputs in a work-group's tile")
     unroll: int = parameter(4, range(1, 33), meaning="the most steps along K whose weights are in registers at once")
-
-    @classmethod
-    def refusal(cls, problem: Problem) -> str | None:
-        return None if problem.element_bytes == 2 else "it is for fp16 and bf16"
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:

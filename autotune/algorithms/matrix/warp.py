@@ -38,7 +38,8 @@ class MatrixWarp(WarpLevel):
     """Tensor cores with no pipeline, for float32 layers that are short or have few filters."""
 
     name = "matrix_warp"
-    _takes_volumes = True
+    precisions = ("fp32", "tf32")
+    kinds = ("2-D", "3-D")
 
     precise: bool = parameter(False, SWITCH, meaning="take the more exact of the precision's two operand formats")
     work_pixels: int = parameter(4, (2, 4, 8), meaning="pixels of a lane; a warp has eight times as many")
@@ -48,10 +49,6 @@ class MatrixWarp(WarpLevel):
     warps_n: int = parameter(1, range(1, 17), meaning="the most warps along the filters")
     sliced_k: int = parameter(1, range(1, 17), meaning="the most warps that share each sum, through local memory")
     unroll: int = parameter(1, range(1, 9), meaning="the most steps along K whose operands are in registers at once")
-
-    @classmethod
-    def refusal(cls, problem: Problem) -> str | None:
-        return None if problem.element_bytes == 4 else "it is for fp32 and tf32"
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:

@@ -1,12 +1,12 @@
 """What matrix_skinny and matrix_warp share: each of their warps runs `mma.sync` by itself."""
 
-from autotune.algorithms.base import Algorithm
+from autotune.algorithms.base import BuiltIn
 from autotune.algorithms.matrix.instructions import EMULATED, MMA_SYNC, Mma
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 
 
-class WarpLevel(Algorithm):
+class WarpLevel(BuiltIn):
     @classmethod
     def runs_on(cls, facts: Facts) -> bool:
         return facts.profile == "desktop" and MMA_SYNC.feature in facts.features

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TypedDict
 
-from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
+from autotune.algorithms.base import SWITCH, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
@@ -41,7 +41,7 @@ def add_matrix(plan: PlanBuilder, name: str, role: Role, rows: int, columns: int
 
 
 @dataclass(frozen=True)
-class Mobile(Algorithm):
+class Mobile(BuiltIn):
     layouts = LAYOUTS
 
     items_pixels: int = parameter(4, meaning="work-items along the pixels in a work-group; needs no new build")

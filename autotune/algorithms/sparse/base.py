@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from autotune.algorithms.base import Algorithm, constraint, parameter
+from autotune.algorithms.base import BuiltIn, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
 from autotune.algorithms.gemm.tiling import available_registers
 from autotune.plans.facts import Facts
@@ -15,7 +15,7 @@ MAX_TAPS = 49
 
 
 @dataclass(frozen=True)
-class Sparse(Algorithm):
+class Sparse(BuiltIn):
     skips_zeros = True
 
     subgroup_items: int = parameter(
