@@ -116,14 +116,15 @@ def _by_magnitude(terms: Sum) -> list[list[tuple[int, Fraction]]]:
 
 def _cost(sums: list[Sum]) -> tuple[int, int]:
     """A sort key: the number of instructions, and then the number of multiplications."""
-    magnitudes = [{abs(factor) for factor in terms.values()} for terms in sums]
-    instructions = sum(len(terms) - (1 in found) for terms, found in zip(sums, magnitudes, strict=True))
-    return instructions, sum(len(found - {1}) for found in magnitudes)
+    # A pair of integers is many times quicker to make and to hash than a `Fraction`.
+    magnitudes = [{(abs(factor.numerator), factor.denominator) for factor in terms.values()} for terms in sums]
+    instructions = sum(len(terms) - ((1, 1) in found) for terms, found in zip(sums, magnitudes, strict=True))
+    return instructions, sum(len(found - {(1, 1)}) for found in magnitudes)
 
 
 def _eliminations(sums: list[Sum], inputs: int) -> Iterator[list[Sum]]:
     """The sums after eliminating one common subexpression, for each one that two sums share up to a factor."""
-    symbol = inputs + len(sums)
+    symbol, seen = inputs + len(sums), set()
     for first, second in combinations(sums, 2):
         by_ratio = defaultdict(list)
         for shared in sorted(first.keys() & second.keys()):
@@ -131,13 +132,16 @@ def _eliminations(sums: list[Sum], inputs: int) -> Iterator[list[Sum]]:
         for symbols in (found for found in by_ratio.values() if len(found) > 1):
             for scale in (Fraction(1), *(first[shared] for shared in symbols)):
                 part = {shared: first[shared] / scale for shared in symbols}
-                yield [*(_substitute(terms, part, symbol) for terms in sums), part]
+                if (key := tuple(part.items())) not in seen:
+                    seen.add(key)
+                    yield [*(_substitute(terms, part, symbol) for terms in sums), part]
 
 
 def _substitute(terms: Sum, part: Sum, symbol: int) -> Sum:
     if not part.keys() <= terms.keys():
         return terms
-    ratios = {terms[shared] / factor for shared, factor in part.items()}
-    if len(ratios) > 1:
+    ratios = (terms[shared] / factor for shared, factor in part.items())
+    ratio = next(ratios)
+    if any(other != ratio for other in ratios):
         return terms
-    return {other: factor for other, factor in terms.items() if other not in part} | {symbol: ratios.pop()}
+    return {other: factor for other, factor in terms.items() if other not in part} | {symbol: ratio}
