@@ -6,11 +6,13 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.helpers import ROOT, command
 
 
+@pytest.mark.slow
 def test_the_wheel_carries_its_data_and_tunes(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     site = tmp_path / "site"

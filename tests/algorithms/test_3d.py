@@ -19,6 +19,8 @@ from tests.algorithms.test_matrix import instruction  # noqa: F401
 from tests.helpers import error_of, reference_for, shape, tensors
 from tests.support.configurations import NoConfiguration, random_configuration
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["direct", "gemm", "split", "depthwise", "cpu_gemm", "cpu_depthwise", "matrix_gemm", "matrix_direct"]
 NAMES += ["matrix_warp"]
 #: No two axes are alike, and no two sides.

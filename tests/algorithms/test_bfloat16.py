@@ -15,6 +15,8 @@ from tests.algorithms.test_matrix import instruction  # noqa: F401
 from tests.helpers import CONVOLUTIONS, for_algorithm, run_plan, shape, with_epilogue
 from tests.support.configurations import random_configuration
 
+pytestmark = pytest.mark.slow
+
 PORTABLE = [name for name in CONVOLUTIONS if not name.startswith("matrix")]
 
 

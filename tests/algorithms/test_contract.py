@@ -61,7 +61,9 @@ def check(algorithm, device, queue, *, dynamic_shape=False):
 @pytest.mark.parametrize(
     ("name", "layer"),
     [
-        pytest.param(name, layer, id=f"{layer.name}-{name}")
+        pytest.param(
+            name, layer, id=f"{layer.name}-{name}", marks=() if layer.name == "tiny-image" else pytest.mark.slow
+        )
         for layer in HARD_SHAPES
         for name in sorted(ACCEPTS_HARD_SHAPE[layer.name])
     ],
@@ -83,6 +85,7 @@ def test_hard_shape(name, layer, seed, device, queue):
         pytest.skip(str(none))
 
 
+@pytest.mark.slow
 @every_algorithm
 @pytest.mark.parametrize("seed", range(6 * ROUNDS))
 def test_random_shape_and_configuration(name, seed, device, queue):
@@ -91,6 +94,7 @@ def test_random_shape_and_configuration(name, seed, device, queue):
     check(algorithm, device, queue, dynamic_shape=seed % 3 == 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "fixed"),
     [
@@ -116,6 +120,7 @@ def test_special_path(name, text, fixed, device, queue):
     check(random_configuration(name, shape(text), device.facts, random.Random(text), **fixed), device, queue)
 
 
+@pytest.mark.slow
 @every_algorithm
 def test_range_and_special_values(name, device, queue):
     problem = shape(TYPICAL[name])

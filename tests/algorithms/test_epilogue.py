@@ -28,6 +28,8 @@ from tests.helpers import (
 )
 from tests.support.activations import ACTIVATIONS
 
+pytestmark = pytest.mark.slow
+
 #: One for each function that is compiled into a kernel.
 COMPILED = ["relu6", ("leaky_relu", -1.5), "silu", "gelu", "gelu_tanh", "hardswish", "sigmoid", "tanh"]
 

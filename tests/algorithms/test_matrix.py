@@ -22,6 +22,8 @@ from autotune.store import Store
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.helpers import GPU, ROOT, error_of, random_configuration, reference_for, run_plan, shape, tensors
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["matrix_direct", "matrix_gemm", "matrix_winograd"]
 AMPERE = dataclasses.replace(GPU, features=("mma",))
 HOPPER = dataclasses.replace(GPU, features=("mma", "wgmma"))

@@ -29,6 +29,8 @@ from tests.helpers import (
 )
 from tests.support.incumbents import forget_incumbents
 
+pytestmark = pytest.mark.slow
+
 PHONE = dataclasses.replace(GPU, profile="mobile", max_work_items=256, local_bytes=2**14, features=("half",))
 LAYERS = {
     "mobile_direct": "1,66,7,6,10,3,3,pad=1",

@@ -16,6 +16,8 @@ from tests.algorithms.test_contract import ROUNDS
 from tests.helpers import GPU, error_of, random_configuration, reference_for, run_plan, shape, tensors, with_epilogue
 from tests.support.matrix_instructions import emulated
 
+pytestmark = pytest.mark.slow
+
 
 def by_feature(records):
     return pytest.mark.parametrize("mma", records, ids=lambda mma: mma.feature)

@@ -11,6 +11,8 @@ from autotune.runners.opencl.platforms import is_simulator, opencl_devices
 from tests.helpers import ROOT
 from tests.support.simulate import CASES
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"OCLGRIND_MAX_WGSIZE": "256", "OCLGRIND_LOCAL_MEM_SIZE": "16384"}
 
 

@@ -13,6 +13,8 @@ from tests.algorithms.test_contract import ROUNDS, check
 from tests.helpers import CONVOLUTIONS, for_algorithm, shape
 from tests.support.configurations import random_configuration
 
+pytestmark = pytest.mark.slow
+
 MODES = PADDING_MODES[1:]
 #: Each side has another padding, and no tile divides the output.
 LAYERS = {

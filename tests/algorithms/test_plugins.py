@@ -30,6 +30,8 @@ from tests.helpers import (
 )
 from tests.support.incumbents import forget_incumbents
 
+pytestmark = pytest.mark.slow
+
 SHAPE = "1,12,9,7,16,1,1"
 USE = """
 import numpy as np, autotune

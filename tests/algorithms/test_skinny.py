@@ -15,6 +15,8 @@ from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import AMPERE, HOPPER
 from tests.helpers import random_configuration, run_plan, shape, tensors
 
+pytestmark = pytest.mark.slow
+
 LAYERS = {
     "three filters": "2,32,19,37,3,3,3,pad=1",
     "depthwise": "3,40,14,14,40,3,3,pad=1,groups=40",

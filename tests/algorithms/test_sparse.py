@@ -173,6 +173,7 @@ def test_sparse_kernels_compete_only_for_pruned_layers():
         autotune.tune(TEXT, algorithm="sparse_direct", trials=1)
 
 
+@pytest.mark.slow
 def test_tuned_on_real_weights_and_then_given_others(tmp_path, db):
     x, dense, bias = tensors(DENSE)
     w, layer = pruned(dense, "kernels"), f"{TEXT},name=conv"

@@ -34,6 +34,8 @@ from tests.helpers import (
     tensors,
 )
 
+pytestmark = pytest.mark.slow
+
 LAYERS = dict.fromkeys(ALGORITHMS, "1,16,24,24,16,3,3") | {
     "split": "1,64,12,12,16,3,3",
     "filter": "1,1,40,40,2,3,3",

@@ -22,6 +22,8 @@ from autotune.selection.verification import verify
 from tests.helpers import GPU, error_of, reference, reference_for, run_plan, shape, tensors, with_epilogue
 from tests.support.configurations import random_configuration
 
+pytestmark = pytest.mark.slow
+
 
 def transposed(text, **overrides):
     return shape(f"{text},transposed=true", **overrides)

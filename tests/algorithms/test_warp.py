@@ -14,6 +14,8 @@ from tests.algorithms.test_matrix import AMPERE, HOPPER
 from tests.helpers import error_of, reference_for, run_plan, shape, tensors
 from tests.support.configurations import random_configuration
 
+pytestmark = pytest.mark.slow
+
 LAYERS = {
     "four pixels in a load": "3,72,6,6,40,1,1",
     "odd planes": "2,160,7,7,21,1,1",

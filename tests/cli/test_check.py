@@ -3,8 +3,12 @@
 import dataclasses
 import json
 
+import pytest
+
 from autotune.algorithms.direct import Direct
 from tests.support.commands import cli
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_right_kernel_passes_and_one_for_other_devices_is_skipped(cpu_device):

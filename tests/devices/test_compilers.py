@@ -26,6 +26,8 @@ from tests.support.compilers import (
     scratch_bytes,
 )
 
+pytestmark = pytest.mark.slow
+
 every_target = pytest.mark.parametrize("target", TARGETS)
 
 #: Of the starts that an architecture shares with the H100, only the first is built unless more rounds are asked for.

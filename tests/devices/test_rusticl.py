@@ -14,6 +14,8 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from tests.helpers import ROOT, command
 
+pytestmark = pytest.mark.slow
+
 #: The tensor cores' algorithms are for devices that pass their probes.
 FAMILIES = [name for name in ALGORITHMS if not name.startswith("matrix")]
 FOR_CPUS = [name for name in FAMILIES if name.startswith("cpu_")]

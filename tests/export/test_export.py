@@ -55,6 +55,7 @@ def build_and_run(folder, *sources, flags=SANITIZERS, library="net_layers.c", ar
     return done.stdout
 
 
+@pytest.mark.slow
 def test_every_kind_of_plan_gives_the_right_outputs(tmp_path, cpu_device):
     def having(test):
         return lambda plan: any(map(test, plan.buffers))
@@ -136,6 +137,7 @@ def test_a_bundle_notices_another_release_of_a_driver_that_keeps_its_version(rel
     assert ("another device or driver" in printed) == (release not in cpu_device.opencl.version)
 
 
+@pytest.mark.slow
 def test_the_command_writes_what_the_library_uses_and_cmake_builds_it(tmp_path, cpu_device):
     file, out = tmp_path / "My net (v2).json", tmp_path / "an app"
     hostile = ['a"; */ \\ ??/\n$(x) bundle_ INSERT_PLANS', "conv/1", "Conv.1", "层"]

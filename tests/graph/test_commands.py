@@ -14,6 +14,7 @@ def file(tmp_path):
     return net.save(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_run_tunes_what_the_model_runs_and_ends_with_its_time(file):
     status, output, _ = cli("run", "--model", file, "--batch", 2, "--trials", 1, "--json")
     found = json.loads(output)

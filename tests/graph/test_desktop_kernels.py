@@ -17,6 +17,8 @@ from tests.helpers import GPU, error_of
 from tests.support.compilers import TARGETS, scratch_bytes
 from tests.support.models import Net
 
+pytestmark = pytest.mark.slow
+
 LIMITS = {None: 1e-5, "fp16": 1e-3, "bf16": 8e-3}
 
 

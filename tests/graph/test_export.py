@@ -13,6 +13,8 @@ from tests.support.commands import cli
 from tests.support.models import Net, in_onnx_runtime, residual_network
 from tests.support.remotes import SANITIZERS, STRICT, sanitizer_environment, sanitizer_reports, tool
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory, cpu_device):

@@ -54,6 +54,7 @@ def photograph(net):
     return (net.LRN(net.SpaceToDepth(net.Sub(x, net.noise(3, 1, 1)), blocksize=2), size=5, alpha=0.5),)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [decoder, sequence, photograph])
 @pytest.mark.parametrize(
     ("profile", "layout", "precision", "limit"), [("cpu", "nchw", None, 1e-5), ("desktop", "nhwc", "fp16", 4e-3)]
@@ -126,6 +127,7 @@ def test_a_shape_keeps_working_after_a_larger_one_has_replaced_the_arena(classif
         assert error_of(model(to_device(own, images)).get(), in_onnx_runtime(file, {"x0": images})[0]) < 1e-5
 
 
+@pytest.mark.slow
 def test_tuning_covers_exactly_the_steps_that_run(classifier):
     file, x = classifier
     model = autotune.Model(file)

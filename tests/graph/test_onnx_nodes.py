@@ -64,6 +64,7 @@ def run_case(case, operator, folder):
         np.testing.assert_allclose(y, wanted, case.rtol, max(case.atol, 1e-6), err_msg=case.name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operator", sorted(OPERATORS))
 def test_operator(operator, tmp_path):
     if not (cases := cases_of(operator)):

@@ -61,6 +61,7 @@ def through_the_library(file, x, w=None, bias=None):
     return function(x, w, bias, problem.along("stride"), problem.pads, problem.along("dilation"), problem.groups)
 
 
+@pytest.mark.slow
 def test_the_backend_suites_node_cases_pass_through_the_library(tmp_path):
     from onnx.backend.test.case import node as cases
     from onnx.backend.test.case.node import conv  # noqa: F401 (importing it makes its cases, and none of the others)
@@ -74,6 +75,7 @@ def test_the_backend_suites_node_cases_pass_through_the_library(tmp_path):
             np.testing.assert_allclose(y, expected, case.rtol, case.atol, err_msg=case.name)
 
 
+@pytest.mark.slow
 def test_the_backend_suites_models_pass_through_the_library():
     folders = [*SUITE.glob("pytorch-converted/test_Conv[123]d*"), *SUITE.glob("pytorch-operator/test_operator_conv")]
     if not folders:
@@ -89,6 +91,7 @@ def test_the_backend_suites_models_pass_through_the_library():
         np.testing.assert_allclose(y.reshape(expected.shape), expected, 1e-3, 1e-6, err_msg=folder.name)
 
 
+@pytest.mark.slow
 def test_the_backend_suites_resnet_is_the_bundled_one_in_size():
     layers = read_layers(SUITE / "light/light_resnet50.onnx")
     assert len(layers) == 53
@@ -271,6 +274,7 @@ def test_convolutions_in_branches_and_functions(save):
     assert problems(file) == [shape("1,4,8,8,4,3,3")] * 2 + [shape("1,4,6,6,4,3,3,pad=1")]
 
 
+@pytest.mark.slow
 def test_half_weights_in_an_external_file_feed_the_tuning(save, tmp_path):
     w = noise(8, 8, 3, 3, dtype=np.float16)
     w[np.abs(w) < np.quantile(np.abs(w), 0.9)] = 0

@@ -7,7 +7,7 @@ import pytest
 
 from autotune.devices import Device
 from autotune.layers import read_layers
-from autotune.problems.convolution import Limits
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.store import Store
 from tests.releases import each_release

@@ -34,6 +34,7 @@ def tuned(request, tmp_path_factory):
     return shape(SHAPE, precision=precision, layout=layout), db
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("added", ["nothing", "bias", "bias and residual"])
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
 def test_the_released_plugin_computes_its_layer(activation, added, tuned):

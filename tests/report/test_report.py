@@ -123,6 +123,7 @@ def test_plotly_accepts_every_chart_even_with_no_trial_that_passed(store, report
         assert {name for name, figure in (view | layers[0]).items() if Figure(figure).layout.height} == CHARTS
 
 
+@pytest.mark.slow
 def test_chromium_draws_every_chart_offline_and_names_stay_text(store, report, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
@@ -146,6 +147,7 @@ def test_chromium_draws_every_chart_offline_and_names_stay_text(store, report, t
     assert not re.search("<(img|i|a)[ >]|<b>bold", re.sub(r'data-unformatted="[^"]*"', "", shown))
 
 
+@pytest.mark.slow
 def test_a_run_stores_the_names_and_measures_the_ceilings_once(db, device):
     measured_so_far = []
     for name in ("first", "second"):

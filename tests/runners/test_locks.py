@@ -124,6 +124,7 @@ def watched(log, *arguments):
     main(list(arguments))
 
 
+@pytest.mark.slow
 def test_nothing_else_runs_or_builds_while_two_runs_and_a_bench_time_a_cpu(cpu_device, tmp_path):
     tuning = "run", "--algorithm", "cpu_direct", "--trials", "6", "--shape"
     commands = (*tuning, "1,8,12,12,8,3,3"), (*tuning, "1,8,14,14,8,3,3"), ("bench", "--shape", "1,8,16,16,8,3,3")

@@ -12,6 +12,8 @@ from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Buffer, Launch, Plan, Program, Role
 from autotune.runners.workers.runner import IsolatedRunner, Timeouts
 
+pytestmark = pytest.mark.slow
+
 
 def probe(name, body):
     source = f"kernel void probe(volatile global int* found) {{ {body} }}"

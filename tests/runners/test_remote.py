@@ -43,7 +43,7 @@ from tests.support.processes import is_running, needs_proc, wait_until
 from tests.support.remotes import Board, Phone, script, tool
 from tests.tuning import test_faults
 
-pytestmark = needs_proc
+pytestmark = [needs_proc, pytest.mark.slow]
 
 SHAPE = "1,8,12,12,8,3,3,pad=1"
 NETWORK = """

@@ -17,6 +17,7 @@ SHAPE = "n=2,c=3,k=8,d=5,h=4,w=6,kernel=3x2x3,stride=2x1x1,pad=1x0x1,layout=nhwc
 KEYWORDS = {"stride": (2, 1, 1), "padding": (1, 0, 1), "layout": "nhwc"}
 
 
+@pytest.mark.slow
 def test_recorded_tuned_and_run(tmp_path):
     x, w, bias = tensors(problem := shape(SHAPE))
     w[:, 1:] = 0  # Pruned weights run as dense ones.

@@ -17,6 +17,7 @@ from tests.helpers import error_of, reference_for, shape, tensors
 SHAPE = "1,3,5,6,4,3,3,pad=1,precision=bf16"
 
 
+@pytest.mark.slow
 def test_tuned_stored_and_run(queue):
     problem = shape(SHAPE)
     x, w, bias = tensors(problem)

@@ -62,6 +62,7 @@ def test_a_kernel_may_be_much_larger_than_the_image():
     assert error_of(autotune.filter2d(image, kernel), correlated(image, kernel, "reflect")) < 1e-5
 
 
+@pytest.mark.slow
 def test_tuned_stored_and_reported(tmp_path):
     image = photograph(20, 33, 3)
     with autotune.record(tmp_path / "seen.yaml"):

@@ -43,6 +43,7 @@ def test_every_argument_at_once(layout, precision, budget):
     assert error_of(y, reference(x, w, None, (2, 1), (0, 1, 2, 3), (1, 2), 3, layout)) < budget
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -180,6 +181,7 @@ def test_a_damaged_database_warns_once_and_is_left_alone(db):
     assert db.read_text() == "not a database" * 100
 
 
+@pytest.mark.slow
 def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, device, monkeypatch):
     Store.create(db)
     rng, w = np.random.default_rng(0), tensors(shape("1,9,8,8,17,3,3"))[1]
@@ -197,6 +199,7 @@ def test_many_sizes_cost_a_few_builds_and_a_warm_call_no_query(db, device, monke
     assert all(np.array_equal(call(x), y) for call, y in zip(calls, first, strict=True))
 
 
+@pytest.mark.slow
 def test_only_untuned_sizes_use_up_a_layers_own_builds(db, device, context):
     texts = [f"1,5,{size},{size},11,3,3" for size in range(6, 11)]
     autotune.tune(texts[:2], trials=1, algorithm="direct")

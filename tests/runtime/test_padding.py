@@ -14,6 +14,7 @@ from tests.helpers import error_of, reference_for, shape, tensors
 SHAPE = "1,3,5,6,4,3,3,pad=2x1,padding_mode=circular"
 
 
+@pytest.mark.slow
 def test_tuned_stored_and_run(tmp_path):
     problem = shape(SHAPE)
     x, w, bias = tensors(problem)

@@ -51,12 +51,14 @@ def python(script, **environment):
     return done.stdout.split()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
 def test_a_call_after_a_fork_works_or_says_to_use_spawn():
     before_first_use, after_it, *with_another_driver = python(CALL + FORK)
     assert (before_first_use, after_it in ("4.0", "spawn"), with_another_driver) == ("4.0", True, ["spawn"] * 4)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it moves the cache with XDG_CACHE_HOME")
 def test_a_call_needs_no_cache_of_pyopencls(tmp_path):
     def call(cache_home):

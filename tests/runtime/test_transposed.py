@@ -19,6 +19,7 @@ SHAPE = "1,6,5,4,4,3,2,stride=2,pad=1x0,output_padding=1x0,groups=2,transposed=t
 ARGUMENTS = 2, (1, 0), (1, 0), 2
 
 
+@pytest.mark.slow
 def test_tuned_stored_reported_and_run(tmp_path, queue):
     problem = shape(SHAPE)
     x, w, bias = tensors(problem)

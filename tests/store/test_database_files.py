@@ -134,6 +134,7 @@ def test_rows_that_make_no_sense_get_a_message(change, db):
     assert (status, "is damaged" in errors) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_ends_the_run_with_a_message_and_no_damage(db, monkeypatch):
     Store.create(db).add(shape("1,1,1,1,1,1,1"), GPU, [trial("filler", None, status=Status.WRONG, reason="x" * 2500)])
     connect, pages = sqlite3.connect, db.stat().st_size // 4096

@@ -85,6 +85,7 @@ def test_a_file_on_a_network_file_system_keeps_the_rollback_journal(kind, mode, 
     assert (journal_mode(db), winners(store)) == (mode, ["a"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o555), (0o644, 0o555), (0o444, 0o755)], ids=oct)
 @pytest.mark.parametrize("migrated", [False, True], ids=["older", "current"])
 def test_a_read_only_file_or_folder_can_be_queried(migrated, file_mode, folder_mode, tmp_path):

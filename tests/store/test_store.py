@@ -246,6 +246,7 @@ def test_an_extension_does_not_make_a_database_another_programs(postgres):
     assert winners(Store.existing(location)) == ["a"]
 
 
+@pytest.mark.slow
 def test_eight_processes_create_and_write_at_once_while_another_reads(address):
     assert len(stored_by("race", address)) == 80
 
@@ -258,6 +259,7 @@ def test_a_writer_that_stalls_does_not_hold_up_a_server(postgres, monkeypatch):
     assert winners(store) == ["a"]
 
 
+@pytest.mark.slow
 def test_fifty_killed_writers_lose_no_trial_that_they_reported(db):
     assert stored_by("kill", db)
 
@@ -271,6 +273,7 @@ def stored_by(scenario, address):
     return reported
 
 
+@pytest.mark.slow
 def test_tuning_into_a_server_shows_no_password(postgres, tmp_path):
     url, x, w = postgres(), np.ones((1, 8, 8, 8), np.float32), np.ones((8, 8, 3, 3), np.float32)
     with pytest.raises(NotTunedError):

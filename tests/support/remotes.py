@@ -19,6 +19,8 @@ from tests.support.processes import children_of, wait_until
 
 STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
 SANITIZERS = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+#: The C runner builds anew on each connection, and Intel's runtime takes a third of the time without its vectoriser.
+QUICK_BUILDS = {"CL_CONFIG_USE_VECTORIZER": "false"}
 
 
 def tool(name):
@@ -67,7 +69,7 @@ class Board:
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             self._port = free.getsockname()[1]
-        environment = opencl_environment() | {"XDG_CACHE_HOME": folder / "a cache; $(false)"}
+        environment = opencl_environment() | {"XDG_CACHE_HOME": folder / "a cache; $(false)"} | QUICK_BUILDS
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self._port}\nHostKey {folder}/host_key\nPidFile none\nStrictModes no\n"
             f"AuthorizedKeysFile {folder}/user_key.pub\nAuthenticationMethods publickey\nDisableForwarding yes\n"
@@ -139,7 +141,7 @@ class Phone:
             f'[ "$1" = --target=aarch64-linux-android24 ] && shift && exec {quoted(tool("cc"))} "$@"',
         )
         environment |= {"AUTOTUNE_OPENCL_LIBRARY": library, "PHONE": self._states, "PATH": folder / "system"}
-        environment |= {"TMPDIR": folder / "data local", "HOME": folder}
+        environment |= {"TMPDIR": folder / "data local", "HOME": folder} | QUICK_BUILDS
         script(
             folder / "bin/adb",
             f'[ "$1 $3 $4" = "-s shell -T" ] || exit 2\n'
@@ -148,7 +150,7 @@ class Phone:
             "shift 4; printf 'a banner with no end of line'\n"
             f'set -- env -i {quoted(*(f"{name}={value}" for name, value in environment.items()))} /bin/sh -c "$*"\n'
             f'[ -e {quoted(self._states / "on Windows")} ] || exec "$@"\n'
-            f"""exec {tool("bash")} -c 'exec "$@" < <("$0") > >("$0" writing)' {quoted(text_mode)} "$@" """,
+            f"""exec {tool("bash")} -o pipefail -c '"$@" < <("$0") | "$0" writing' {quoted(text_mode)} "$@" """,
         )
 
     def become(self, *states):

@@ -25,6 +25,8 @@ from tests.support.commands import cli
 from tests.support.processes import children_of, is_running, needs_proc, wait_until
 from tests.support.remotes import tool
 
+pytestmark = pytest.mark.slow
+
 psutil = pytest.importorskip("psutil", reason="the cluster extra is not installed")
 client = pytest.importorskip("autotune.tuning.cluster.client", reason="the cluster extra is not installed")
 service = pytest.importorskip("autotune.tuning.cluster.service")

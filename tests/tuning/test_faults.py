@@ -28,6 +28,8 @@ from autotune.tuning.incumbents import Incumbents
 from tests.helpers import ROOT, error_of, reference, tensors
 from tests.support.processes import children_of, is_running, needs_proc, wait_until
 
+pytestmark = pytest.mark.slow
+
 LAYER = parse_shape("1,4,64,64,16,3,3")
 STORE = "store_aligned(output + index, values, width);"
 #: What replaces the kernel's store, and how that must end.

@@ -11,6 +11,8 @@ from autotune.store import Store
 from tests.helpers import shape
 from tests.support.commands import cli
 
+pytestmark = pytest.mark.slow
+
 SHAPE = "1,8,8,8,8,1,1"
 
 

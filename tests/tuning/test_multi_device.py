@@ -21,6 +21,8 @@ from autotune.tuning.measurer import Member
 from autotune.tuning.multi_device import MultiDeviceTuner
 from tests.support.processes import children_of, needs_proc, wait_until
 
+pytestmark = pytest.mark.slow
+
 LAYERS = [parse_shape("1,8,12,12,8,3,3"), parse_shape("1,8,12,12,8,1,1")]
 
 

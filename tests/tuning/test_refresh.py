@@ -22,6 +22,8 @@ from tests.selection.kernel_edits import WRONG_IF_UNROLL_IS_1, edited_kernel
 from tests.selection.test_selection import start
 from tests.support.commands import cli
 
+pytestmark = pytest.mark.slow
+
 SHAPE, OTHER_SHAPE = "2,8,20,20,32,3,3,pad=1", "1,8,8,8,8,1,1"
 PROBLEM = shape(SHAPE)
 #: Made-up times, far above any real one.

@@ -61,6 +61,7 @@ def test_tune_then_ask_then_run_in_another_process(tmp_path, stored):
     ]
 
 
+@pytest.mark.slow
 def test_trials_count_earlier_runs_unless_fresh(stored, db, device):
     options = {"algorithm": "direct", "seed": 1}
     autotune.tune(SHAPE, trials=2, **options)
@@ -77,6 +78,7 @@ def test_trials_count_earlier_runs_unless_fresh(stored, db, device):
     assert len(stored("direct")) == 6
 
 
+@pytest.mark.slow
 def test_finalists_from_an_earlier_run_are_built_by_the_builders(monkeypatch):
     autotune.tune(SHAPE, trials=3, algorithm="direct")
     build, hold_round, built, missing = IsolatedRunner.build, LocalMeasurer.hold_round, set(), []
@@ -96,12 +98,14 @@ def test_finalists_from_an_earlier_run_are_built_by_the_builders(monkeypatch):
     assert not any(missing)
 
 
+@pytest.mark.slow
 def test_limits_bound_the_search(stored):
     (result,) = autotune.tune(SHAPE, trials=5, max_workspace=0, max_error=3e-7)
     assert result["error"] <= 3e-7
     assert {found.workspace_bytes for found in stored()[1:]} == {0}, "the first is what served without limits"
 
 
+@pytest.mark.slow
 def test_a_grid_sweeps_a_small_space_and_ends(tmp_path, stored):
     pinned = "tile_filters: 4, tile_height: 1, work_filters: 4, work_height: 1, work_width: 2, vector: 4, stage: false"
     file = tmp_path / "space.yaml"
@@ -110,11 +114,13 @@ def test_a_grid_sweeps_a_small_space_and_ends(tmp_path, stored):
     assert sorted(found.config["tile_width"] for found in stored("direct")) == [4, 6]
 
 
+@pytest.mark.slow
 def test_an_algorithm_that_does_not_apply_is_explained():
     with pytest.raises(ValueError, match="winograd: it needs a kernel"):
         autotune.tune("1,8,8,8,8,1,1", algorithm="winograd", trials=1)
 
 
+@pytest.mark.slow
 def test_a_search_starts_from_a_similar_layer():
     autotune.tune(SHAPE, trials=1, algorithm="winograd")
     winner = autotune.best(SHAPE)
@@ -124,6 +130,7 @@ def test_a_search_starts_from_a_similar_layer():
     assert autotune.tune(similar, trials=1)[0]["config"] == winner["config"]
 
 
+@pytest.mark.slow
 def test_a_budget_ends_the_run(stored, monkeypatch):
     """On the run's clock each trial takes 25 minutes, so an hour is over after the third of the twelve allowed."""
     monkeypatch.setattr("autotune.tuning.budget.time", SimpleNamespace(monotonic=lambda: 25 * 60 * len(stored())))
@@ -132,6 +139,7 @@ def test_a_budget_ends_the_run(stored, monkeypatch):
     assert 3 <= len(stored()) <= 4, "beside a GPU, one more may be under way"
 
 
+@pytest.mark.slow
 def test_a_run_after_an_edit_measures_the_old_winner_first(stored, tmp_path):
     (before,) = autotune.tune(SHAPE, trials=3, algorithm="direct")
     with edited_kernel(tmp_path, "direct.cl"):
@@ -140,6 +148,7 @@ def test_a_run_after_an_edit_measures_the_old_winner_first(stored, tmp_path):
     assert after["source"] == "tuned"
 
 
+@pytest.mark.slow
 @needs_proc
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_stopped_run_leaves_no_worker_and_resumes(stop, status, stored):
@@ -164,6 +173,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(stop, status, stored):
     assert len({found.digest for found in stored()}) == len(stored()) == len(before) + 2
 
 
+@pytest.mark.slow
 def test_another_profile_sees_only_its_own_values_and_the_device_keeps_all(db, device):
     mobile, other = packaged_spaces("mobile"), "1,16,12,12,16,1,1"
     autotune.tune(other, trials=2, algorithm="direct")
@@ -176,6 +186,7 @@ def test_another_profile_sees_only_its_own_values_and_the_device_keeps_all(db, d
     assert Store.existing(db).devices() == [device.facts]
 
 
+@pytest.mark.slow
 def test_a_winner_found_under_another_profile_serves_the_library(db):
     (found,) = autotune.tune(SHAPE, trials=1, profile="mobile")
     forget_incumbents(db)
