@@ -64,7 +64,7 @@ def read_trials(databases: Iterable[Path], facts: Facts) -> Trials:
     found: dict[Problem, dict[Algorithm, Trial]] = defaultdict(dict)
     for store in map(opened, databases):
         for problem, device in store.tuned():
-            if device.name != facts.name or problem.pruned or problem.kind in ("transposed", "image"):
+            if device.name != facts.name or problem != problem.plain.dense or problem.kind in ("transposed", "image"):
                 continue
             for result in reversed(store.ranking(problem, device).results):
                 trial = result.measurement

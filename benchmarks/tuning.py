@@ -13,5 +13,5 @@ def tune(layers: Sequence[Layer], device: Device, db: Path, settings: Settings, 
     start = time.monotonic()
     progress: list[Progress] = []
     Tuner(layers, device, db, settings).run(progress.append, measurer)
-    trials, failures = progress[-1].trials, progress[-1].failures
-    print(f"tuned for {time.monotonic() - start:.0f} s: {trials} trials, of which {failures} failed")
+    counts = ", ".join([f"{progress[-1].trials} trials", *progress[-1].setbacks])
+    print(f"tuned for {time.monotonic() - start:.0f} s: {counts}")

@@ -15,21 +15,13 @@ if TYPE_CHECKING:
     from autotune.tuning.timing import Timing
 
 
+@options.grouped
 def bench(
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
+    layers: options.GivenLayers,
+    given_limits: options.GivenLimits,
     model: options.ModelFile = None,
     device: options.DeviceName = None,
     profile: options.Profile = None,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    sample: options.Sample = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
-    max_workspace: options.MaxWorkspace = None,
-    max_error: options.MaxError = None,
-    portable: options.Portable = False,
     plugins: options.Plugins = None,
     db: options.Db = None,
     json: options.Json = False,
@@ -38,17 +30,14 @@ def bench(
     from autotune.tuning.timing import time_network
 
     options.load_plugins(plugins)
-    limits = options.limits_from(max_workspace, max_error, portable)
+    limits = given_limits.read()
     if model is not None:
         from autotune.cli.model import GivenModel
 
-        others = {"layers": file, "shape": shapes, "sample": sample, "weights": weights}
-        given = GivenModel(model, input_shapes, batch, precision, layout, limits, **others)
+        given = GivenModel(model, layers, limits)
         selector = Selector.open(choose_device(device).with_profile(profile), limits, options.database_to_read(db))
         return given.bench(selector, with_peer=True, json=json)
-    found = options.layers_from(
-        file, shapes, batch, precision, layout, input_shapes=input_shapes, sample=sample, weights=weights
-    )
+    found = layers.read()
     chosen = choose_device(device).with_profile(profile)
     selector = Selector.open(chosen, limits, options.database_to_read(db))
     with DeviceLock(chosen.hardware):  # A check runs kernels too.

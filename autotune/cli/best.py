@@ -16,9 +16,10 @@ from autotune.selection.recorded import attached_or_recorded
 from autotune.selection.stored import StoredCandidate
 
 
+@options.grouped
 def best(
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
+    layers: options.GivenLayers,
+    given_limits: options.GivenLimits,
     device: options.DeviceName = None,
     profile: options.Profile = None,
     exact: Annotated[bool, Option("--exact", help="Fail unless the result was tuned or shipped.")] = False,
@@ -26,29 +27,18 @@ def best(
     top: Annotated[
         int | None, Option(metavar="N", min=1, max=10**6, help="List the N fastest measured configurations.")
     ] = None,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    sample: options.Sample = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
-    max_workspace: options.MaxWorkspace = None,
-    max_error: options.MaxError = None,
-    portable: options.Portable = False,
     plugins: options.Plugins = None,
     db: options.Db = None,
     json: options.Json = False,
 ) -> None:
     """Show what the library would use for a shape, or for each layer of a file."""
     options.load_plugins(plugins)
-    found = options.layers_from(
-        file, shapes, batch, precision, layout, input_shapes=input_shapes, sample=sample, weights=weights
-    )
-    limits = options.limits_from(max_workspace, max_error, portable)
+    found = layers.read()
+    limits = given_limits.read()
     database = options.database_to_read(db)
     selector = Selector.open(attached_or_recorded(device, database).with_profile(profile), limits, database)
     choices = [selector.select(layer.problem, exact=exact) for layer in found]
-    single = file is None and len(found) == 1
+    single = layers.file is None and len(found) == 1
     reports = [
         choice.report(layer.name)
         | ({"top": _fastest(selector, choice, top)} if top else {})

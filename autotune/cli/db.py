@@ -101,19 +101,14 @@ def merge(
 
 
 @app.command()
+@options.grouped
 def export(
+    layers: options.GivenLayers,
     out: Annotated[Path | None, Option(help="The file to write. Else standard output.")] = None,
     form: Annotated[
         str | None, Option("--format", help="csv, jsonl or optuna. Else by the file's suffix (.db for optuna), or csv.")
     ] = None,
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
     device: stored.Device = None,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
     plugins: options.Plugins = None,
     db: options.Db = None,
     json: Annotated[bool, Option("--json", help="The same as --format jsonl.")] = False,
@@ -129,12 +124,10 @@ def export(
         raise InputError("Optuna studies are a file; give --out studies.db")
     options.load_plugins(plugins)
     store = stored.opened(paths.database(db))
-    found = stored.chosen(
-        store, file, shapes, device, batch, precision, layout, Limits(), input_shapes=input_shapes, weights=weights
-    )
+    found = stored.chosen(store, layers, device, Limits())
     if out is None:
         return WRITERS[form](found, sys.stdout)
-    with replacing(out, [file, weights]) as draft:
+    with replacing(out, [layers.file, layers.weights]) as draft:
         if form in WRITERS:
             with draft.open("w", encoding="utf-8", newline="") as text:
                 WRITERS[form](found, text)

@@ -13,48 +13,37 @@ from autotune.selection import Selector
 from autotune.selection.recorded import attached_or_recorded
 
 
+@options.grouped
 def export(
+    layers: options.GivenLayers,
+    given_limits: options.GivenLimits,
     out: Annotated[Path, Option("--out", metavar="DIR", help="The folder to write.", readable=False)],
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
     model: options.ModelFile = None,
     name: Annotated[str | None, Option(help="What the C names start with. Else the layers file's name.")] = None,
     device: options.DeviceName = None,
     profile: options.Profile = None,
     exact: Annotated[bool, Option("--exact", help="Fail unless every layer was tuned or shipped.")] = False,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    sample: options.Sample = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
-    max_workspace: options.MaxWorkspace = None,
-    max_error: options.MaxError = None,
-    portable: options.Portable = False,
     plugins: options.Plugins = None,
     db: options.Db = None,
     json: options.Json = False,
 ) -> None:
     """Write the selected kernels, or a whole model, as a C library that needs no Python."""
     options.load_plugins(plugins)
-    limits, database = options.limits_from(max_workspace, max_error, portable), options.database_to_read(db)
+    limits, database = given_limits.read(), options.database_to_read(db)
     if model is not None:
         from autotune.cli.model import GivenModel
 
-        others = {"layers": file, "shape": shapes, "sample": sample, "weights": weights}
-        given = GivenModel(model, input_shapes, batch, precision, layout, limits, **others)
+        given = GivenModel(model, layers, limits)
         selector = Selector.open(attached_or_recorded(device, database).with_profile(profile), limits, database)
         return given.export(selector, out, name or Path(model).stem, exact=exact, json=json)
-    found = options.layers_from(
-        file, shapes, batch, precision, layout, input_shapes=input_shapes, sample=sample, weights=weights
-    )
+    found = layers.read()
     chosen = attached_or_recorded(device, database).with_profile(profile)
     selector = Selector.open(chosen, limits, database)
     choices = {
         problem: selector.select(problem, exact=exact, check=chosen.handle is not None)
         for problem in dict.fromkeys(layer.problem for layer in found)
     }
-    bundle = Bundle(name or Path(file or "net").stem, found, [choices[layer.problem] for layer in found])
+    bundle = Bundle(name or Path(layers.file or "net").stem, found, [choices[layer.problem] for layer in found])
     write(bundle, out.expanduser())
 
     reports = bundle.reports()

@@ -27,7 +27,7 @@ def layers(
     """Show what was read from a layers file or a model."""
     if yaml and json:
         raise InputError("give either --yaml or --json")
-    network = options.network_from(file, batch, precision, layout, input_shapes, sample)
+    network = options.GivenLayers(file, None, batch, input_shapes, sample, weights, precision, layout).network(file)
     found = with_weights(network.layers, weights)
     if yaml:
         left_out = (printable(f"# Left out, because {reason}: {name}") + "\n" for name, reason in network.refused)

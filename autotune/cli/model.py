@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autotune.cli.options import GivenLayers
 from autotune.cli.output import note, print_json, print_table
 from autotune.common.errors import InputError, MissingExtraError, unknown
 from autotune.common.wording import duration, relative_error, size
@@ -30,26 +31,18 @@ PEER_RUNS = 9
 
 
 class GivenModel:
-    """`others` are the options that only a list of layers takes, by their names."""
+    """The network of `--model`, with the options that apply to it."""
 
-    def __init__(
-        self,
-        file: str,
-        input_shapes: Sequence[str] | None,
-        batch: int | None,
-        precision: str | None,
-        layout: str | None,
-        limits: Limits,
-        **others: object,
-    ) -> None:
-        for name in (name for name, value in others.items() if value):
+    def __init__(self, file: str, given: GivenLayers, limits: Limits, scheduler: str | None = None) -> None:
+        others = {"layers": given.file, "shape": given.shapes, "sample": given.sample, "weights": given.weights}
+        for name in (name for name, value in (others | {"scheduler": scheduler}).items() if value):
             raise InputError(f"--{name} does not go with --model; leave one out")
-        self._layout = layout and layout.lower()
+        self._layout = given.layout and given.layout.lower()
         if self._layout not in (None, *LAYOUTS):
-            raise unknown("layout for a model", layout, LAYOUTS)
+            raise unknown("layout for a model", given.layout, LAYOUTS)
         self._file = Path(file)
-        self._planner = Planner(file, precision and precision.lower(), limits)
-        self._shapes = self._planner.model.shapes(input_shapes or (), batch)
+        self._planner = Planner(file, given.precision and given.precision.lower(), limits)
+        self._shapes = self._planner.model.shapes(given.input_shapes or (), given.batch)
 
     def graph(self, facts: Facts) -> Graph:
         return self._planner.graph(self._shapes, facts, self._layout)

@@ -1,9 +1,13 @@
 """The options that mean the same in every command, and their conversion."""
 
+import functools
+import inspect
 import os
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -19,10 +23,6 @@ from autotune.problems.limits import Limits
 
 LAYERS_HELP = "A layers file (YAML, JSON, benchdnn, MIOpenDriver), an ONNX model, or a bundled network such as vgg16."
 
-LayersFile = Annotated[str | None, Option("--layers", metavar="FILE", help=LAYERS_HELP)]
-Shapes = Annotated[
-    list[str] | None, Option("--shape", metavar="S", help="A layer, such as 1,64,56,56,64,3,3,pad=1. Repeatable.")
-]
 DeviceName = Annotated[
     str | None,
     Option(
@@ -71,53 +71,84 @@ Weights = Annotated[
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="Load an algorithm of your own. Repeatable.")
 ]
-MaxWorkspace = Annotated[
-    str | None, Option("--max-workspace", metavar="BYTES", help="The most scratch memory, such as 0 or 64MiB.")
-]
-MaxError = Annotated[float | None, Option("--max-error", help="Tighten the precision's error budget.")]
-Portable = Annotated[bool, Option("--portable", help="Keep to standard OpenCL C, and so use no tensor cores.")]
 
 
-def network_from(
-    file: str,
-    batch: int | None,
-    precision: str | None,
-    layout: str | None,
-    input_shapes: list[str] | None,
-    sample: Path | None,
-) -> Network:
-    """Says which layers of the file are left out, and why."""
-    path, bundled = locate(file)
-    if bundled:
-        note(f"{file} is not a file here, so this is the bundled network {path.stem}")
-    network = read_network(path, Network(batch=batch, precision=precision, layout=layout), input_shapes or (), sample)
-    if not network.layers and not network.refused:
-        raise InputError(f"{path} has no convolution; check that it is the right file")
-    for line in network.refusals():
-        note(line)
-    return network
+@dataclass(frozen=True)
+class GivenLayers:
+    """The options that say which layers are meant."""
+
+    file: Annotated[str | None, Option("--layers", metavar="FILE", help=LAYERS_HELP)] = None
+    shapes: Annotated[
+        list[str] | None, Option("--shape", metavar="S", help="A layer, such as 1,64,56,56,64,3,3,pad=1. Repeatable.")
+    ] = None
+    batch: Batch = None
+    input_shapes: InputShapes = None
+    sample: Sample = None
+    weights: Weights = None
+    precision: Precision = None
+    layout: Layout = None
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return {"batch": self.batch, "precision": self.precision, "layout": self.layout}
+
+    def network(self, file: str) -> Network:
+        """Reads a file, and says which of its layers are left out, and why."""
+        path, bundled = locate(file)
+        if bundled:
+            note(f"{file} is not a file here, so this is the bundled network {path.stem}")
+        network = read_network(path, Network(**self.overrides), self.input_shapes or (), self.sample)
+        if not network.layers and not network.refused:
+            raise InputError(f"{path} has no convolution; check that it is the right file")
+        for line in network.refusals():
+            note(line)
+        return network
+
+    def read(self) -> list[Layer]:
+        if self.file is None and not self.shapes:
+            raise InputError("no layers were given; use --layers FILE or --shape S")
+        if self.file is None and (self.input_shapes or self.sample):
+            option = "--sample" if self.sample else "--input-shape"
+            raise InputError(f"{option} applies only to an ONNX model; leave it out")
+        layers = [] if self.file is None else self.network(self.file).layers
+        layers += [parse_shape(text, **self.overrides) for text in self.shapes or ()]
+        if not layers:
+            raise InputError(f"{self.file} has no convolution that autotune can run")
+        return with_weights(layers, self.weights)
 
 
-def layers_from(
-    file: str | None,
-    shapes: list[str] | None,
-    batch: int | None,
-    precision: str | None,
-    layout: str | None,
-    *,
-    input_shapes: list[str] | None = None,
-    sample: Path | None = None,
-    weights: Path | None = None,
-) -> list[Layer]:
-    if file is None and not shapes:
-        raise InputError("no layers were given; use --layers FILE or --shape S")
-    if file is None and (input_shapes or sample):
-        raise InputError(f"{'--sample' if sample else '--input-shape'} applies only to an ONNX model; leave it out")
-    layers = [] if file is None else network_from(file, batch, precision, layout, input_shapes, sample).layers
-    layers += [parse_shape(text, batch=batch, precision=precision, layout=layout) for text in shapes or ()]
-    if not layers:
-        raise InputError(f"{file} has no convolution that autotune can run")
-    return with_weights(layers, weights)
+@dataclass(frozen=True)
+class GivenLimits:
+    """The options that say what a caller will accept."""
+
+    max_workspace: Annotated[
+        str | None, Option(metavar="BYTES", help="The most scratch memory, such as 0 or 64MiB.")
+    ] = None
+    max_error: Annotated[float | None, Option(help="Tighten the precision's error budget.")] = None
+    portable: Annotated[bool, Option("--portable", help="Keep to standard OpenCL C, and so use no tensor cores.")] = (
+        False
+    )
+
+    def read(self) -> Limits:
+        return Limits(None if self.max_workspace is None else _bytes(self.max_workspace), self.max_error, self.portable)
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of a command's `GivenLayers` and `GivenLimits` as options of the command."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: one.annotation for name, one in parameters.items() if one.annotation in (GivenLayers, GivenLimits)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def spread(**given: Any) -> None:
+        made = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}
+        command(**given, **made)
+
+    every = (member for name, one in parameters.items() for member in members.get(name, {name: one}).values())
+    signature = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in every])
+    vars(spread)["__signature__"] = signature
+    spread.__annotations__ = {name: one.annotation for name, one in signature.parameters.items()}
+    return spread
 
 
 def database_to_read(db: str | None) -> paths.Location:
@@ -140,12 +171,9 @@ def load_plugins(files: list[Path] | None) -> None:
         registry.load(file)
 
 
-def limits_from(max_workspace: str | None, max_error: float | None, portable: bool) -> Limits:
-    if max_workspace is None:
-        return Limits(None, max_error, portable)
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?)\s*(?:([kmgt])(i?))?(b?)", max_workspace.strip().lower())
-    if not match:
-        raise InputError(f"--max-workspace takes a size such as 0, 500000 or 64MiB, not {max_workspace!r:.60}")
+def _bytes(size: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,18}(?:\.\d*)?)\s*(?:([kmgt])(i?))?(b?)", size.strip().lower())):
+        raise InputError(f"--max-workspace takes a size such as 0, 500000 or 64MiB, not {size!r:.60}")
     number, prefix, binary, byte = match.groups()
-    base = 1000 if byte and not binary else 1024
-    return Limits(int(float(number) * base ** " kmgt".index(prefix or " ")), max_error, portable)
+    base: int = 1000 if byte and not binary else 1024
+    return int(float(number) * base ** " kmgt".index(prefix or " "))

@@ -23,19 +23,14 @@ if TYPE_CHECKING:
     from autotune.tuning.refresh import Refreshed
 
 
+@options.grouped
 def refresh(
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
+    given: options.GivenLayers,
     device: options.DeviceName = None,
     fastest: Annotated[
         bool, Option("--fastest", help="Only the winners that serve with no limit on workspace, error or portability.")
     ] = False,
     fresh: Annotated[bool, Option("--fresh", help="Also the winners whose kernels have not changed.")] = False,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
     plugins: options.Plugins = None,
     db: options.Db = None,
     json: options.Json = False,
@@ -45,11 +40,11 @@ def refresh(
     from autotune.tuning.refresh import Refresher
 
     options.load_plugins(plugins)
-    named, wanted = stored.layers_meant(file, shapes, batch, precision, layout, input_shapes, weights)
+    named, wanted = stored.layers_meant(given)
     database, chosen = paths.database(db), choose_device(device)
     source = stored.opened(database)
     problems = {problem for problem, facts in source.tuned() if facts.name == chosen.facts.name and wanted(problem)}
-    if not problems and (named or batch or precision or layout):
+    if not problems and (named or any(given.overrides.values())):
         raise InputError(
             f"{database} has no winner of these layers on {chosen.facts.name}; "
             "give --device, --batch, --precision and --layout as for run"

@@ -12,19 +12,12 @@ from autotune.common import paths
 from autotune.store import Store
 
 
+@options.grouped
 def report(
+    layers: options.GivenLayers,
+    given_limits: options.GivenLimits,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
     device: stored.Device = None,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
-    max_workspace: options.MaxWorkspace = None,
-    max_error: options.MaxError = None,
-    portable: options.Portable = False,
     plugins: options.Plugins = None,
     db: options.Db = None,
 ) -> None:
@@ -32,14 +25,12 @@ def report(
     from autotune.report.page import page  # It needs an extra.
 
     options.load_plugins(plugins)
-    database, limits = paths.database(db), options.limits_from(max_workspace, max_error, portable)
+    database, limits = paths.database(db), given_limits.read()
     store = stored.opened(database)
-    found = stored.chosen(
-        store, file, shapes, device, batch, precision, layout, limits, input_shapes=input_shapes, weights=weights
-    )
-    title = Path(file).stem if file else database.name
+    found = stored.chosen(store, layers, device, limits)
+    title = Path(layers.file).stem if layers.file else database.name
     with progress_if_slow("drawing") as update:
         text = page(title, found, list(filter(None, [store, Store.existing(paths.packaged("results.db"))])), update)
-    with replacing(out, [file, weights]) as draft:
+    with replacing(out, [layers.file, layers.weights]) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     note(f"Wrote {out}")

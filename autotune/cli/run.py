@@ -22,9 +22,10 @@ if TYPE_CHECKING:
     from autotune.tuning.progress import Progress
 
 
+@options.grouped
 def run(
-    file: options.LayersFile = None,
-    shapes: options.Shapes = None,
+    layers: options.GivenLayers,
+    given_limits: options.GivenLimits,
     model: options.ModelFile = None,
     devices: options.DeviceNames = None,
     profile: options.Profile = None,
@@ -37,15 +38,6 @@ def run(
     sampler: Annotated[str | None, Option(help="model (the default), tpe, random, or grid for a full sweep.")] = None,
     seed: Annotated[int, Option(help="Seeds the search.")] = 0,
     fresh: Annotated[bool, Option("--fresh", help="Measure everything anew.")] = False,
-    batch: options.Batch = None,
-    input_shapes: options.InputShapes = None,
-    sample: options.Sample = None,
-    weights: options.Weights = None,
-    precision: options.Precision = None,
-    layout: options.Layout = None,
-    max_workspace: options.MaxWorkspace = None,
-    max_error: options.MaxError = None,
-    portable: options.Portable = False,
     plugins: options.Plugins = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Tune a Dask cluster's devices: all, or those that --device names.")
@@ -63,16 +55,13 @@ def run(
     from autotune.tuning.settings import seconds_in
 
     options.load_plugins(plugins)
-    limits, given = options.limits_from(max_workspace, max_error, portable), None
+    limits, given = given_limits.read(), None
     if model is None:
-        found = options.layers_from(
-            file, shapes, batch, precision, layout, input_shapes=input_shapes, sample=sample, weights=weights
-        )
+        found = layers.read()
     else:
         from autotune.cli.model import GivenModel
 
-        others = {"layers": file, "shape": shapes, "sample": sample, "weights": weights, "scheduler": scheduler}
-        given = GivenModel(model, input_shapes, batch, precision, layout, limits, **others)
+        given = GivenModel(model, layers, limits, scheduler)
         device, *further = (one.with_profile(profile) for one in choose_devices(devices or ()))
         if further:
             raise InputError("a model is planned for one device; give --device once")
@@ -93,7 +82,7 @@ def run(
     database = paths.database(db)
     with members(devices or (), cluster) as chosen:
         tuner = MultiDeviceTuner(found, chosen, database, settings, profile)
-        for layer in found[len(found) - len(shapes or ()) :]:
+        for layer in found[len(found) - len(layers.shapes or ()) :]:
             note(f"{layer.name} is {layer.problem}")
         for alike in tuner.models:
             several = f"{len(alike.members)} x " if len(alike.members) > 1 else ""
@@ -122,11 +111,8 @@ def run(
     if tuner.failure:
         raise AutotuneError(tuner.failure)
     if not given and not json:
-        same: dict[str, Sequence[object] | None] = {"layers": [file], "shape": shapes}
-        same |= {"batch": [batch], "precision": [precision], "layout": [layout]}
-        same |= {"input-shape": input_shapes, "sample": [sample], "weights": [weights], "profile": [profile]}
-        same |= {"device": devices if len(devices or ()) == 1 else None, "plugin": plugins, "db": [db]}
-        _note_next_steps([f"--{name}={value}" for name, values in same.items() for value in values or () if value], db)
+        one_device = devices if len(devices or ()) == 1 else None
+        _note_next_steps(layers, db, device=one_device, profile=profile, plugin=plugins)
 
 
 def _note_setbacks(progress: "Progress") -> None:
@@ -138,10 +124,16 @@ def _note_setbacks(progress: "Progress") -> None:
         note("An inexact candidate is not faulty. Its roundings add up to more than the error budget allows.")
 
 
-def _note_next_steps(same_layers: Sequence[str], db: str | None) -> None:
+def _note_next_steps(layers: options.GivenLayers, db: str | None, **more: object) -> None:
+    def command(name: str, given: dict[str, object]) -> str:
+        lists = {key: value if isinstance(value, list) else [value] for key, value in (given | {"db": db}).items()}
+        return shlex.join(["autotune", name, *(f"--{key}={one}" for key in lists for one in lists[key] if one)])
+
+    flags = {"file": "layers", "shapes": "shape", "input_shapes": "input-shape"}
+    same = {flags.get(key, key): value for key, value in vars(layers).items()}
     note("The library now uses these kernels, and the same command searches further. Next:")
-    note(f"  {shlex.join(['autotune', 'bench', *same_layers])}  # times them in the network's order")
-    note(f"  {shlex.join(['autotune', 'report', *[f'--db={db}'] * bool(db)])}  # draws the search and the roofline")
+    note(f"  {command('bench', same | more)}  # times them in the network's order")
+    note(f"  {command('report', same)}  # draws the search and the roofline")
 
 
 def _remark(now: "Progress") -> str:

@@ -13,6 +13,7 @@ from autotune.cli import options
 from autotune.cli.output import print_json, print_table
 from autotune.common.errors import InputError
 from autotune.devices import choose_device
+from autotune.layers import parse_shape
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 
@@ -37,7 +38,7 @@ def spaces(
     options.load_plugins(plugins)
     if shapes and len(shapes) > 1:
         raise InputError("spaces takes one --shape; remove the others")
-    problem = options.layers_from(None, shapes, batch, precision, layout)[0].problem if shapes else None
+    problem = parse_shape(shapes[0], batch=batch, precision=precision, layout=layout).problem if shapes else None
     facts = choose_device(device).facts.with_profile(profile)
     found = packaged_spaces(facts.profile)
     if space is not None:

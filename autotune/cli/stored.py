@@ -1,7 +1,6 @@
 """What the commands that read a whole database share: opening it, and choosing from it."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -51,50 +50,27 @@ def devices_meant(store: Store, wanted: str | None) -> list[Facts]:
     return found
 
 
-def layers_meant(
-    file: str | None,
-    shapes: list[str] | None,
-    batch: int | None,
-    precision: str | None,
-    layout: str | None,
-    input_shapes: list[str] | None,
-    weights: Path | None,
-) -> tuple[list[Layer] | None, Callable[[Problem], bool]]:
+def layers_meant(given: options.GivenLayers) -> tuple[list[Layer] | None, Callable[[Problem], bool]]:
     """The layers that the options name, if any, and a test of whether a stored problem is meant.
 
     Without layers, the batch, precision and layout filter the stored problems.
     """
-    if file is not None or shapes or input_shapes or weights:
-        layers = options.layers_from(file, shapes, batch, precision, layout, input_shapes=input_shapes, weights=weights)
+    if given.file is not None or given.shapes or given.input_shapes or given.sample or given.weights:
+        layers = given.read()
         plain = {layer.problem.plain for layer in layers}
         return layers, lambda problem: problem.plain in plain
-    for kind, value, known in (("precision", precision, BUDGETS), ("layout", layout, LAYOUTS)):
+    for kind, value, known in (("precision", given.precision, BUDGETS), ("layout", given.layout, LAYOUTS)):
         if value and value.lower() not in known:
             raise unknown(kind, value, known)
 
-    def wanted(problem: Problem) -> bool:
-        given = (batch, problem.batch), (precision, problem.precision), (layout, problem.layout)
-        return all(asked is None or str(asked).lower() == str(own) for asked, own in given)
-
-    return None, wanted
+    asked = {key: str(value).lower() for key, value in given.overrides.items() if value is not None}
+    return None, lambda problem: all(str(getattr(problem, key)) == value for key, value in asked.items())
 
 
-def chosen(
-    store: Store,
-    file: str | None,
-    shapes: list[str] | None,
-    device: str | None,
-    batch: int | None,
-    precision: str | None,
-    layout: str | None,
-    limits: Limits,
-    *,
-    input_shapes: list[str] | None,
-    weights: Path | None,
-) -> list[History]:
-    """The given layers, or else all that have the batch, precision and layout."""
+def chosen(store: Store, given: options.GivenLayers, device: str | None, limits: Limits) -> list[History]:
+    """The histories of the given layers, or else of all that have the batch, precision and layout."""
     devices = devices_meant(store, device)
-    layers, wanted = layers_meant(file, shapes, batch, precision, layout, input_shapes, weights)
+    layers, wanted = layers_meant(given)
     with progress_if_slow("reading the trials") as update:
         found = histories(store, layers, lambda problem, facts: facts in devices and wanted(problem), limits, update)
     if not found:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from autotune.cli.options import limits_from
+from autotune.cli.options import GivenLimits
 from autotune.common import paths
 from autotune.devices import choose_device, list_devices
 from tests.helpers import ROOT
@@ -91,7 +91,7 @@ def test_bad_input_gets_one_line_and_status_2(arguments, message, db):
     ("text", "size"), [("0", 0), ("1500", 1500), ("2kB", 2000), ("64MiB", 2**26), ("1.5G", 3 * 2**29)]
 )
 def test_sizes(text, size):
-    assert limits_from(text, None, False).max_workspace == size
+    assert GivenLimits(text).read().max_workspace == size
 
 
 def test_a_name_that_is_neither_attached_nor_stored_gets_both_lists(db):

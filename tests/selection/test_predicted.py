@@ -148,9 +148,11 @@ def test_every_kind_of_layer_has_a_finite_prediction(precision, layout):
 def test_no_nearer_problem_is_overlooked(between_kinds):
     transposed = shape("n=2,c=64,h=30,w=30,k=32,kernel=4,stride=2,transposed=true")
     for problem in [*sample(3, 16), *sample(3, 16, "tf32", "nchw"), transposed]:
-        every = sorted(problem_distance(problem, other, between_kinds=between_kinds) for other, _ in SHIPPED.tuned())
+        plain = {(other.plain, facts) for other, facts in SHIPPED.tuned()}
+        every = sorted(problem_distance(problem, other, between_kinds=between_kinds) for other, _ in plain)
         found = similar_problems(problem, H100, [SHIPPED], list, between_kinds=between_kinds)
-        assert [one.distance for one in found] == pytest.approx(list(filter(math.isfinite, every[:CONSIDERED])))
+        distances = sorted(problem_distance(problem, one.problem.plain, between_kinds=between_kinds) for one in found)
+        assert distances == pytest.approx(list(filter(math.isfinite, every[:CONSIDERED])))
 
 
 def test_the_coefficients_are_for_counts_that_exist():
