@@ -27,6 +27,8 @@ DTYPES |= {
     for name in ("FLOAT16", "DOUBLE", "BOOL", *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)))
 }
 KINDS = {dtype: kind for kind, dtype in DTYPES.items()}
+_NAMES: dict[int, str] = {kind: name.lower() for name, kind in TensorProto.DataType.items() if kind}
+_NAMES |= {kind: dtype.name for kind, dtype in DTYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,7 @@ def reading_errors() -> Iterator[None]:
 
 def type_name(kind: int) -> str:
     """NumPy's name for one of ONNX's types, or else ONNX's own."""
-    names = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
-    return DTYPES[kind].name if kind in DTYPES else str(names.get(kind, "no tensor"))
+    return _NAMES.get(kind, "no tensor")
 
 
 def name_of(node: NodeProto) -> str:

@@ -48,14 +48,16 @@ def _nodes_with_sizes(model: StoredModel, sample: Arrays | None) -> list[tuple[N
     Failing that they are those that the model declares, unless any of them proves to be stale.
     """
     graph, observed = model.proto.graph, {}
+    real = onnx_inputs.real_inputs(graph)
+    inputs = {value.name: value.type for value in graph.input if value.name in real}
     if sample is not None:
-        (scope := Scope(model)).walk(graph)
+        (scope := Scope(model).nested(inputs)).walk(graph.node)
         names = [name for node in graph.node if _is_convolution(node) for name in node.input[:2]]
         if names := [name for name in dict.fromkeys(names) if name not in sample and not scope.is_constant(name)]:
             observed = dict(zip(names, map(type_of, scope.compute(names, sample)), strict=True))
     declared = {value.name: value.type for one in graphs_of(graph) for value in (*one.value_info, *one.output)}
-    found = (scope := Scope(model, declared | observed)).walk(graph)
-    return Scope(model, observed).walk(graph) if scope.contradicted else found
+    found = (scope := Scope(model, declared | observed).nested(inputs)).walk(graph.node)
+    return Scope(model, observed).nested(inputs).walk(graph.node) if scope.contradicted else found
 
 
 def _weights(model: StoredModel, tensor: TensorProto, shape: list[int]) -> NDArray[Any] | None:

@@ -5,7 +5,6 @@ it is given one node at a time, and ONNX Runtime computes a constant when someth
 """
 
 import math
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -58,19 +57,25 @@ class Scope:
 
     def __init__(self, model: StoredModel, hints: Mapping[str, TypeProto] | None = None) -> None:
         self._model, self._hints, self.opset = model, hints or {}, model.opsets.get("", 0)
-        self._known: ChainMap[str, _Known] = ChainMap()
+        self._known = {tensor.name: _stored(tensor) for tensor in model.proto.graph.initializer}
         #: The tensors whose hints proved wrong, and for each whose size could not be worked out, the reason.
         self.contradicted: list[str] = []
         self.failures: dict[str, str] = {}
 
-    def walk(self, graph: GraphProto, inputs: Mapping[str, TypeProto] | None = None) -> list[tuple[NodeProto, "Scope"]]:
+    def nested(self, inputs: Mapping[str, TypeProto], stored: Iterable[TensorProto] = ()) -> "Scope":
+        """A scope with more tensors. It shares what this one knows, and the values that either computes of that."""
+        inner = copy(self)
+        inner._known = self._known | {name: _Known(kind) for name, kind in inputs.items()}
+        inner._known |= {tensor.name: _stored(tensor) for tensor in stored}
+        inner.failures = dict(self.failures)
+        return inner
+
+    def walk(self, nodes: Iterable[NodeProto]) -> list[tuple[NodeProto, "Scope"]]:
         """Each node in order with its scope, those in the branches and bodies of control flow included."""
-        self._known |= {value.name: _Known((inputs or {}).get(value.name, value.type)) for value in graph.input}
-        self._known |= {tensor.name: _stored(tensor) for tensor in graph.initializer}
         found = []
-        for node in graph.node:
+        for node in nodes:
             found += [(node, self), *self._visit(node)]
-            for name in self._hints.keys() & node.output:
+            for name in filter(self._hints.__contains__, node.output):
                 self._use_hint(name, self._hints[name])
         return found
 
@@ -244,9 +249,8 @@ class Scope:
         found, results = [], {}
         for attribute, inferred in zip(node.attribute, typed.attribute, strict=True):
             if attribute.HasField("g"):
-                inner = copy(self)
-                inner._known = self._known.new_child()
-                found += inner.walk(attribute.g, {value.name: value.type for value in inferred.g.input})
+                inner = self.nested({value.name: value.type for value in inferred.g.input}, attribute.g.initializer)
+                found += inner.walk(attribute.g.node)
                 results[attribute.name] = own = [inner._of(value.name).type for value in attribute.g.output]
                 if list(map(_sizes, own)) != [_sizes(value.type) for value in inferred.g.output]:
                     for name in node.output:
@@ -344,6 +348,7 @@ def _stored(tensor: TensorProto) -> _Known:
 
 
 def _sizes(kind: TypeProto) -> list[int] | None:
-    tensor = kind.tensor_type
-    known = tensor.HasField("shape") and not any(map(is_open, tensor.shape.dim))
-    return [dim.dim_value for dim in tensor.shape.dim] if known else None
+    shape = kind.tensor_type.shape
+    sizes = [dim.dim_value for dim in shape.dim]
+    known = min(sizes, default=0) > 0 or (kind.tensor_type.HasField("shape") and not any(map(is_open, shape.dim)))
+    return sizes if known else None

@@ -132,6 +132,10 @@ def test_dynamic_dimensions_are_filled_or_named(save):
         (["--input-shape", "1x4x0x9"], "above 0"),
         (["--input-shape", "1x5x9x9"], "layer 'a': its input has 5 channels"),
         (["--input-shape", "row=9"], "did you mean 'rows'"),
+        (["--input-shape", "1x4x9x9", "--input-shape", "x=1x4x8x8"], "'x' is given two shapes, 1x4x9x9 and 1x4x8x8"),
+        (["--input-shape", "1x4x9x9", "--input-shape", "1x4x8x8"], "'x' is given two shapes"),
+        (["--input-shape", "rows=9", "--input-shape", "rows=8"], "'rows' is given two shapes, 9 and 8"),
+        (["--input-shape", "1x4x9x9", "--input-shape", "rows=8"], "'rows' is given two shapes, 8 and 9"),
     ]:
         status, _, errors = cli("layers", file, *options)
         assert (status, errors.count("\n")) == (2, 1)

@@ -13,7 +13,8 @@ def _conv(node: Node) -> View:
     x, weights = node.view(), View.constant(node.constant(1))
     fields = geometry(node.proto, list(x.shape), list(weights.shape))
     crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
-    x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)  # Negative padding shifts the input.
+    if any(crops):  # Negative padding shifts the input.
+        x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)
     constant_bias = node.has(2) and node.is_constant(2)
     y = node.builder.convolve(x, weights, node.view(2) if constant_bias else None, fields)
     if constant_bias or not node.has(2):

@@ -41,6 +41,8 @@ class OnnxModel:
         source = Path(source) if isinstance(source, str | os.PathLike) else source
         if not isinstance(source, Path | bytes | ModelProto):
             raise InputError(f"expected an ONNX model as a path, bytes or an onnx.ModelProto, not {source!r:.60}")
+        if not isinstance(external_data, Mapping | None):
+            raise InputError(f"external_data must be a dict of each file's bytes, not {external_data!r:.60}")
         #: What messages call it.
         self.name = str(source) if isinstance(source, Path) else "the model"
         with self._reading():
@@ -58,6 +60,14 @@ class OnnxModel:
             if others := sorted(operators - OPERATORS.keys()):
                 raise InputError(printable(f"these operators cannot run: {', '.join(others)}; {REMEDY}"))
             self._stored = stored.in_memory()
+            # What not even the inputs' shapes affect is worked out once, and so computed weights serve all shapes.
+            self._fixed, self._others, varying = Scope(self._stored), [], set(self.dtypes)
+            for node in self.proto.graph.node:
+                if varying.isdisjoint(reads(node)):
+                    self._fixed.walk([node])
+                else:
+                    varying.update(node.output)
+                    self._others.append(node)
 
     @property
     def proto(self) -> ModelProto:
@@ -89,10 +99,13 @@ class OnnxModel:
 
     def graph(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> Graph:
         with self._reading():
-            scope, builder, graph = Scope(self._stored), GraphBuilder(layout, precision), self.proto.graph
             self._check(shapes)
+            builder, graph = GraphBuilder(layout, precision), self.proto.graph
             kinds = {name: tensor.elem_type for name, tensor in onnx_inputs.real_inputs(graph).items()}
-            scope.walk(graph, {name: helper.make_tensor_type_proto(kinds[name], shapes[name]) for name in kinds})
+            scope = self._fixed.nested(
+                {name: helper.make_tensor_type_proto(kinds[name], shapes[name]) for name in kinds}
+            )
+            scope.walk(self._others)
             views = {name: builder.input(name, shapes[name], dtype) for name, dtype in self.dtypes.items()}
             self._translate_all(scope, views, builder)
 
