@@ -132,7 +132,7 @@ class Scope:
             elif known.producer:
                 seen.update(known.producer.output)
                 pending += reads(known.producer)
-                graph.node.extend(self._without_bfloat16(known.producer))
+                graph.node.extend(self._with_plain_outputs(known.producer))
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
         for tensor in (one for one in tensors_of(graph) if one.data_location == TensorProto.EXTERNAL):
             tensor.raw_data, tensor.data_location = self._model.data(tensor), TensorProto.DEFAULT
@@ -263,15 +263,18 @@ class Scope:
                     self._of(name).type = copy(first)
         return found
 
-    def _without_bfloat16(self, node: NodeProto) -> list[NodeProto]:
+    def _with_plain_outputs(self, node: NodeProto) -> list[NodeProto]:
+        """The node, and those that make its outputs fit for NumPy: they may be bfloat16, or a sparse constant."""
         nodes = [node := copy(node)]
         for place, name in enumerate(node.output):
+            given, rounded = f"{name}, as given", f"{name}, rounded"
             if self.tensor(name).elem_type == TensorProto.BFLOAT16:
-                node.output[place] = f"{name}, unrounded"
-                nodes.append(
-                    helper.make_node("Cast", [node.output[place]], [f"{name}, rounded"], to=TensorProto.BFLOAT16)
-                )
-                nodes.append(helper.make_node("Cast", nodes[-1].output, [name], to=TensorProto.FLOAT))
+                nodes.append(helper.make_node("Cast", [given], [rounded], to=TensorProto.BFLOAT16))
+                nodes.append(helper.make_node("Cast", [rounded], [name], to=TensorProto.FLOAT))
+                node.output[place] = given
+            elif node.op_type == "Constant":
+                nodes.append(helper.make_node("Identity", [given], [name]))
+                node.output[place] = given
         return nodes
 
     def _kind(self, name: str) -> str:

@@ -150,9 +150,10 @@ class OnnxModel:
                     views |= _translate(Node(proto, scope, views, builder), wanted)
                 except Unsupported as reason:
                     refused.setdefault(f"{proto.op_type}, because {reason}", name)
-                    if not all(scope.sizes(output) and all(shape_of(scope, output)) for output in wanted):
+                    if any(scope.sizes(output) is None for output in wanted):
                         break
-                    views |= {output: builder.empty(shape_of(scope, output), dtype="float32") for output in wanted}
+                    stand_in = builder.empty((), dtype="float32")
+                    views |= {output: stand_in.broadcast(shape_of(scope, output)) for output in wanted}
         if refused:
             reasons = "; ".join(f"{reason} (as in {name!r:.60})" for reason, name in refused.items())
             raise InputError(printable(f"these operators cannot run: {reasons}"))
