@@ -21,8 +21,8 @@ kernel void mobile_winograd_input(global const element* restrict input, TARGET(I
       if (INSIDE(y, x))
         pixel = to_floats(load_quad(input, tile.n, 0, phase.channel, STORED_Y(y), STORED_X(x), sizes));
       SET_QUAD(lanes, row * POINTS_X + column, pixel);
-      EACH (i, 4) complete &= is_present(lanes[i][row * POINTS_X + column]);
     }
+    EACH (i, 4) complete &= is_complete(lanes[i] + row * POINTS_X, POINTS_X);
     EACH (i, 4) input_x(lanes[i] + row * POINTS_X, 1, lanes[i] + row * POINTS_X, 1);
   }
   if (!complete) lanes[0][0] = NAN;  // the mark of missing_values.h

@@ -23,7 +23,18 @@
 #define SUM_LANES ((int)sizeof(DIRECT_SUM) / 4)
 #define INPUT_AND_WEIGHTS global const element* restrict input, global const element* restrict weights
 
-INLINE bool is_present(const float value) { return fabs(value) < LEAST_FILL_VALUE; }
+// Tells whether none of the values is missing. A sum of squares is the quicker test, but it also fails data
+// near the limit, and ordinary halves may lie there.
+INLINE bool is_complete(const float* values, const int count) {
+  bool each_is_less = true;
+  float squares[4] = {0};  // four chains, for less latency
+  EACH (i, count) {
+    each_is_less &= fabs(values[i]) < LEAST_FILL_VALUE;
+    squares[i % 4] = fma(values[i], values[i], squares[i % 4]);
+  }
+  const float sum = (squares[0] + squares[1]) + (squares[2] + squares[3]);
+  return LEAST_FILL_VALUE < 1e5f ? each_is_less : sum < LEAST_FILL_VALUE * LEAST_FILL_VALUE;
+}
 
 // Tells whether a tile's products carry the mark. It looks at all of them, or a compiler could delay the
 // loads of the others until after the branch.

@@ -32,8 +32,7 @@ INLINE void load_patch(Patch* patch, INPUT_PARAMETER, const Strip strip, const i
 // Transforms the patch's columns in place, after marking it if it holds a missing value: see
 // missing_values.h.
 INLINE void transform_columns(Patch* patch) {
-  bool complete = true;
-  EACH (i, POINTS_Y * PATCH_WIDTH) complete &= is_present(patch->at[i]);
+  const bool complete = is_complete(patch->at, POINTS_Y * PATCH_WIDTH);
   EACH (i, MARKED_INPUTS) patch->at[i] = complete ? patch->at[i] : NAN;
   EACH (x, PATCH_WIDTH) input_y(patch->at + x, PATCH_WIDTH, patch->at + x, PATCH_WIDTH);
 }
