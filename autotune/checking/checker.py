@@ -49,7 +49,7 @@ class ReferenceChecker:
         self._runner.load(name, plan, self._names, self._variables)
 
     def run_poisoned(self, name: str) -> tuple[float, float]:
-        """`Runner.run`, on an output full of NaNs."""
+        """Fills the output with NaNs, and then does `Runner.run`."""
         self._runner.poison(self._names["output"])
         return self._runner.run(name)
 
@@ -86,7 +86,7 @@ class ReferenceChecker:
         return self._runner.read(self._names["totals"], [0], totals_bytes(self._facts))
 
     def _run_once(self, plan: Plan, buffers: dict[str, str]) -> float:
-        """Gives its microseconds."""
+        """Loads, runs and releases a Plan, and gives its microseconds."""
         self._runner.load(self._names["setup"], plan, buffers, self._variables)
         _, time_us = self._runner.run(self._names["setup"])
         self._runner.release(self._names["setup"])

@@ -35,7 +35,7 @@ SCALES = {"input": 1.0, "bias": 0.125, RESIDUAL: 0.5}
 @reference_of.register(Problem)
 @dataclass(frozen=True)
 class ConvolutionReference(Reference):
-    """See kernels/checking/reference.cl."""
+    """The reference for a forward convolution. See kernels/checking/reference.cl."""
 
     problem: Problem
 
@@ -56,7 +56,7 @@ class ConvolutionReference(Reference):
 
     @property
     def tolerance(self) -> float:
-        """The reference compensates between the kernel's rows, but not within one."""
+        """The reference's own error. It compensates its sums between the kernel's rows, but not within one."""
         return TOLERANCE * max(1, math.sqrt(self.problem.kernel[1] / 32))
 
     def patterns(self) -> Sequence[Pattern]:
@@ -150,7 +150,7 @@ class ConvolutionReference(Reference):
         return float(exact_activation(np.array(total + before), epilogue.activation, self.constants)) + after
 
     def _inputs_under(self, axis: Axis, output: int, taps: Indices) -> Indices:
-        """Along an axis, the input that each tap brings to an output. It lies outside where there is none."""
+        """The input that each tap brings to an output along an axis. It lies outside where there is none."""
         at, mode = output * axis.stride + taps * axis.dilation - axis.before, self.problem.padding_mode
         if mode == "reflect":
             period = max(1, 2 * (axis.size - 1))

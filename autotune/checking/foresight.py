@@ -23,7 +23,7 @@ MAX_GROWTH = 2
 
 @lru_cache(maxsize=2**12)
 def will_miss(problem: Problem, slices: int, splits: int) -> bool:
-    """Each of `splits` consecutive parts of a sum is dealt out to `slices` partial sums."""
+    """Whether the check will fail sums that are cut into `splits` parts, each dealt out to `slices` partial sums."""
     if problem.taps == 1 or problem.gemm_k * 2**-24 < problem.number_type.budget:
         return False
     for products, limit in _critical_data(problem):
@@ -36,7 +36,7 @@ def will_miss(problem: Problem, slices: int, splits: int) -> bool:
 
 @lru_cache(maxsize=16)
 def _critical_data(problem: Problem) -> list[tuple[NDArray[np.float32], float]]:
-    """For the structured data that may fail: some outputs' products tap by tap, and the error that the check allows."""
+    """Some outputs' products tap by tap, and the check's limit, for each kind of structured data that may fail."""
     budget, count = problem.number_type.budget, min(SAMPLE_OUTPUTS, SAMPLE_PRODUCTS // problem.gemm_k + 1)
     found = []
     for pattern in patterns_for(problem):

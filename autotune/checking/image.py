@@ -32,7 +32,7 @@ class ImageReference(ConvolutionReference):
 
     @cached_property
     def noise(self) -> Mapping[str, Noise]:
-        """The weights and the bias are scaled so that the outputs scatter about half of `white`."""
+        """A random image, with weights and a bias that make the outputs scatter about half of `white`."""
         problem = self.problem
         floats, input_white, output_white = problem.number_type, white(problem, "input"), white(problem, "output")
         image = Noise(problem.elements["input"], 1, input_white, replace(floats, storage=problem.image_type))
@@ -64,7 +64,7 @@ class ImageReference(ConvolutionReference):
         return (2.0**-25, 2.0**-11) if self.problem.output_type == "float16" else (0.0, 0.0)
 
     def patterns(self) -> Sequence[Pattern]:
-        """There are none, since its only arithmetic is plain float32."""
+        """No structured data, since a filter's only arithmetic is plain float32."""
         return []
 
     @property

@@ -15,7 +15,7 @@ from autotune.problems.precisions import STORAGE_TYPES, Precision, largest_integ
 
 @dataclass(frozen=True)
 class Noise:
-    """Uniform between ±scale, or from 0 to it in integers. Element i depends on i and the seed alone."""
+    """A tensor that is uniform within ±scale, or 0 to scale in integers. Element i depends on i and the seed alone."""
 
     count: int
     seed: int

@@ -47,7 +47,7 @@ class Pattern:
 
     @property
     def weights(self) -> Floats:
-        """[filters that differ][1][their weights]"""
+        """The table of weights: [filters that differ][1][their weights]."""
         return self.filters.reshape(len(self.filters), 1, -1)
 
     @property
@@ -90,7 +90,7 @@ class Pattern:
         return everywhere[:, self._offsets(0, np.arange(rows), 0)][:, :, self._offsets(1, np.arange(columns), 0)]
 
     def products(self, count: int) -> Floats:
-        """[output][weight] for some random outputs of the interior, which take the filters in turn."""
+        """The products, [output][weight], of random outputs of the interior, which take the filters in turn."""
         rng, (top, left, bottom, right) = np.random.default_rng(0), interior(self.problem)
         y, x = rng.integers(top, bottom, (count, 1)), rng.integers(left, right, (count, 1))
         c, r, s = self._taps
@@ -143,7 +143,7 @@ def _data(problem: Problem) -> Iterator[tuple[str, Floats, Floats]]:
 
 
 def _smooth(rng: np.random.Generator, period: tuple[int, ...]) -> Floats:
-    """With a mean of 0 and a standard deviation of 1."""
+    """A smooth random image with a mean of 0 and a standard deviation of 1."""
     spectrum = np.fft.fft2(rng.standard_normal(period))
     down, across = (np.abs(np.fft.fftfreq(size, 1 / size).round()) for size in period[1:])
     waves = np.maximum(down[:, None], across)

@@ -21,7 +21,7 @@ GPU_ROW_ITEMS = 8
 
 
 def filling_plan(pattern: Pattern, facts: Facts) -> Plan:
-    """The bias and any residual become zeros."""
+    """A Plan that puts a pattern into the input and the weights, and zeros into the bias and any residual."""
     problem, operands, zero = pattern.problem, pattern.problem.operands, np.zeros((1, 1, 1))
     extents, restart = pattern.weights_view
     tensors = [

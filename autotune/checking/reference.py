@@ -35,7 +35,7 @@ class StructuredCase(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference(ABC):
-    """A subclass is registered with `reference_of` for its kind of problem."""
+    """Test data and the right outputs for a problem. Each kind registers its subclass with `reference_of`."""
 
     problem: Tunable
     facts: Facts

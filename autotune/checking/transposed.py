@@ -44,7 +44,7 @@ class TransposedPattern(Pattern):
 
     @property
     def weights(self) -> Floats:
-        """[channels of a group][filters that differ][taps]"""
+        """The table of weights: [channels of a group][filters that differ][taps]."""
         (rows, columns), filters = self._axes, self.filters[: self.problem.group_filters]
         weights = np.zeros((*filters.shape[:2], *self.problem.kernel))
         for y in rows.first_taps:
@@ -54,7 +54,7 @@ class TransposedPattern(Pattern):
 
     @cached_property
     def output(self) -> Floats:
-        """One period, or as much of it as the output holds."""
+        """One period of the exact output, or as much of it as the output holds."""
         problem = self.problem
         table = np.pad(self.forward.output[: problem.group_filters], ((0, 0), (0, 1), (0, 1)))
         for axis, (phases, size) in enumerate(zip(self._axes, problem.output_size, strict=True)):

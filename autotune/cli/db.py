@@ -176,7 +176,7 @@ def prune(
 
 
 def _unwanted(problem: Problem, facts: Facts, losers: bool, trial: Measurement) -> bool:
-    """Without its plugin, there is no telling whether a trial is outdated."""
+    """Whether a trial may be pruned. Without its plugin, there is no telling whether it is outdated."""
     return losers or (trial.algorithm in ALGORITHMS and not Fitter(problem, facts, Limits(), {}).current(trial))
 
 

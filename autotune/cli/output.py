@@ -23,7 +23,7 @@ PATIENCE_SECONDS, LOG_SECONDS = 2, 30
 
 
 def note(message: str) -> None:
-    """A URL that was typed in the wrong place comes back in a message, so passwords are struck out here too."""
+    """Prints a message with any password struck out, since a URL typed in the wrong place comes back in one."""
     message = re.sub(r"(:/+[^\s:/@]*:)\S*(?=@)|(password=)[^\s&]*", r"\1\2***", message)
     print(printable(message), file=sys.stderr, flush=True)
 
@@ -33,7 +33,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, show_header: bool = True) -> None:
-    """A header that starts with `>` is aligned to the right."""
+    """Prints a table. A header that starts with `>` is aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=show_header)
     for header in headers:
         table.add_column(header.removeprefix(">"), justify="right" if header.startswith(">") else "left")

@@ -104,7 +104,7 @@ def _print_table(changed: Sequence[tuple[Layer, "Refreshed"]]) -> None:
 
 
 def _summarise(layers: Sequence[Layer], results: Sequence["Refreshed"]) -> None:
-    """Raises if a layer's winners all failed, or if one could not be measured."""
+    """Reports the failures, and raises if a layer's winners all failed or one could not be measured."""
     unfinished = 0
     for layer, result in zip(layers, results, strict=True):
         name = f"{layer.name} ({_kind(layer.problem)})"

@@ -29,7 +29,7 @@ def replacing(out: Path, inputs: Sequence[object]) -> Iterator[Path]:
 
 
 def _holds_results(path: Path) -> bool:
-    """By its bytes, since a database that is damaged or too new to open is worth keeping too."""
+    """Whether a file's bytes are a tuning database's. One that is damaged or too new to open is worth keeping too."""
     with path.open("rb") as file:
         start = file.read(2**20)
     return start.startswith(b"SQLite format 3") and b"measurements_of_problem" in start

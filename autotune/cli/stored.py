@@ -34,7 +34,7 @@ def opened(database: Location) -> Store:
 
 
 def devices_meant(store: Store, wanted: str | None) -> list[Facts]:
-    """The device need not be attached, unless it is given by its number."""
+    """The stored devices that `--device` names. One need not be attached, unless it is given by its number."""
     known = store.devices()
     if wanted is None:
         return known

@@ -34,7 +34,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, network: Network) -> None:
-    """As in benchdnn, an option holds for the descriptors after it, until `--reset` or the next command."""
+    """Reads benchdnn's descriptors. An option holds for those after it, until `--reset` or the next command."""
     options = {"driver": "conv"}
     for line, token in tokens(text):
         if token == "--reset":

@@ -30,7 +30,7 @@ def tokens(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _words(text: str) -> Iterator[tuple[int, str]]:
-    """All the words of a batch file. Of a script or a terminal's text, only the arguments of benchdnn."""
+    """The words of a batch file, or the arguments of benchdnn in a script or a terminal's text."""
     lines = [(number, line) for number, line in enumerate(text.splitlines(), start=1) if line.strip()[:1] != "#"]
     program = next((found for found in (PROGRAM, REPRODUCER) if any(found.search(line) for _, line in lines)), None)
     continued = False

@@ -119,7 +119,7 @@ def _epilogue(fields: Mapping[str, Any]) -> Epilogue:
 
 
 def _integers(key: str, value: object) -> tuple[int, ...]:
-    """A number, a list of them, or text such as `3x3` or `(3, 3)`."""
+    """Parses a number, a list of them, or text such as `3x3` or `(3, 3)`."""
     if isinstance(value, str):
         value = re.split("[xX×,]", value.strip("() "))
     return tuple(integer(key, part) for part in (value if isinstance(value, list | tuple) else [value]))

@@ -75,7 +75,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, network: Network) -> None:
-    """A layer's count is how often it ran. Of a line with several directions, the forward one is taken.
+    """Reads MIOpenDriver's command lines and counts their runs. A line with several directions gives the forward one.
 
     MIOpen also logs a layer when it searches for a kernel (a Find line), and for each of the driver's own iterations.
     Those lines add a layer that is missing, but never raise a count.

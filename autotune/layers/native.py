@@ -57,13 +57,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def spelled_out(layer: Layer) -> dict[str, Any]:
-    """Every size, and the precision, layout and sparsity where they are not the usual ones."""
+    """A layer's keys: its whole shape, and the precision, layout and sparsity where they are not the usual ones."""
     kind = {key: value for key, plain in DEFAULT_KIND.items() if (value := getattr(layer.problem, key)) != plain}
     return {"name": layer.name, **layer.problem.shape(), "count": layer.count, **kind}
 
 
 def as_yaml(layers: Sequence[Layer]) -> str:
-    """A line for each layer, as short as a person would write it. It is ASCII, so any locale can print it."""
+    """Writes a layers file with one short line for each layer. It is ASCII, so any locale can print it."""
     lines = ["layers:\n"]
     for layer in layers:
         fields = {key: _shortest(value) for key, value in spelled_out(layer).items()}

@@ -31,7 +31,7 @@ def wrong_type(name: object) -> Unsupported:
 
 
 class Network:
-    """Readers fill it. The caller's batch, precision and layout, where given, override the layers' own."""
+    """The layers that a reader finds. The caller's batch, precision and layout override the layers' own."""
 
     def __init__(self, *, batch: int | None = None, precision: str | None = None, layout: str | None = None) -> None:
         given = {"batch": batch, "precision": precision, "layout": layout}

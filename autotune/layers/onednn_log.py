@@ -35,7 +35,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, network: Network) -> None:
-    """A layer's count is how often it ran. One that was only created counts once."""
+    """Reads a oneDNN log. A layer's count is how often it ran, and one that was only created counts once."""
     first_lines: dict[Convolution, int] = {}
     runs: Counter[Convolution] = Counter()
     for number, line in enumerate(text.splitlines(), start=1):

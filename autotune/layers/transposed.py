@@ -13,7 +13,7 @@ Fields = Mapping[str, Any]
 
 
 def full_size(fields: Fields, axis: int) -> int:
-    """Of a transposed layer's output, with neither padding nor output padding."""
+    """The size of a transposed layer's output along an axis, with neither padding nor output padding."""
     size = fields[("height", "width")[axis]]
     return int((size - 1) * fields["stride"][axis] + _span(fields, axis))
 

@@ -6,7 +6,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Axis:
-    """With its defaults it changes nothing, like the depth of a 2-D layer."""
+    """The input's size and the kernel's geometry along one axis. The defaults are a 2-D layer's depth."""
 
     size: int = 1
     kernel: int = 1
@@ -40,7 +40,7 @@ class Axis:
         return range(-(-self.before // self.stride), (self.size + self.before - self.span) // self.stride + 1)
 
     def padded_to_same(self) -> Self:
-        """With the padding that gives an output for every `stride` inputs. An odd one goes last."""
+        """Pads the axis so that it has an output for every `stride` inputs. An odd pad goes last."""
         return self._padded_by(max(0, (self.size - 1) // self.stride * self.stride + self.span - self.size))
 
     def _padded_by(self, total: int) -> Self:
@@ -49,7 +49,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class TransposedAxis(Axis):
-    """As in PyTorch's `ConvTranspose2d`, the stride upsamples and the padding crops the output."""
+    """An axis of a transposed convolution, where the stride upsamples and the padding crops the output."""
 
     output_padding: int = 0
 
@@ -62,6 +62,6 @@ class TransposedAxis(Axis):
         return self.uncropped - self.before - self.after
 
     def padded_to_same(self) -> Self:
-        """With the padding and the output padding that give `stride` outputs for each input."""
+        """Crops or extends the output so that it has `stride` elements for each input."""
         excess = self.uncropped - self.size * self.stride
         return replace(self._padded_by(max(0, excess)), output_padding=self.output_padding - min(0, excess))

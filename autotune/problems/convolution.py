@@ -71,7 +71,7 @@ class Problem(Tunable):
 
     @property
     def kind(self) -> str:
-        """One of "2-D", "3-D", "transposed" and "image"."""
+        """The kind of layer: "2-D", "3-D", "transposed" or "image"."""
         return f"{len(self.axes)}-D"
 
     @property
@@ -221,7 +221,7 @@ class Problem(Tunable):
 
     @cached_property
     def traits(self) -> Traits:
-        """A 3-D layer is like a 2-D one with an image for each slice, and more channels for each tap along z."""
+        """Its traits. In 3-D it counts as an image for each slice, with more channels for each tap along z."""
         kind = self.kernel, self.stride, self.dilation == (1, 1), self.groups == 1
         details = {"padding": (0.1, self.padding), "z": (0.1, self.axes[:-2]), "mode": (0.1, self.padding_mode)}
         return Traits(kind, self.pixels, self.out_width, self.gemm_k, self.group_filters, self.groups, details)

@@ -17,7 +17,7 @@ from autotune.problems.convolution import Pair, Problem
 
 @dataclass(frozen=True)
 class AxisPhases:
-    """Along one axis: the phases that have equally many taps, and their forward convolution."""
+    """The phases along one axis that have equally many taps, and their forward convolution."""
 
     #: Each phase's first tap.
     first_taps: range
@@ -63,7 +63,7 @@ class Placement:
         return cls((len(rows.first_taps), len(columns.first_taps)), problem.stride, (top, left), extra_size(problem))
 
     def run(self, forward: Problem) -> int:
-        """Each aligned run of this many filters is one in the output too, and is cropped whole or not at all."""
+        """The length of the aligned runs of filters that stay adjacent in the output, and are never cropped in part."""
         if forward.layout == "nhwc":
             return forward.group_filters // math.prod(self.phases)
         return math.gcd(self.phases[1], self.stride[1], self.first[1], self.extra[1])

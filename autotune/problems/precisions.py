@@ -15,7 +15,7 @@ STORAGE_TYPES = {"uint8": "uchar", "uint16": "ushort", "float16": "half", "float
 
 
 def largest_integer(storage: str) -> int:
-    """Of an integer type, and 0 for a floating-point one."""
+    """The largest value of an integer type, and 0 for a floating-point one."""
     return int(np.iinfo(storage).max) if np.issubdtype(storage, np.integer) else 0
 
 
@@ -63,5 +63,5 @@ BUDGETS = {name: precision.budget for name, precision in PRECISIONS.items()}
 
 
 def precisions_for(storage: str) -> tuple[str, ...]:
-    """Those that take tensors of a type, the most accurate first."""
+    """The precisions that take tensors of a type, the most accurate first."""
     return tuple(name for name, precision in PRECISIONS.items() if precision.storage == storage)

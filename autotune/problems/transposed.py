@@ -16,7 +16,7 @@ MAX_STRIDE = 2**15
 
 @dataclass(frozen=True, kw_only=True)
 class TransposedProblem(Problem):
-    """Each of its two axes is a `TransposedAxis`."""
+    """A transposed convolution. Each of its two axes is a `TransposedAxis`."""
 
     transposed = True
     kind = "transposed"
@@ -56,7 +56,7 @@ class TransposedProblem(Problem):
 
     @cached_property
     def traits(self) -> Traits:
-        """It is compared as its forward convolution, so the winners of forward layers serve it too."""
+        """The traits of its forward convolution, so that the winners of forward layers serve it too."""
         traits = self.forward.traits
         return traits._replace(details={**traits.details, "upsampling": (0.5, (self.kernel, self.stride))})
 

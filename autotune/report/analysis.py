@@ -33,7 +33,7 @@ def intensity(problem: Problem) -> float:
 
 
 def best_so_far(history: History) -> list[float]:
-    """After each trial, the least time of any Plan that counts. Infinite until there is one."""
+    """The least time of any Plan that counts, after each trial. It is infinite until there is one."""
     times = {entry.measurement.id: entry.time_us for entry in history.ranked}
     return list(itertools.accumulate((times.get(trial.id, math.inf) for trial in history.counted), min))
 
@@ -58,7 +58,7 @@ def total_front(histories: Sequence[History]) -> list[tuple[int, float]]:
 
 
 def effects(histories: Iterable[History]) -> dict[str, list[Effect]]:
-    """For each algorithm, its parameters with the strongest first.
+    """Each algorithm's parameters, those with the strongest effect first.
 
     A trial counts by how far its log time lies from the mean of its algorithm on its layer, so layers pool.
     """

@@ -56,7 +56,7 @@ def axis(title: str, **more: Any) -> Spec:
 
 
 def log_axis(title: str, values: Iterable[float], label: Callable[[float], str] = "{:,.12g}".format) -> Spec:
-    """With round ticks in full: Plotly's own, a small 2 and 5 between the powers, are easy to misread."""
+    """A logarithmic axis with round ticks in full. Plotly's own, a small 2 and 5, are easy to misread."""
     values = list(values) or [1.0]
     low, high = math.log10(min(values)), math.log10(max(values))
     steps = (1,) if high - low > 2.6 else (1, 2, 5) if high - low > 0.9 else (1, 1.2, 1.5, 2, 3, 4, 5, 7)
@@ -77,7 +77,7 @@ def size_axis(title: str, sizes: Iterable[int]) -> tuple[Spec, float]:
 
 
 def rows_axis(labels: Sequence[str], **more: Any) -> Spec:
-    """The first row is at the top. Rows are numbered, so that a name that looks like a number stays a name."""
+    """An axis of rows from the top. They are numbered, so that a name that looks like a number stays a name."""
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [text(label) for label in labels]}
     return axis("", range=[len(labels) - 0.4, -0.6], zeroline=False, fixedrange=True, **ticks) | more
 
@@ -87,12 +87,12 @@ def rows_height(count: int) -> int:
 
 
 def remark(words: str, **place: Any) -> Spec:
-    """In the middle of a chart, unless it has a place."""
+    """An annotation, which lies in the middle of a chart unless it has a place."""
     return {"text": words, "showarrow": False} | (place or {"xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5})
 
 
 def figure(traces: Iterable[Spec], x: Spec, y: Spec, *, empty: str = "No trial passed.", **layout: Any) -> Spec:
-    """The first trace is drawn on top."""
+    """A Plotly figure whose first trace is drawn on top."""
     data = [trace for trace in traces if trace][::-1]
     common = {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},

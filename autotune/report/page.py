@@ -25,7 +25,7 @@ def page(
     stores: Sequence[Store],
     report: Callable[[float], None] = lambda done: None,
 ) -> str:
-    """`stores` are where to look for the devices' ceilings. `report` gets the share that is done."""
+    """The report's HTML. The devices' ceilings come from `stores`, and `report` gets the share that is done."""
     tried: Counter[str] = Counter()
     for number, history in enumerate(histories, start=1):  # Ranking the trials takes about half of the time.
         tried.update(trial.algorithm for trial in history.counted)

@@ -18,7 +18,7 @@ def write_jsonl(histories: Sequence[History], file: TextIO) -> None:
 
 
 def write_csv(histories: Sequence[History], file: TextIO) -> None:
-    """The shape is spread over columns, and so is the configuration, as `config.NAME`."""
+    """Writes a row for each trial. The shape is spread over columns, and so is the configuration, as `config.NAME`."""
     rows = []
     for row in _rows(histories):
         shape = {key: "x".join(map(str, v)) if isinstance(v, list) else v for key, v in row.pop("shape").items()}

@@ -76,7 +76,7 @@ def views(histories: Sequence[History], stores: Sequence[Store]) -> list[View]:
 
 
 def device_names(devices: Sequence[Facts]) -> dict[Facts, str]:
-    """With the driver, where a model has had several."""
+    """Each device's name, with its driver where a model has had several."""
     models = Counter(facts.name for facts in set(devices))
     return {
         facts: printable(facts.name + (f", driver {facts.driver}" if models[facts.name] > 1 else ""))

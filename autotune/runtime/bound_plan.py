@@ -15,7 +15,7 @@ from autotune.selection import Choice
 
 
 class BoundPlan:
-    """Its methods are called with the queue's lock held."""
+    """A loaded Plan with its weights, ready for calls. Its methods are called with the queue's lock held."""
 
     def __init__(self, context: QueueContext, choice: Choice, kernels: LoadedPlan, bindings: Bindings) -> None:
         problem = choice.algorithm.problem

@@ -105,7 +105,7 @@ def checked_choice(
 
 @lru_cache(maxsize=MAX_CHOICES)
 def _specialised_choice(problem: Problem, request: _Request) -> Choice:
-    """It does not depend on a layer's other sizes, so equal layers share the answer."""
+    """The choice with constant sizes. It does not depend on a layer's other sizes, so equal layers share it."""
     return request.ask(Selector.select, problem)
 
 

@@ -46,7 +46,7 @@ MAX_SHAPES, MAX_PREPARED = 256, 8
 
 
 class Keywords(TypedDict, total=False):
-    """Those of `Conv2d`, but for `padding_mode`."""
+    """The keyword arguments of `Conv2d`, but for `padding_mode`."""
 
     activation: ActivationName
     layout: str
@@ -166,7 +166,7 @@ class Convolution(ABC):
         arrays.check_tensor("x", x, self._dimensions, self._weights.dtype)
 
     def _bind(self, context: QueueContext, shape: tuple[int, ...], adds_residual: bool) -> BoundPlan:
-        """The queue's lock is held."""
+        """Chooses and loads the kernels for an input's shape. The queue's lock is held."""
         queue = self._last_queue = None if context.private else context.queue
         epilogue = Epilogue(self._activation, Residual.BEFORE if adds_residual else Residual.NONE)
         choice = checked_choice(

@@ -18,7 +18,7 @@ MAX_QUEUES, MAX_PLANS, MAX_EVENTS, MAX_IMAGES = 16, 256, 512, 32
 
 
 class QueueContext:
-    """A queue runs its launches in order, so layers can share scratch while `lock` keeps each call together."""
+    """A queue and the scratch that layers share on it. It runs in order, and `lock` keeps each call together."""
 
     def __init__(self, queue: cl.CommandQueue, *, private: bool = False) -> None:
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
@@ -45,7 +45,7 @@ class QueueContext:
         return create_texture(self.opencl, buffer.texture) if buffer.texture else self.allocate(buffer.size)
 
     def shared_storage(self, buffer: Buffer) -> cl.Buffer | cl.Image:
-        """A Plan may call its buffers anything, so they are kept apart from the copies of the caller's tensors."""
+        """Shared memory for a Plan's buffer. It lies apart from the caller's tensors, whose names it may share."""
         return self.shared_image(buffer) if buffer.texture else self.shared(f"plan.{buffer.name}", buffer.size)
 
     def upload(self, data: Any) -> cl.Buffer:
@@ -104,7 +104,7 @@ class LoadedPlan:
         self._call.bind({**self._own, **bindings})
 
     def call(self, tensors: Bindings, after: Sequence[cl.Event]) -> cl.Event:
-        """`tensors` are the input, the output and any residual."""
+        """Enqueues one call. `tensors` are the input, the output and any residual."""
         context, call = self._queue_context, self._call
         if self._generation != context.generation:
             call.bind(self._scratch())

@@ -21,14 +21,14 @@ Coefficients = Mapping[str, float]
 
 
 def time_us(counts: Counts, coefficients: Coefficients) -> float:
-    """Launches overlap with nothing."""
+    """The predicted time for a workload's counts. Launches overlap with nothing."""
     times = {name: count * coefficients.get(name, 0.0) for name, count in counts.items()}
     return times.pop("launches") + float(sum(time**NORM for time in times.values()) ** (1 / NORM))
 
 
 @dataclass(frozen=True, eq=False)
 class CostModel:
-    """It is hashed by identity, so that its predictions can be cached."""
+    """Each algorithm's coefficients. It is hashed by identity, so that its predictions can be cached."""
 
     #: It holds for this vendor's desktop GPUs that have these features.
     vendor: str
@@ -47,7 +47,7 @@ class CostModel:
         return facts.profile == "desktop" and facts.vendor == self.vendor and set(self.features) <= set(facts.features)
 
     def predicted_us(self, algorithm: Algorithm, *, preparing: bool = False) -> float:
-        """For an algorithm that is in `call`."""
+        """The predicted time of a configuration whose algorithm is in `call`."""
         if isinstance(algorithm, Transposed):
             return sum(self.predicted_us(part, preparing=preparing) for part in algorithm.parts)
         prepare_us = time_us(preparation(algorithm), self.prepare.get(algorithm.name, {})) if preparing else 0.0

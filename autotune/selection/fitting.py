@@ -37,7 +37,7 @@ class Fitter:
     _projected: dict[Hashable, Algorithm | None] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def configure(self, name: str, config: Config, *, measured: bool = False) -> Algorithm | None:
-        """None if it is not valid here. A configuration whose error was `measured` needs no estimate of it."""
+        """The configured algorithm, or None if it is invalid here. A `measured` one needs no estimate of its error."""
         if name not in ALGORITHMS or not isinstance(config, Mapping):
             return None
         try:
@@ -54,7 +54,7 @@ class Fitter:
         return algorithm
 
     def planned(self, algorithm: Algorithm) -> Candidate | None:
-        """None if its Plan is too large for the device or the limits."""
+        """The algorithm with its Plan, or None if that is too large for the device or the limits."""
         try:
             plan = algorithm.plan()
         except NotApplicable:
@@ -81,7 +81,7 @@ class Fitter:
         return found or self._with_smaller_work_groups(name, near)
 
     def project_without_plan(self, name: str, config: Config) -> Algorithm | None:
-        """Quicker than `project`: a change only lowers a value, as most constraints ask. Its Plan may be invalid."""
+        """A quick `project` that only lowers a value, as most constraints ask. The result's Plan may be invalid."""
         if (near := self._nearest_values(name, config)) is None:
             return None
         if (key := (name, *near.values())) not in self._projected:
@@ -90,7 +90,7 @@ class Fitter:
         return self._projected[key]
 
     def dynamic_plan(self, candidate: Candidate) -> Plan:
-        """Its dynamic-shape Plan, unless the larger workspace of that is past the limit."""
+        """The candidate's dynamic-shape Plan, or its own if the larger workspace of that is past the limit."""
         plan = candidate.algorithm.plan(dynamic_shape=True)
         return plan if self.limits.allow(plan.workspace_bytes) else candidate.plan
 
@@ -114,7 +114,7 @@ class Fitter:
             yield from self.starts(name)
 
     def _configured(self, family: type[Algorithm], config: Config, measured: bool) -> Algorithm:
-        """A result from an older database still serves if it spills, or leaves part of a subgroup idle."""
+        """Configures a family. A stored result still serves if it spills, or leaves part of a subgroup idle."""
         try:
             return configured(family, self.problem, config, self.facts)
         except NotApplicable:
@@ -163,13 +163,13 @@ class Fitter:
         return None
 
     def _in_spaces(self, algorithm: Algorithm) -> bool:
-        """Under a profile that is not the device's own, what was tuned with other values does not serve."""
+        """Whether all its values lie in the spaces, as they must under a profile that is not the device's own."""
         space = self.spaces.get(algorithm.name)
         return space is not None and all(value in space.values[key] for key, value in algorithm.config.items())
 
 
 def fitter_for(problem: Tunable, facts: Facts, limits: Limits) -> Fitter:
-    """With the packaged space of every algorithm that runs on the device, which need not be attached."""
+    """A fitter with the packaged space of every algorithm that runs on the device, which need not be attached."""
     spaces = packaged_spaces(facts.profile)
     return Fitter(problem, facts, limits, {name: one for name, one in spaces.items() if one.algorithm.runs_on(facts)})
 

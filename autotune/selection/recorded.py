@@ -16,7 +16,7 @@ log = logging.getLogger("autotune")
 
 
 def attached_or_recorded(wanted: int | str | None, db: paths.Location) -> Device:
-    """The device itself if it answers. Or else the one last tuned at that address, or with that name."""
+    """The device itself if it answers, or else the one last tuned at that address or with that name."""
     text = device_text(wanted)
     try:
         return choose_device(text)

@@ -205,7 +205,7 @@ class Selector:
             under = self.tuned_under(problem)
 
             def marked(winners: list[Winner]) -> list[Winner]:
-                """The check of a result that names no release may not hold for this one."""
+                """Marks results that name no release as another driver's, since their check may not hold here."""
                 if under.driver == facts.driver:
                     return winners
                 return [dataclasses.replace(winner, other_driver=under.driver) for winner in winners]
@@ -225,7 +225,7 @@ class Selector:
                 yield _measured_choice(stored, "shipped", reason)
 
     def _measured_pruned(self, served: Tunable, problem: Tunable) -> list[Choice]:
-        """The dense problem's winners serve too. A sparse kernel serves only if it is faster than every dense one."""
+        """The results for pruned and for dense weights. A sparse kernel serves only if it beats every dense one."""
         choices = list(self._measured(served, problem))
         for choice in self._measured(served.dense, problem.dense):
             algorithm = dataclasses.replace(choice.algorithm, problem=served.forward)

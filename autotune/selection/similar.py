@@ -56,7 +56,7 @@ def similar_problems(
     *,
     between_kinds: float = math.inf,
 ) -> list[Similar]:
-    """The nearest first. `between_kinds` is as for `problem_distance`.
+    """The tuned problems that are most like `problem`, the nearest first by `problem_distance`.
 
     A layer's variants count as one, so they crowd out no other layer. The problem's own epilogue and the plain one
     speak for it, or else any other.

@@ -22,7 +22,7 @@ def share_kernels(first: Tunable, second: Tunable) -> bool:
 
 
 def problem_distance(first: Tunable, second: Tunable, *, between_kinds: float = math.inf) -> float:
-    """Roughly in doublings of a size, and `between_kinds` more for each way in which the problems' kinds differ."""
+    """Their distance in doublings of a size, and `between_kinds` more for each way in which their kinds differ."""
     ours, theirs = first.traits, second.traits
     kinds = sum(itertools.starmap(operator.ne, itertools.zip_longest(ours.kind, theirs.kind)))
     details = {**ours.details, **theirs.details}
@@ -38,7 +38,7 @@ def problem_distance(first: Tunable, second: Tunable, *, between_kinds: float = 
 
 
 def coordinates(problem: Tunable) -> list[float]:
-    """No two problems' distance is less than the sum of their coordinates' differences."""
+    """A point for a problem. No two problems' distance is less than the sum of their coordinates' differences."""
     layout = (LAYOUT_DISTANCE / 2 * (problem.layout == one) for one in LAYOUTS)
     return [*_sizes(problem), *layout, PRECISION_DISTANCE * (problem.element_bytes == 2)]
 

@@ -68,7 +68,7 @@ class Database(ABC):
         return nullcontext()
 
     def schema(self) -> str | None:
-        """None if it is empty. Raises if it holds anything but a schema that we know."""
+        """The schema's version, or None if it is empty. Raises if it holds anything but a schema that we know."""
         with self.transaction() as connection:
             return self._schema(connection)
 
@@ -130,7 +130,7 @@ class Database(ABC):
 
 
 class Sqlite(Database):
-    """Each transaction has a connection of its own, so any thread or forked process may use it."""
+    """A SQLite file. Each transaction has its own connection, so any thread or forked process may use it."""
 
     def __init__(self, path: Path, *, writable: bool) -> None:
         super().__init__(path)
@@ -240,7 +240,7 @@ class Postgres(Database):
         """The server does that by itself."""
 
     def _configure(self) -> None:
-        """Its settings are made for each transaction."""
+        """Does nothing, since the settings are made for each transaction."""
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[sa.Connection]:

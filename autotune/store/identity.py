@@ -15,7 +15,7 @@ Generation = tuple[str, str, int]
 
 
 def configuration_key(algorithm: str, config: Mapping[str, int]) -> Hashable:
-    """Equal for one configuration, even if parameters were renamed or added since it was stored."""
+    """A key that stays the same for a configuration, even if parameters were renamed or added since it was stored."""
     known = ALGORITHMS.get(algorithm)
     try:
         if known and config.keys() != known.parameters().keys():
@@ -45,7 +45,7 @@ def failed_plans(trials: Iterable[Measurement]) -> set[str]:
 
 
 def replacements(trials: Iterable[Measurement]) -> dict[str, Measurement]:
-    """For each trial whose configuration passed again later with a changed Plan: the first such trial, by the old id.
+    """Maps a trial's id to the first later trial in which its configuration passed with a changed Plan.
 
     A later failure replaces nothing here. It bars the configuration only while it gives the Plan that failed, which
     the selection looks up, so mending a broken kernel brings its winners back.

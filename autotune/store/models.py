@@ -10,7 +10,7 @@ SCHEMAS = ("autotune_1", "autotune_2", "autotune_3", "autotune_4")
 
 
 class Text(TypeDecorator[str]):
-    """Names and compilers' logs may hold a NUL or a lone surrogate, which databases refuse."""
+    """A string column that escapes NULs and lone surrogates, which names and compilers' logs may hold."""
 
     impl, cache_ok = String, True
 
@@ -34,7 +34,7 @@ class DeviceRow(Base):
 
 
 class ProblemRow(Base):
-    """Its id is a digest of the other columns."""
+    """A problem. Its id is a digest of the other columns."""
 
     __tablename__ = "problems"
 
@@ -46,7 +46,7 @@ class ProblemRow(Base):
 
 
 class Added:
-    """See `records.Entry`. Tuning only ever adds such rows."""
+    """The columns of a `records.Entry`. Tuning only ever adds such rows."""
 
     id: Mapped[str] = mapped_column(String(32), primary_key=True)
     created_ns: Mapped[int]
@@ -62,7 +62,7 @@ class NameRow(Added, Base):
 
 
 class CeilingsRow(Added, Base):
-    """See `records.Ceilings`."""
+    """A stored `records.Ceilings`."""
 
     __tablename__ = "ceilings"
 
@@ -86,7 +86,7 @@ class OnDevice:
 
 
 class MeasurementRow(Added, OnDevice, Base):
-    """See `records.Measurement`."""
+    """A stored `records.Measurement`."""
 
     __tablename__ = "measurements"
     __table_args__ = (Index("measurements_of_problem", "problem_id", "device_id", "status", "digest"),)
@@ -106,7 +106,7 @@ class MeasurementRow(Added, OnDevice, Base):
 
 
 class RoundRow(Added, OnDevice, Base):
-    """See `records.Round`."""
+    """A stored `records.Round`."""
 
     __tablename__ = "rounds"
     __table_args__ = (Index("rounds_of_problem", "problem_id", "device_id"),)

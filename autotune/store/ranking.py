@@ -95,7 +95,7 @@ def extended(winners: Sequence[Winner], new: Iterable[Measurement], rounds: Sequ
 
 
 def pareto_front(entries: Sequence[Winner]) -> list[Winner]:
-    """The fastest for each limit on workspace, error and portability, with and without preparing the weights."""
+    """The fastest results under each limit on workspace, error or portability, with or without preparing."""
     return _distinct(_front(entries, lambda e: e.ranking_us) + _front(entries, lambda e: e.ranking_with_preparing_us))
 
 

@@ -44,7 +44,7 @@ def select(connection: sa.Connection, model: type[Base], **equal: Any) -> Sequen
 
 
 def history(connection: sa.Connection, model: type[Base], **equal: Any) -> Sequence[sa.RowMapping]:
-    """For the tables that older databases lack. The oldest row comes first."""
+    """The rows of a table that older databases may lack, the oldest first."""
     found = select(connection, model, **equal) if sa.inspect(connection).has_table(model.__tablename__) else []
     check_type(f"a date in {model.__tablename__}", int, (row["created_ns"] for row in found))
     return sorted(found, key=lambda row: (row["created_ns"], row["id"]))
@@ -83,7 +83,7 @@ def devices(connection: sa.Connection) -> dict[str, Facts]:
 
 
 def measurements(connection: sa.Connection, key: Key) -> list[Measurement]:
-    """The oldest first."""
+    """The trials that match `key`, the oldest first."""
     found = map(_measurement, select(connection, MeasurementRow, **key))
     return sorted(found, key=lambda measurement: measurement.created_ns)
 
@@ -116,7 +116,7 @@ def whole_ranking(connection: sa.Connection, key: Key) -> ranking.Ranking:
 
 @lru_cache(maxsize=2**14)
 def _problem(row_id: str, shape: str, precision: str, layout: str, sparsity: str) -> Problem:
-    """Cached, since the search for each layer's neighbours reads all problems."""
+    """Parses a problem's row. It is cached, since the search for each layer's neighbours reads all problems."""
     problem = dataclasses.replace(
         problem_from(json.loads(shape), precision=precision, layout=layout), sparsity=sparsity
     )

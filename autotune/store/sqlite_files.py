@@ -38,7 +38,7 @@ def has_pending_writes(path: Path) -> bool:
 
 
 def would_leave_a_log(path: Path) -> bool:
-    """A reader that may not write to the file cannot remove the log that it made, and that then locks writers out."""
+    """Whether a reader would make a log that it may not remove, which then locks writers out."""
     if os.access(path, os.W_OK) or os.path.exists(_log(path)):  # noqa: PTH110
         return False
     try:

@@ -34,7 +34,7 @@ from autotune.store.validation import check_positive, check_type
 
 
 class Store:
-    """Every method is one transaction, and nothing stays locked between them."""
+    """A tuning database. Every method is one transaction, and nothing stays locked between them."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -104,7 +104,7 @@ class Store:
                 rows.insert(connection, UnitRow, [vars(Entry()) | {"device_id": device_id, "unit": unit}])
 
     def measurements(self, problem: Tunable, facts: Facts) -> list[Measurement]:
-        """The oldest first."""
+        """A problem's trials on a device, the oldest first."""
         with self.database.transaction() as connection:
             return rows.measurements(connection, rows.key(problem, facts))
 
@@ -113,7 +113,7 @@ class Store:
             return rows.rounds(connection, rows.key(problem, facts))
 
     def winners(self, problem: Tunable, facts: Facts) -> list[Winner]:
-        """The fastest first."""
+        """A problem's winners on a device, the fastest first."""
         with self.database.transaction() as connection:
             found = rows.winners(connection, rows.key(problem, facts))
         # Earlier releases kept a configuration among the winners once for each revision of its kernel.
@@ -121,7 +121,7 @@ class Store:
         return [winner for winner in found if winner.measurement.id not in replaced]
 
     def ranking(self, problem: Tunable, facts: Facts) -> Ranking:
-        """Reads every trial of the problem, unlike `winners`."""
+        """Ranks every trial of the problem, and so reads far more than `winners`."""
         with self.database.transaction() as connection:
             return rows.whole_ranking(connection, rows.key(problem, facts))
 
@@ -179,7 +179,7 @@ class Store:
         return {problem: list(known) for problem, known in names.items()}
 
     def ceilings(self, facts: Facts) -> Ceilings | None:
-        """The highest that were measured, since other work on a device can only lower them."""
+        """The highest ceilings that were measured, since other work on a device can only lower them."""
         with self.database.transaction() as connection:
             found = rows.history(connection, CeilingsRow, device_id=rows.device_id(facts))
             check_positive("a ceiling", (row[column] for row in found for column in ("flops", "bandwidth")))
@@ -188,7 +188,7 @@ class Store:
         return Ceilings(flops=max(row["flops"] for row in found), bandwidth=max(row["bandwidth"] for row in found))
 
     def devices(self) -> list[Facts]:
-        """The one with the latest trial first."""
+        """The stored devices, the one with the latest trial first."""
         latest = sa.select(MeasurementRow.device_id, sa.func.max(MeasurementRow.created_ns)).group_by("device_id")
         with self.database.transaction() as connection:
             devices, used = rows.devices(connection), {row[0]: row[1] for row in connection.execute(latest).all()}

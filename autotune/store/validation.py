@@ -43,7 +43,7 @@ def check_type(what: str, kind: type, values: Iterable[object]) -> None:
 
 
 def check_measurement(trial: Measurement) -> None:
-    """Its configuration is validated later, by its algorithm."""
+    """Raises if a trial's row is damaged. Its configuration is validated later, by its algorithm."""
     check_type("a trial's text", str, (trial.id, trial.algorithm, trial.digest, trial.revision, trial.reason))
     check_type("a trial's date or size", int, (trial.created_ns, trial.workspace_bytes, trial.prepared_bytes))
     figures = trial.time_us, trial.prepare_us, trial.error

@@ -39,7 +39,7 @@ SAME_ERROR = 1.1
 
 
 class Benchmarker:
-    """It holds the device's lock while it runs anything, so other runs on the same hardware wait."""
+    """Measures Plans on one device. It holds the device's lock meanwhile, so other runs on the same hardware wait."""
 
     def __init__(self, device: Device, timeouts: Timeouts) -> None:
         self._device, self._facts, self._timeouts = device, device.facts, timeouts
@@ -58,7 +58,7 @@ class Benchmarker:
                 self._calibrate()
 
     def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Outcome:
-        """A Plan that takes longer than `cutoff_us` is checked like any other, but runs only once.
+        """Checks and times a Plan. One that is slower than `cutoff_us` is checked like any other, but runs only once.
 
         If the device has slowed down, it is measured again once that has passed, or not at all after `deadline`.
         """
@@ -83,7 +83,7 @@ class Benchmarker:
         return held
 
     def ceilings(self) -> Ceilings | None:
-        """None after a failure. Only reports need them, and the next run tries again."""
+        """Measures the device's ceilings. A failure gives None, since only reports need them."""
         try:
             with self._lock:
                 self._calibrate()
@@ -131,7 +131,7 @@ class Benchmarker:
             return Outcome(Status.OK, time_us=time_us, prepare_us=prepare_us, error=error)
 
     def _structured_error(self, problem: Tunable, plan: Plan, checker: ReferenceChecker, noise_error: float) -> float:
-        """Trials share one check if they have the same kernels and nearly the same error on noise.
+        """The error on structured data, shared by trials with the same kernels and nearly the same error on noise.
 
         They then have the same number format, Winograd tile and length of sums, which decide the error on any data.
         """
@@ -180,7 +180,7 @@ class Benchmarker:
 
     @contextmanager
     def _essential(self, what: str) -> Iterator[None]:
-        """For work without which nothing can be measured."""
+        """Wraps work without which nothing can be measured, so that its failure gives the device up."""
         try:
             yield
         except Failure as failure:
@@ -191,7 +191,7 @@ class Benchmarker:
 
     @contextmanager
     def _as_interruption(self) -> Iterator[None]:
-        """For housekeeping, whose failure says nothing about a candidate and so only interrupts its trial."""
+        """Wraps housekeeping, whose failure says nothing about a candidate and so only interrupts its trial."""
         try:
             yield
         except Failure as failure:

@@ -61,7 +61,7 @@ def next_layer(group: Sequence[LayerSearch]) -> LayerSearch | None:
 
 
 def _final_round_seconds(search: LayerSearch) -> float:
-    """An estimate: each finalist runs twice in each pass, and three more times while it is loaded and checked."""
+    """Estimates a round's time: each finalist runs twice in each pass, and three times to be loaded and checked."""
     if not search.best:
         return 0.0
     run_seconds = 1.3 * (search.best.time_us or 0.0) / 1e6

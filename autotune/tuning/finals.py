@@ -18,7 +18,7 @@ Finalists = list[tuple[Measurement, Candidate]]
 
 
 def that_fit(finalists: Finalists, facts: Facts) -> Finalists:
-    """All finalists are loaded at once, so this keeps as many as fit in half of the device's memory."""
+    """The finalists that fit in half of the device's memory, since all are loaded at once."""
     sizes = itertools.accumulate(found.workspace_bytes + found.prepared_bytes for found, _ in finalists)
     return finalists[: max(1, sum(size <= facts.memory_bytes / 2 for size in sizes))]
 
@@ -30,7 +30,7 @@ def hold_final_round(
     after_failure: Callable[[Candidate, Outcome], Finalists],
     deadline: float = math.inf,
 ) -> Round | None:
-    """If a finalist fails, `after_failure` records that and gives the finalists to start over with.
+    """Times the finalists together. If one fails, `after_failure` records that and gives those to start over with.
 
     None if there are none left.
     """

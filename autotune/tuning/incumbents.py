@@ -20,7 +20,7 @@ class Incumbents:
     """
 
     def __init__(self, problem: Tunable, selector: Selector, failed: Iterable[str]) -> None:
-        """`failed` has the digests of the Plans that are known to fail."""
+        """Finds the incumbents. `failed` has the digests of the Plans that are known to fail."""
         device = dataclasses.replace(selector.device, facts=selector.device.facts.own)
         self._dropped = set(failed)
         #: For each kind of caller: what serves it, and what would serve in its place.
@@ -38,7 +38,7 @@ class Incumbents:
         return iter({one.plan.digest: Candidate(one.algorithm, one.plan) for one in self._serving if one}.values())
 
     def drop(self, digest: str, *, fall_back: bool) -> None:
-        """With `fall_back`, the library's next choice takes the Plan's place."""
+        """Gives a Plan up. With `fall_back`, the library's next choice takes its place."""
         self._dropped.add(digest)
         for number, choice in enumerate(self._serving):
             if choice and choice.plan.digest == digest:

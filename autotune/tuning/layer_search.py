@@ -110,7 +110,7 @@ class LayerSearch:
 
     @property
     def tried(self) -> int:
-        """Trials that have ended or are under way."""
+        """The number of trials that have ended or are under way."""
         return self.trials + len(self._pending)
 
     @property
@@ -213,7 +213,7 @@ class LayerSearch:
             self._outdated = [stored for stored in self._outdated if identity.key_of(stored.winner.measurement) != key]
 
     def gives_up_on(self, candidate: Candidate) -> bool:
-        """An incumbent outside the search must not end the run: the limits may be there because it does not fit."""
+        """Whether to drop an incumbent outside the search that is always cut short, as when memory is too small."""
         return self._interruptions[candidate.plan.digest] >= MAX_FOR_A_PLAN and not self.searches(candidate)
 
     def close(self, trial: Trial) -> None:
@@ -292,7 +292,7 @@ class LayerSearch:
         return next((one for one in self._incumbents if one.plan.digest not in self._timed), None)
 
     def _start_incumbent(self, candidate: Candidate) -> Trial:
-        """It counts as one of the run's trials only if the search could have proposed it."""
+        """Starts an incumbent's trial, which counts as one of the run's only if the search could have proposed it."""
         self._timed.add(candidate.plan.digest)
         self._incumbents_under_way.add(candidate.plan.digest)
         if self.searches(candidate):
@@ -306,7 +306,7 @@ class LayerSearch:
         return Trial(candidate, proposal)
 
     def _next_outdated(self) -> StoredCandidate | None:
-        """An outdated winner is measured again before anything else, if its old time could outrank the best new one."""
+        """An outdated winner whose old time could outrank the best new one. It is measured again first of all."""
         if not self._outdated:
             return None
         to_beat = UNCONFIRMED_PENALTY * min([self._value(self.best), *self._old_times.values()])

@@ -15,7 +15,7 @@ from autotune.store import Ceilings
 
 
 class Measurer(Protocol):
-    """It builds many Plans at once, and measures one at a time. A `DeviceError` means that it is of no more use."""
+    """A device that builds many Plans at once, and measures one at a time. After a `DeviceError` it is of no use."""
 
     #: See `Device.instance_id`.
     unit: str
@@ -31,7 +31,7 @@ class Measurer(Protocol):
         """Drops the builds that have not started, but for those of some Plans."""
 
     def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
-        """See `Benchmarker`, as for the next three."""
+        """Starts `Benchmarker.measure`. The next three methods also stand for those of `Benchmarker`."""
 
     def hold_round(
         self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf

@@ -96,7 +96,7 @@ class DevicePool:
 
     @contextmanager
     def relying_on(self, measurer: Measurer) -> Iterator[None]:
-        """If the measurer fails, the block ends and its jobs go to the others. The last one's failure is raised."""
+        """Ends the block and moves the measurer's jobs to the others if it fails. The last one's failure is raised."""
         try:
             yield
         except DeviceError as error:

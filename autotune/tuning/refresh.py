@@ -54,7 +54,7 @@ class _Batch:
 
 
 class Refresher:
-    """It measures the winners that some limit on workspace, error or portability would select.
+    """Measures again the winners that some limit on workspace, error or portability would select.
 
     With `fastest` it keeps to those that serve with no limit. With `fresh` it also measures unchanged Plans.
     """
@@ -69,7 +69,7 @@ class Refresher:
     def run(
         self, problems: Sequence[Tunable], report: Callable[[Progress], None] = lambda progress: None
     ) -> list[Refreshed]:
-        """Each problem is stored as it ends, so the same call resumes one that was stopped."""
+        """Refreshes the problems. Each is stored as it ends, so the same call resumes one that was stopped."""
         self._store.add_unit(self._facts, self._measurer.unit)
         states = [Refreshed(problem, None, None) for problem in problems]
         waiting, ahead = deque(states), deque[_Batch]()
@@ -161,5 +161,5 @@ class Refresher:
 
 
 def _contenders(ranked: Sequence[StoredCandidate]) -> list[StoredCandidate]:
-    """The fastest, and those so close behind it that one timing cannot tell them apart."""
+    """The fastest result, and those so close behind it that one timing cannot tell them apart."""
     return [one for one in ranked if one.winner.time_us <= UNCONFIRMED_PENALTY * ranked[0].winner.time_us][:FINALISTS]

@@ -22,7 +22,7 @@ class RetryPolicy:
         self._by_plan = Counter(found.digest for found in earlier if found.status == Status.INTERRUPTED)
 
     def note(self, measurer: Measurer, plan: Plan, outcome: Outcome) -> None:
-        """Raises after too many interruptions in a row."""
+        """Counts a trial's outcome, and raises after too many interruptions in a row."""
         if outcome.status != Status.INTERRUPTED:
             self._in_a_row[measurer] = 0
             return

@@ -23,7 +23,7 @@ log = logging.getLogger("autotune")
 
 
 class SearchLoop:
-    """`searches` are those of the whole run. Once `stopped` is set, it raises instead of storing a trial."""
+    """Runs the trials of a whole run's `searches`. Once `stopped` is set, it raises instead of storing a trial."""
 
     def __init__(
         self, pool: DevicePool, searches: Sequence[LayerSearch], retries: RetryPolicy, stopped: threading.Event
@@ -37,7 +37,7 @@ class SearchLoop:
         self.latest: LayerSearch | None = None
 
     def run(self, group: Sequence[LayerSearch], deadline: float, report: Callable[[], None]) -> None:
-        """Until these layers have nothing left to try, or their time is up."""
+        """Searches until these layers have nothing left to try, or their time is up."""
         pool = self._pool
         while True:
             for job in list(pool.jobs):

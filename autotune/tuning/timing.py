@@ -37,7 +37,7 @@ def time_network(choices: Sequence[Choice], counts: Sequence[int], device: Devic
 
 
 def median_us(runner: Runner, names: list[str], guess_us: float, launches: int, *, prepare: bool = False) -> float:
-    """Of one pass over some loaded Plans, which takes about `guess_us` and that many launches."""
+    """The median time of one pass over some loaded Plans, which takes about `guess_us` and that many launches."""
     repeats = repeats_for(runner, guess_us, launches, SAMPLE_US, SAMPLE_LAUNCHES)
     samples = max(3, min(SAMPLES, 600 // (launches * repeats)))
     return statistics.median(runner.time(names, samples=samples, repeats=repeats, prepare=prepare))

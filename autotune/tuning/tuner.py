@@ -82,7 +82,7 @@ class Tuner:
         return self.results()
 
     def stop(self) -> None:
-        """Another thread calls this before it closes the measurers. `run` then raises, and stores no more."""
+        """Makes `run` raise and store no more. Another thread calls this before it closes the measurers."""
         self._stopped.set()
 
     def results(self) -> list[Result]:
@@ -106,7 +106,7 @@ class Tuner:
                 self._pool.build(self._pool.measurer_for(number), search.problem, filter(None, [best, search.default]))
 
     def _hold_final_rounds(self, group: Sequence[LayerSearch]) -> None:
-        """A finalist may come from another run or another device, so all are first built, in parallel."""
+        """Builds all finalists in parallel, since some come from another run or device, and then holds the rounds."""
         finalists = [search.finalists() for search in group]
         builds = [
             self._pool.build(self._pool.measurer_for(number), search.problem, [one for _, one in finalists[number]])

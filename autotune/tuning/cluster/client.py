@@ -47,7 +47,7 @@ class Cluster:
             self._workers = self._client.scheduler_info(n_workers=-1)["workers"]
 
     def members(self, wanted: Sequence[int | str]) -> list[Member]:
-        """All that are on offer, or those that `wanted` names. A number is that on a device's own machine."""
+        """The devices on offer, or those that `wanted` names. A number is that on a device's own machine."""
         offered = self._offers()
         if not offered:
             raise DeviceError(

@@ -55,7 +55,7 @@ async def answer(request: bytes, dask_worker: "Worker") -> bytes:
 
 
 class Service:
-    """Its coroutines are the calls. A `lease` names one run's use of one device.
+    """A worker's devices, which a run uses through these coroutines. A `lease` names one run's use of one device.
 
     Clocks differ, so a deadline comes as the seconds left.
     """
