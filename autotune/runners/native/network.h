@@ -64,7 +64,8 @@ static inline bool at_enqueue_network(at_layer* layer, const at_network* network
                                       at_extent* extents) {
   at_device* device = &layer->session->device;
   for (size_t i = 0; i < network->inputs + network->outputs; ++i) {
-    if (!at_bind_tensor(layer, i, tensors[i], &extents[i])) return false;
+    const char* name = layer->plan.buffers[i].role == AT_INPUT ? "input" : "output";
+    if (!at_bind_tensor(layer, i, name, tensors[i], &extents[i])) return false;
     for (size_t earlier = 0; i >= network->inputs && earlier < i; ++earlier) {
       if (at_overlap(extents[earlier], extents[i]))
         return at_fail(device, AT_REFUSED, "an output overlaps another tensor");
