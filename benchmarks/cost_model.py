@@ -22,11 +22,11 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from autotune.algorithms import ALGORITHMS, Algorithm, NotApplicable
+from autotune.algorithms.counts import Counts, preparation
 from autotune.cli.output import print_table
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 from autotune.selection.cost_model import FILE, NORM, Coefficients, CostModel, packaged_model
-from autotune.selection.workload import Counts, preparation, workload
 from benchmarks.databases import opened
 
 #: A family with fewer trials gets no coefficients.
@@ -116,7 +116,7 @@ def fitted(trials: Trials, facts: Facts, only: Collection[str] = ()) -> CostMode
         best_us = min(trial.time_us for trial in rivals)
         for trial in rivals:
             algorithm, weight = trial.algorithm, (best_us / trial.time_us) ** 0.5
-            calls[algorithm.name].append(Sample(workload(algorithm), trial.time_us, weight))
+            calls[algorithm.name].append(Sample(algorithm.workload(), trial.time_us, weight))
             if trial.prepare_us:
                 preparations[algorithm.name].append(Sample(preparation(algorithm), trial.prepare_us, weight))
     (call, pooled), (prepare, _) = by_family(calls), by_family(preparations)

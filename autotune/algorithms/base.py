@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from autotune.algorithms.builder import PlanBuilder
+from autotune.algorithms.counts import Counts, traffic
 from autotune.algorithms.sources import device_defines
 from autotune.common.errors import InputError, unknown
 from autotune.migrations.parameters import current_name
@@ -126,6 +127,10 @@ class Algorithm(ABC):
     def waste(self) -> float:
         """The work done over the work needed, where tiles overhang the problem."""
         return 1.0
+
+    def workload(self) -> Counts:
+        """Counts the work of one call, without making its Plan. A family that knows its loops counts more."""
+        return traffic(self) | {"padded_flops": self.problem.flops * self.waste / self.facts.compute_units}
 
     @classmethod
     def least_flops(cls, problem: Problem) -> int:

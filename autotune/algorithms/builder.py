@@ -50,6 +50,21 @@ def vector_width(*lengths: int) -> int:
     return math.gcd(4, *lengths)
 
 
+def patch_size(problem: Problem, rows: int, columns: int) -> tuple[int, int]:
+    """The rows and columns of input under a tile of outputs."""
+    return (rows - 1) * problem.stride[0] + problem.span[0], (columns - 1) * problem.stride[1] + problem.span[1]
+
+
+def is_pointwise(problem: Problem) -> bool:
+    """Whether each output of a slice reads the input's pixel in its own place, and no other."""
+    return problem.kernel == problem.stride == (1, 1) and not any(problem.padding)
+
+
+def pixel_pitch(problem: Problem, channels: int) -> int:
+    """The elements from one pixel to the next in a tensor with that many channels."""
+    return channels if problem.layout == "nhwc" else 1
+
+
 def plain_items(facts: Facts) -> int:
     return min(PLAIN_ITEMS, facts.max_work_items)
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, VECTORS, BuiltIn, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, patch_size, pixel_pitch, vector_width
+from autotune.algorithms.counts import Counts, cache_lines, grid_counts, traffic
 from autotune.algorithms.packing import pack_weights
 from autotune.problems.convolution import Pair
 
@@ -49,7 +50,7 @@ class Direct(BuiltIn):
 
     @constraint("more accumulators than this spill out of the registers, and more unrolled code is slow to build")
     def work_is_small(self) -> bool:
-        accumulators = self.work_filters * self.work_height * self.work_width
+        accumulators = self.accumulators
         taps = self.problem.slice_taps if self.problem.slice_taps <= 9 else min(self.problem.kernel[1], 11)
         loads = self.unroll * taps * self.work_height * self.work_width
         return accumulators <= max(128, 32 * self.vector) and accumulators * self.unroll * taps <= 4096 and loads <= 512
@@ -60,11 +61,23 @@ class Direct(BuiltIn):
         return self.problem.group_channels * self.problem.z.kernel
 
     @property
+    def steps(self) -> int:
+        return ceil_div(self.planes, self.unroll)
+
+    @property
+    def accumulators(self) -> int:
+        return self.work_filters * self.work_height * self.work_width
+
+    @property
+    def store_width(self) -> int:
+        if self.problem.layout == "nhwc":
+            return vector_width(self.vector, self.problem.group_filters)
+        return 1 if self.strided_pixels else vector_width(self.work_width, self.problem.out_width)
+
+    @property
     def patch(self) -> Pair:
         """The rows and columns of input under a tile."""
-        problem = self.problem
-        rows = (self.tile_height - 1) * problem.stride[0] + problem.span[0]
-        return rows, (self.tile_width - 1) * problem.stride[1] + problem.span[1]
+        return patch_size(self.problem, self.tile_height, self.tile_width)
 
     @property
     def step_weights(self) -> int:
@@ -82,8 +95,7 @@ class Direct(BuiltIn):
 
     @property
     def items(self) -> int:
-        outputs = self.tile_filters * self.tile_height * self.tile_width
-        return outputs // (self.work_filters * self.work_height * self.work_width)
+        return self.tile_filters * self.tile_height * self.tile_width // self.accumulators
 
     @property
     def work_groups(self) -> int:
@@ -95,16 +107,30 @@ class Direct(BuiltIn):
         )
         return problem.slices * problem.groups * tiles
 
+    def workload(self) -> Counts:
+        problem, nhwc, steps = self.problem, self.problem.layout == "nhwc", self.steps
+        taps = steps * self.unroll * problem.slice_taps
+        loads = operands = taps * (self.work_height * self.work_width + self.work_filters // self.vector)
+        apart = 1 if self.strided_pixels else self.work_width
+        lines = cache_lines(self, apart * problem.stride[1] * pixel_pitch(problem, problem.in_channels))
+        if self.stage:
+            loads = steps * ceil_div(self.local_bytes // 4, self.items)
+            lines = cache_lines(self, problem.in_channels / self.unroll if nhwc else 1)
+        stores = self.accumulators / (self.vector if nhwc else self.store_width)
+        work = {
+            "steps": steps,
+            "multiplications": taps * self.accumulators,
+            "loads": loads,
+            "loaded_lines": loads * lines,
+            "stored_lines": stores * cache_lines(self, apart * pixel_pitch(problem, problem.out_channels)),
+            "local_loads": operands * self.stage,
+        }
+        return traffic(self) | grid_counts(self, work, self.work_groups, self.items, self.accumulators)
+
     def describe(self, plan: PlanBuilder) -> None:
         problem = self.problem
-        steps = ceil_div(self.planes, self.unroll)
-        padded_k = steps * self.unroll * problem.slice_taps
+        padded_k = self.steps * self.unroll * problem.slice_taps
         pack_weights(plan, problem, panel=self.tile_filters, padded_k=padded_k, tap_major=False)
-        plan.define(K_STEPS=steps, STEP_VECTORS=self.step_weights // self.vector)
-        plan.define(PATCH_HEIGHT=self.patch[0], PATCH_WIDTH=self.patch[1])
-
-        if problem.layout == "nhwc":
-            plan.define(STORE_WIDTH=vector_width(self.vector, problem.group_filters))
-        else:
-            plan.define(STORE_WIDTH=1 if self.strided_pixels else vector_width(self.work_width, problem.out_width))
+        plan.define(K_STEPS=self.steps, STEP_VECTORS=self.step_weights // self.vector)
+        plan.define(PATCH_HEIGHT=self.patch[0], PATCH_WIDTH=self.patch[1], STORE_WIDTH=self.store_width)
         plan.launch("direct/direct.cl", "input", "packed", *OUTPUT, groups=self.work_groups, items=(self.items,))

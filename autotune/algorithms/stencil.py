@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 from autotune.algorithms.base import SWITCH, Algorithm, BuiltIn, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, vector_width
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, patch_size, pixel_pitch, vector_width
+from autotune.algorithms.counts import Counts, cache_lines, grid_counts, traffic
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Image, Plan
 from autotune.problems.convolution import Pair, Problem
@@ -35,8 +36,8 @@ class Stencil(BuiltIn):
     def work_is_small(self) -> bool:
         problem = self.problem
         accumulators = self.work_filters * self.work_height * self.work_width
-        rows = (self.work_height - 1) * problem.stride[0] + problem.span[0] if self.unroll_rows else 1
-        columns = (self.work_width - 1) * problem.stride[1] + problem.span[1]
+        rows, columns = patch_size(problem, self.work_height, self.work_width)
+        rows = rows if self.unroll_rows else 1
         products = accumulators * (problem.slice_taps if self.unroll_rows else problem.kernel[1])
         return accumulators <= 128 and columns <= MAX_PATCH_WIDTH and rows * columns <= 512 and products <= 4096
 
@@ -51,6 +52,26 @@ class Stencil(BuiltIn):
     @property
     def store_width(self) -> int:
         return 1 if self.problem.layout == "nhwc" else vector_width(self.work_width, self.problem.out_width)
+
+    def stencil_counts(self, groups: int, items: int, apart: tuple[float, float, float]) -> Counts:
+        """Counts the work, where adjacent work-items' inputs, weights and outputs lie `apart` by that many elements."""
+        problem, planes = self.problem, self.problem.group_channels * self.problem.z.kernel
+        height = min(self.work_height, problem.out_height)  # The compiler drops the rows past the image.
+        rows, columns = patch_size(problem, height, self.work_width)
+        accumulators = self.work_filters * height * self.work_width
+        inputs, stores = planes * rows * ceil_div(columns, self.load_width), accumulators / self.store_width
+        weights = self.work_filters * problem.gemm_k * (1 if self.unroll_rows else height)
+        work: Counts = {
+            "steps": planes * (1 if self.unroll_rows else rows),
+            "multiplications": accumulators * problem.gemm_k,
+            "weight_loads": weights,
+        }
+        if staged := self.local_bytes / 4 / items:
+            work |= {"staged_elements": staged, "staged_accesses": (inputs + stores) * self.load_width, "barriers": 2}
+        else:
+            lines = inputs * cache_lines(self, apart[0]) + weights * cache_lines(self, apart[1])
+            work |= {"loads": inputs, "loaded_lines": lines, "stored_lines": stores * cache_lines(self, apart[2])}
+        return traffic(self) | grid_counts(self, work, groups, items, accumulators + columns)
 
 
 @dataclass(frozen=True)
@@ -109,6 +130,12 @@ class Depthwise(Stencil):
     def work_groups(self) -> int:
         groups = self.problem.slices * self.problem.groups
         return ceil_div(groups, self.staged_groups) if self.stage else ceil_div(groups * self.group_tiles, self.items)
+
+    def workload(self) -> Counts:
+        problem, filters, width = self.problem, self.work_filters, self.work_width
+        in_nhwc = filters * problem.group_channels / problem.group_filters, filters * problem.gemm_k, filters
+        apart = in_nhwc if problem.layout == "nhwc" else (width * problem.stride[1], 0, width)
+        return self.stencil_counts(self.work_groups, self.items, apart)
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """Local memory has a fixed size, so a program for dynamic shapes stages nothing."""
@@ -172,6 +199,12 @@ class Filter(Stencil):
         down = ceil_div(problem.out_height, self.items_y * self.work_height)
         across = ceil_div(problem.out_width, self.items_x * self.work_width)
         return problem.batch * problem.out_channels // self.work_filters * down * across
+
+    def workload(self) -> Counts:
+        problem, width = self.problem, self.work_width
+        channels, filters = pixel_pitch(problem, problem.in_channels), pixel_pitch(problem, problem.out_channels)
+        apart = width * problem.stride[1] * channels, 0, width * filters
+        return self.stencil_counts(self.work_groups, self.items_x * self.items_y, apart)
 
     def describe(self, plan: PlanBuilder) -> None:
         image = Image("input", self.texels, self.load_width, self.problem.element_bytes)

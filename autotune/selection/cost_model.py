@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from autotune.algorithms import Algorithm
+from autotune.algorithms.counts import Counts, preparation
 from autotune.algorithms.transposed import Transposed
 from autotune.plans.facts import Facts
-from autotune.selection.workload import Counts, preparation, workload
 
 FILE = Path(__file__).with_suffix(".json")
 #: The kinds of work overlap in part, so their times combine by a norm between their sum, at 1, and their maximum.
@@ -51,7 +51,7 @@ class CostModel:
         if isinstance(algorithm, Transposed):
             return sum(self.predicted_us(part, preparing=preparing) for part in algorithm.parts)
         prepare_us = time_us(preparation(algorithm), self.prepare.get(algorithm.name, {})) if preparing else 0.0
-        return prepare_us + time_us(workload(algorithm), {**self.pooled, **self.call[algorithm.name]})
+        return prepare_us + time_us(algorithm.workload(), {**self.pooled, **self.call[algorithm.name]})
 
 
 @cache

@@ -17,7 +17,6 @@ from autotune.selection.cost_model import CostModel, packaged_model, time_us
 from autotune.selection.fitting import fitter_for
 from autotune.selection.similar import CONSIDERED, similar_problems
 from autotune.selection.similarity import problem_distance
-from autotune.selection.workload import workload
 from autotune.store import Store
 from autotune.tuning import Settings
 from autotune.tuning.layer_search import LayerSearch
@@ -160,7 +159,7 @@ def test_the_coefficients_are_for_counts_that_exist():
     for problem in [*sample(1, 48), *sample(1, 48, "fp32", "nchw")]:
         for name, space in (fitter := fitter_for(problem, H100, Limits())).spaces.items():
             for algorithm in filter(None, (fitter.configure(name, start) for start in space.starts)):
-                counted.update(workload(algorithm))
+                counted.update(algorithm.workload())
     assert MODEL.pooled.keys() <= counted, "run benchmarks.cost_model again"
 
 
@@ -173,12 +172,12 @@ def test_the_fit_recovers_times_that_follow_the_model(db, tmp_path, capsys):
         return [start.algorithm for name in ("gemm", "split", "direct") for start in fitter.starts(name)]
 
     for problem in sample(2, 16, "fp32", "nchw"):
-        store.add(problem, H100, [measured(one, time_us(workload(one), true)) for one in starts(problem)])
+        store.add(problem, H100, [measured(one, time_us(one.workload(), true)) for one in starts(problem)])
     cost_model.main([str(db), "--output", str(output)])
     assert "left out, fp32, nchw" in capsys.readouterr().out
     model = CostModel.read(output)
     for algorithm in starts(shape("4,48,30,30,80,3,3")):
-        assert model.predicted_us(algorithm) == pytest.approx(time_us(workload(algorithm), true), rel=0.15)
+        assert model.predicted_us(algorithm) == pytest.approx(time_us(algorithm.workload(), true), rel=0.15)
 
 
 def test_a_seed_draws_the_same_layers_file_again(tmp_path, capsys):

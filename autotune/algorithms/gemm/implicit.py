@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from autotune.algorithms.base import constraint, parameter
-from autotune.algorithms.builder import PlanBuilder, ceil_div, overhang, vector_width
+from autotune.algorithms.builder import PlanBuilder, ceil_div, is_pointwise, overhang, vector_width
+from autotune.algorithms.counts import Counts, split_k_traffic
 from autotune.algorithms.gemm.tiling import MAIN_LOOP_FITS, DoubleBuffered
 from autotune.algorithms.packing import pack_weights
 from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result, steps_per_split
@@ -63,8 +64,7 @@ class Gemm(DoubleBuffered):
         problem = self.problem
         if problem.layout == "nhwc":
             return vector_width(problem.group_channels, self.tile_k)
-        pointwise = problem.kernel == problem.stride == (1, 1) and not any(problem.padding)
-        return vector_width(problem.out_height * problem.out_width) if pointwise else 1
+        return vector_width(problem.out_height * problem.out_width) if is_pointwise(problem) else 1
 
     @property
     def store_width(self) -> int:
@@ -78,6 +78,12 @@ class Gemm(DoubleBuffered):
         problem = self.problem
         tiles = ceil_div(problem.group_filters, self.tile_filters) * ceil_div(problem.pixels, self.tile_pixels)
         return problem.groups * self.k_splits * tiles
+
+    def workload(self) -> Counts:
+        problem = self.problem
+        apart = ceil_div(problem.in_channels, self.tile_k) if problem.layout == "nhwc" else problem.stride[1]
+        loop = self.main_loop_counts(self.work_groups, self.steps, self.load_width, apart, self.store_width)
+        return split_k_traffic(self, self.k_splits) | loop
 
     def describe(self, plan: PlanBuilder) -> None:
         self.define_inner_loop(plan)

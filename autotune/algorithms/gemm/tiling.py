@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, VECTORS, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
+from autotune.algorithms.counts import Counts, cache_lines, grid_counts
 from autotune.plans.facts import Facts
 
 
@@ -87,10 +88,12 @@ class DoubleBuffered(RegisterTiled):
         """The values of k that a work-group takes in one step."""
         return self.k_slices * self.unroll
 
+    def panel_loads(self, tile: int, width: int = 4) -> int:
+        """A work-item's loads in a step, of `width` floats each, for a panel of `tile` filters or pixels."""
+        return ceil_div(self.tile_k * tile // width, self.items)
+
     def main_loop_fits(self) -> bool:
-        prefetched = 4 * sum(
-            ceil_div(self.tile_k * width // 4, self.items) for width in (self.tile_filters, self.tile_pixels)
-        )
+        prefetched = 4 * (self.panel_loads(self.tile_filters) + self.panel_loads(self.tile_pixels))
         return (
             self.tile_filters % max(4, self.vector) == 0
             and self.tile_pixels % 4 == 0
@@ -106,6 +109,23 @@ class DoubleBuffered(RegisterTiled):
         reduction = (self.k_slices - 1) * self.tile_filters * self.tile_pixels
         floats = max(min(steps, 2) * buffer, reduction)
         return {"K_STEPS": steps, "PIXELS_PITCH": pixels_pitch, "BUFFER_FLOATS": buffer, "LOCAL_FLOATS": floats}
+
+    def main_loop_counts(
+        self, groups: int, steps: int, load_width: int = 4, apart: int = 1, store_width: int = 4
+    ) -> Counts:
+        """Counts the work, where pixels come `load_width` at a time, from addresses that lie `apart`."""
+        accumulators, k = self.work_filters * self.work_pixels, steps * self.unroll
+        weights = steps * self.panel_loads(self.tile_filters)
+        pixels = steps * self.panel_loads(self.tile_pixels, load_width)
+        work = {
+            "steps": steps,
+            "multiplications": k * accumulators,
+            "loads": weights + pixels,
+            "loaded_lines": 4 * weights + pixels * cache_lines(self, load_width * apart),
+            "stores": accumulators * min(1, self.problem.group_filters / self.tile_filters) / store_width,
+            "local_loads": k * (self.work_filters + self.work_pixels),
+        }
+        return grid_counts(self, work, groups, self.items, accumulators)
 
 
 MAIN_LOOP_FITS = "tiles are made of whole vectors, work-groups of whole subgroups, and all fits the registers"

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Self
 
 from autotune.algorithms.base import Algorithm, constraint
-from autotune.algorithms.builder import PlanBuilder, round_up
+from autotune.algorithms.builder import PlanBuilder, ceil_div, pixel_pitch, round_up
+from autotune.algorithms.counts import Counts, cache_lines
 from autotune.algorithms.matrix.instructions import MMA_M, WARPGROUP, Instruction, instructions_of
 from autotune.algorithms.matrix.multistage import MultistageSchedule
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
@@ -111,6 +112,46 @@ class Matrix(MatrixParameters):
     @property
     def local_bytes(self) -> int:
         return self.schedule.local_bytes
+
+    def gemm_counts(self, store_bytes: int) -> Counts:
+        """Counts the work of kernels/matrix/gemm.h."""
+        schedule, shape = self.schedule, self.schedule.shape
+        tiles = ceil_div(schedule.work_tiles, self.facts.compute_units)
+        steps, serial_steps = tiles * schedule.steps, schedule.waves * schedule.steps
+        each_step = shape.taps * self.unroll * self.repeats_m * (2 * self.operands.parts - 1)
+        instructions = steps * each_step * self.consumers
+        mma = "wgmma" if self.instruction == Instruction.WGMMA else "mma_sync"
+        outputs = self.repeats_m * shape.pixels
+        stores = outputs * shape.target_bytes / store_bytes
+        vectors, loaders = schedule.b_rows * self.k_slices, self.producers or self.consumers
+        counts: Counts = {
+            f"{mma}_columns": instructions * shape.pixels,
+            f"{mma}_instructions": instructions,
+            f"serial_{mma}_columns": serial_steps * each_step * shape.pixels,
+            "serial_waves": schedule.waves,
+            "serial_steps": serial_steps,
+            "serial_stages": serial_steps / schedule.stages,
+            "serial_promotions": serial_steps * outputs * self.promotes,
+            "serial_epilogue_columns": schedule.waves * outputs,
+            "serial_epilogue_stores": schedule.waves * stores,
+            "epilogue_stores": tiles * self.consumers * min(MMA_M, shape.filters) * stores,
+            "weight_vectors": (schedule.steps if schedule.weight_stationary else steps) * schedule.a_stage_vectors,
+        }
+        if schedule.copies_pixels:
+            copies = serial_steps * ceil_div(vectors, WARPGROUP) / loaders
+            rows = steps * schedule.b_rows
+            return counts | {"copied_vectors": steps * vectors, "copied_rows": rows, "serial_vectors": copies}
+        values = vectors * self.operands.vector_k
+        loads = values / (4 if shape.whole_vectors else shape.rows_per_load)
+        kind = "row_loads" if not shape.mixes_taps else "unrolled_tap_loads" if schedule.unrolls_loads else "tap_loads"
+        apart = self.problem.stride[1] * pixel_pitch(self.problem, self.problem.in_channels)
+        return counts | {
+            kind: steps * loads,
+            "gathered_lines": steps * loads * cache_lines(self, apart) * shape.mixes_taps,
+            f"serial_{kind}": serial_steps * loads / loaders,
+            "serial_encodings": serial_steps * values * self.operands.parts / loaders,
+            "serial_unhidden_steps": serial_steps / loaders,
+        }
 
     def define_schedule(self, plan: PlanBuilder) -> Schedule:
         schedule = self.dynamic_schedule if plan.dynamic_shape else self.schedule

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from autotune.algorithms.base import constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up, vector_width
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, is_pointwise, round_up, vector_width
+from autotune.algorithms.counts import Counts, split_k_traffic
 from autotune.algorithms.matrix.base import Matrix
 from autotune.algorithms.matrix.instructions import MMA_M, Instruction, instructions_of
 from autotune.algorithms.matrix.operands import OPERANDS, TF32_FLOATS, VECTOR_BYTES, Operands
@@ -77,7 +78,7 @@ class MatrixConvolution(Matrix):
     ) -> ConvolutionShape:
         problem = self.problem
         divides = problem.group_channels % self.operands.vector_k == 0
-        pointwise = problem.kernel == problem.stride == (1, 1) and not any(problem.padding)
+        adjacent_rows = is_pointwise(problem) and problem.layout == "nchw"
         return ConvolutionShape(
             count=problem.groups,
             filters=problem.group_filters,
@@ -89,7 +90,7 @@ class MatrixConvolution(Matrix):
             split_k=self.split_k,
             whole_vectors=divides and problem.layout == "nhwc",
             mixes_taps=not divides,
-            rows_per_load=vector_width(problem.height * problem.width) if pointwise and problem.layout == "nchw" else 1,
+            rows_per_load=vector_width(problem.height * problem.width) if adjacent_rows else 1,
             origin_registers=(3 if pitch or any(problem.padding) else 1) + len(problem.axes[:-2]),
             channels_last=problem.layout == "nhwc" or bool(self.placement),
             target=problem.dtype if self.split_k == 1 else problem.number_type.accumulator,
@@ -108,6 +109,9 @@ class MatrixConvolution(Matrix):
         if dynamic_shape and not shape.channels_last:
             width = math.gcd(width, 2) if rows else dynamic_vector_width(width)
         return math.gcd(VECTOR_BYTES, shape.target_bytes * width)
+
+    def workload(self) -> Counts:
+        return split_k_traffic(self, self.split_k) | self.gemm_counts(self.store_bytes())
 
     def describe(self, plan: PlanBuilder) -> None:
         schedule, store_bytes = self.define_schedule(plan), self.store_bytes(dynamic_shape=plan.dynamic_shape)

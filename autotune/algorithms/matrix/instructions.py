@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import IntEnum
 
+from autotune.algorithms.counts import HOPPER_LOCAL_BYTES
 from autotune.algorithms.matrix.operands import BF16, F16, TF32, Format
 from autotune.plans.facts import Facts
 
@@ -11,9 +12,9 @@ from autotune.plans.facts import Facts
 WARP, OCTET = 32, 8
 #: The threads that run an instruction together, and the filters that it covers.
 WARPGROUP, MMA_M = 128, 64
-#: The local memory of a Hopper compute unit, and what the driver keeps of it for each work-group.
-HOPPER_LOCAL_BYTES, RESERVED_BYTES = 228 * 2**10, 2**10
-#: The same for Blackwell's targets, each of which is a feature once a probe has been granted that much.
+#: The local memory that the driver keeps for each work-group.
+RESERVED_BYTES = 2**10
+#: A compute unit's local memory for each of Blackwell's targets, which is a feature once a probe has had that much.
 BLACKWELL_LOCAL_BYTES = {"sm_100a": 228 * 2**10, "sm_120a": 100 * 2**10}
 #: NVIDIA's compiler puts a few bytes of its own in front of a kernel's local memory, which is aligned to this.
 ALIGNMENT = 2**10

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from autotune.algorithms import sources
+from autotune.algorithms.counts import HOPPER_LOCAL_BYTES
 from autotune.algorithms.matrix.instructions import (
     ALIGNMENT,
     BLACKWELL_LOCAL_BYTES,
-    HOPPER_LOCAL_BYTES,
     MMA_M,
     MMA_SYNC,
     WARPGROUP,

@@ -144,6 +144,11 @@ class Schedule:
         return min(fitting, key=lambda threads: self._row_loads(threads) / threads)
 
     @property
+    def copies_pixels(self) -> bool:
+        """Whether operand B goes to local memory as it is, and not through registers."""
+        return self.shape.whole_vectors and self.config.operands.parts == 1
+
+    @property
     def unrolls_loads(self) -> bool:
         """Whether a producer's steps are unrolled, so that their taps are constants."""
         return self.shape.mixes_taps and self.shape.split_k == 1 and self.steps <= 8
@@ -234,9 +239,8 @@ class Schedule:
     @property
     def _loading_needs(self) -> int:
         config, shape = self.config, self.shape
-        copied = shape.whole_vectors and config.operands.parts == 1
         load = ceil_div(shape.rows_per_load, 2) if config.operands in (HALVES, BFLOATS) else shape.rows_per_load
-        prefetched = 0 if copied else config.tile_k // self.threads_k * load
+        prefetched = 0 if self.copies_pixels else config.tile_k // self.threads_k * load
         return self._row_loads(self.threads_k) * (prefetched + shape.origin_registers) + PRODUCER_SPARE
 
     @property

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from autotune.algorithms.base import Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up
+from autotune.algorithms.counts import Counts, grid_counts, traffic
 from autotune.algorithms.matrix.instructions import OCTET, WARP, Instruction, instructions_of, ptx_target
 from autotune.algorithms.matrix.operands import OPERANDS, VECTOR_BYTES
 from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, SkinnyTile, merged_gemm
@@ -92,8 +93,12 @@ class MatrixSkinny(WarpLevel):
         return self.view.kernel[1] * merged_gemm(self.view)[0]
 
     @property
+    def steps(self) -> int:
+        return ceil_div(self.k_slices, 2)
+
+    @property
     def chunk_steps(self) -> int:
-        return balanced(ceil_div(self.k_slices, 2), self.unroll)
+        return balanced(self.steps, self.unroll)
 
     def _registers(self, tile: SkinnyTile) -> int:
         weights = min(self.k_slices, 2 * self.chunk_steps) * self.view.kernel[0]
@@ -112,13 +117,12 @@ class MatrixSkinny(WarpLevel):
     @constraint("more code than this is slow to build, or is no longer unrolled")
     def code_is_small(self) -> bool:
         tile, view = self.tile, self.view
-        strip_rows = (tile.work_height - 1) * view.stride[0] + view.span[0]
-        unrolled = max(strip_rows, self.chunk_steps * view.kernel[0]) * tile.work_height * tile.work_blocks
+        unrolled = max(tile.strip_rows, self.chunk_steps * view.kernel[0]) * tile.work_height * tile.work_blocks
         return unrolled <= MAX_UNROLLED and tile.local_vectors <= MAX_COPIES * tile.items
 
     @property
-    def registers(self) -> int:
-        return self._registers(self.tile)
+    def store_width(self) -> int:
+        return math.gcd(OCTET, self.problem.out_channels)
 
     @property
     def local_bytes(self) -> int:
@@ -138,6 +142,30 @@ class MatrixSkinny(WarpLevel):
         outputs = tile.count * MMA_PIXELS * tile.warps_m * tile.work_height * OCTET * tile.blocks
         return 2 * outputs * k / self.problem.flops
 
+    def workload(self) -> Counts:
+        problem, tile = self.view, self.tile
+        items, steps = tile.items, self.steps
+        weights = steps * problem.kernel[0] * tile.work_blocks
+        copies, outputs = tile.images * tile.patch.image / items, tile.images * tile.height * tile.width / items
+        stores = outputs * min(OCTET * tile.blocks, problem.out_channels) / self.store_width
+        # A tile with only some of a pixel's channels moves short runs, which may end in the middle of a sector.
+        runs = tile.filter_tiles > 1
+        work = {
+            "steps": ceil_div(steps, self.chunk_steps),
+            "warp_mmas": weights * tile.work_height,
+            "weight_loads": weights,
+            "local_loads": steps * tile.strip_rows * ceil_div(tile.work_blocks, merged_gemm(problem)[1]),
+            "gathers" if problem.in_channels % OCTET else "copies": copies,
+            "copied_runs": copies / tile.slices * (tile.slices * OCTET < problem.in_channels),
+            "copied_half_sectors": copies / tile.slices * runs * (tile.slices % 2),
+            "outputs": tile.work_height * tile.work_blocks,
+            "stores": stores,
+            "stored_runs": outputs * runs,
+            "stored_half_sectors": outputs * runs * (tile.blocks % 2),
+            "images": tile.images,
+        }
+        return traffic(self) | grid_counts(self, work, tile.count, items, registers=self._registers(tile))
+
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
         return Algorithm.plan(replace(self, problem=self.view), dynamic_shape=dynamic_shape)
 
@@ -145,11 +173,11 @@ class MatrixSkinny(WarpLevel):
         problem, tile = self.problem, self.dynamic_tile if plan.dynamic_shape else self.tile
         plan.define(**OPERANDS[problem.precision][0].defines)
         plan.define(CHUNK_STEPS=self.chunk_steps, **self.mma.defines, **tile.defines())
-        plan.define(STORE_BYTES=problem.element_bytes * math.gcd(OCTET, problem.out_channels))
+        plan.define(STORE_BYTES=problem.element_bytes * self.store_width)
         if VECTOR_BYTES * tile.local_vectors > Instruction.EMULATED.local_limit(self.facts, 1):
             plan.define(**ptx_target(self.facts))
 
-        k = 2 * OCTET * round_up(ceil_div(self.k_slices, 2), self.chunk_steps) * problem.kernel[0]
+        k = 2 * OCTET * round_up(self.steps, self.chunk_steps) * problem.kernel[0]
         weights = tile.filter_tiles * tile.blocks * OCTET * k
         plan.buffer("packed", Role.PREPARED, problem.element_bytes * weights)
         plan.prepare("skinny/skinny_pack.cl", "weights", "packed", elements=weights)

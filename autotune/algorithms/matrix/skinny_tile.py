@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from autotune.algorithms.builder import ceil_div
+from autotune.algorithms.builder import ceil_div, patch_size, round_up
 from autotune.algorithms.matrix.instructions import OCTET, WARP
 from autotune.problems.convolution import Problem
 
@@ -54,6 +54,10 @@ class SkinnyTile:
         return self.bands * self.work_height
 
     @property
+    def strip_rows(self) -> int:
+        return patch_size(self.problem, self.work_height, 1)[0]
+
+    @property
     def blocks(self) -> int:
         return self.warps_n * self.work_blocks
 
@@ -75,9 +79,8 @@ class SkinnyTile:
 
     @cached_property
     def patch(self) -> Layout:
-        (stride_y, stride_x), (span_y, span_x) = self.problem.stride, self.problem.span
-        columns = stride_x * ceil_div((self.width - 1) * stride_x + span_x, stride_x)
-        return self._layout((self.height - 1) * stride_y + span_y, columns, self.slices, self.work_height * stride_y)
+        (stride_y, stride_x), (rows, columns) = self.problem.stride, patch_size(self.problem, self.height, self.width)
+        return self._layout(rows, round_up(columns, stride_x), self.slices, self.work_height * stride_y)
 
     @cached_property
     def staging(self) -> Layout:

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from autotune.algorithms.base import SWITCH, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up, vector_width
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, is_pointwise, round_up, vector_width
+from autotune.algorithms.counts import Counts, grid_counts, traffic
 from autotune.algorithms.matrix.instructions import OCTET, WARP, Instruction
 from autotune.algorithms.matrix.operands import OPERANDS, VECTOR_BYTES, Operands
 from autotune.algorithms.matrix.packing import pack_weights, packed_arguments
@@ -81,9 +82,7 @@ class MatrixWarp(WarpLevel):
 
     @property
     def rows_per_load(self) -> int:
-        problem = self.problem
-        pointwise = problem.kernel == problem.stride == (1, 1) and not any(problem.padding)
-        return self.adjacent_pixels if pointwise else 1
+        return self.adjacent_pixels if is_pointwise(self.problem) else 1
 
     @property
     def k_per_load(self) -> int:
@@ -162,6 +161,29 @@ class MatrixWarp(WarpLevel):
     def waste(self) -> float:
         k = self.steps * K_SLICES * self.operands.vector_k
         return 2 * self.work_groups * self.items // self.tiling.sliced_k * self.accumulators * k / self.problem.flops
+
+    def workload(self) -> Counts:
+        problem, tiling, operands = self.problem, self.tiling, self.operands
+        steps, groups = tiling.chunks * tiling.chunk_steps, self.work_groups
+        inputs = steps * self.work_pixels * operands.vector_k
+        weights = steps * tiling.work_blocks * operands.parts
+        apart = problem.stride[1] * self.adjacent_pixels / self.rows_per_load
+        work = {
+            "steps": tiling.chunks,
+            "warp_mmas": steps * self.work_pixels * tiling.work_blocks * (2 * operands.parts - 1),
+            "encodings": inputs * operands.parts,
+            "loads": inputs / self.load_width,
+            "loaded_lines": K_SLICES * inputs * (apart if problem.layout == "nchw" else 1),
+            "tap_indices": inputs * (problem.group_channels % operands.vector_k > 0),
+            "weight_loads": weights,
+            "outputs": self.accumulators / tiling.sliced_k,
+            "stores": self.accumulators / tiling.sliced_k / self.store_width,
+            "local_loads": self.accumulators * (tiling.sliced_k > 1),
+        }
+        # The warps of a work-group find in the L1 cache what one of them has loaded.
+        tile_lines = self.warps_m * self.work_pixels + tiling.warps_n * tiling.work_blocks
+        fetched = {"fetched_vectors": ceil_div(groups, self.facts.compute_units) * tile_lines * self.steps}
+        return traffic(self) | fetched | grid_counts(self, work, groups, self.items, registers=self.register_cap)
 
     def describe(self, plan: PlanBuilder) -> None:
         problem, operands, tiling = self.problem, self.operands, self.tiling

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms.builder import PlanBuilder, ceil_div
+from autotune.algorithms.counts import Counts
 from autotune.algorithms.matrix.base import Matrix
 from autotune.algorithms.matrix.instructions import Instruction, instructions_of
 from autotune.algorithms.matrix.operands import BF16_PAIRS, F16_PAIRS, TF32_FLOATS, TF32_PAIRS, VECTOR_BYTES, Operands
@@ -70,6 +71,9 @@ class MatrixWinograd(Matrix, WinogradTransforms):
     def waste(self) -> float:
         shape = self.schedule.shape
         return super().waste * self.schedule.waste * shape.tiles * shape.pixels / self.tiles()
+
+    def workload(self) -> Counts:
+        return self.transforms_traffic() | self.gemm_counts(VECTOR_BYTES)
 
     def describe(self, plan: PlanBuilder) -> None:
         schedule = self.define_schedule(plan)

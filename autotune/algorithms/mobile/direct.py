@@ -1,10 +1,12 @@
 """The mobile families that multiply the input as it is: direct, pointwise and depthwise."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 from autotune.algorithms.base import SWITCH, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, patch_size
+from autotune.algorithms.counts import Counts, cache_lines, grid_counts, traffic
 from autotune.algorithms.mobile.base import MAX_ACCUMULATORS, Mobile, MobileGemm, add_matrix, quads
 from autotune.algorithms.split_k import last_split_has_work, split_k_result
 from autotune.plans.facts import Facts
@@ -149,6 +151,24 @@ class MobileDepthwise(SpatiallyTiled):
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         return super().searched_by_default(problem, facts)
+
+    def workload(self) -> Counts:
+        problem, pixels, (taps_y, taps_x) = self.problem, self.accumulators, self.problem.kernel
+        # Unrolled taps share their loads.
+        rows, columns = patch_size(problem, self.work_height, self.work_width)
+        rows = min(self.work_height * taps_y, rows) if self.unroll_rows else self.work_height * taps_y
+        columns = min(self.work_width * taps_x, columns) if self.unroll_columns else self.work_width * taps_x
+        loads = rows * columns + problem.taps
+        lines = max(cache_lines(self, 4), min(self.items_pixels, self.facts.subgroup_size))
+        work = {
+            "steps": (1 if self.unroll_rows else taps_y) * (1 if self.unroll_columns else taps_x),
+            "multiplications": 4 * pixels * problem.taps,
+            "loads": loads,
+            "loaded_lines": loads * lines,
+            "stored_lines": pixels * lines,
+        }
+        grid = self.grid(self.spatial_tiles, quads(problem.out_channels))
+        return traffic(self) | grid_counts(self, work, grid["groups"], math.prod(grid["items"]), 8 * pixels)
 
     def describe(self, plan: PlanBuilder) -> None:
         grid = self.grid(self.spatial_tiles, quads(self.problem.out_channels))

@@ -80,6 +80,10 @@ class WinogradBase(Algorithm):
     def waste(self) -> float:
         return overhang((self.problem.out_height, self.tile_height), (self.problem.out_width, self.tile_width))
 
+    def gemm_blocks(self, filters: int, tiles: int) -> int:
+        """The blocks of that size in one position's GEMM."""
+        return ceil_div(self.problem.out_channels, filters) * ceil_div(self.tiles(), tiles)
+
     def block_waste(self, filters: int, tiles: int) -> float:
         """The further waste of GEMMs whose tiles have that size."""
         return overhang((self.problem.out_channels, filters), (self.tiles(), tiles))

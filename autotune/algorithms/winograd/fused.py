@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from autotune.algorithms.base import constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, pixel_pitch, round_up
+from autotune.algorithms.counts import Counts, cache_lines, grid_counts, traffic
 from autotune.algorithms.gemm.tiling import RegisterTiled
 from autotune.algorithms.winograd.base import WeightOrder, WinogradBase
 from autotune.algorithms.winograd.nonfused import Winograd
@@ -28,19 +29,26 @@ class Fused(WinogradBase, RegisterTiled):
     def items(self) -> int:
         return self.positions // self.work_positions * self.tile_items
 
+    @property
+    def accumulators(self) -> int:
+        return self.work_positions * self.work_filters * self.work_pixels
+
+    @property
+    def patch_floats(self) -> int:
+        """The inputs that a work-item loads in a step."""
+        return ceil_div(self.unroll * self.tile_pixels, self.items) * self.positions
+
     @constraint("subgroups take equal shares of the positions")
     def positions_divide(self) -> bool:
         return self.positions % self.work_positions == 0
 
     @constraint("tiles move in whole vectors, and a work-item's accumulators and next patches fit its registers")
     def fits(self) -> bool:
-        patches = ceil_div(self.unroll * self.tile_pixels, self.items) * self.positions
         weights = 4 * ceil_div(self.unroll * self.positions * self.tile_filters // 4, self.items)
-        accumulators = self.work_positions * self.work_filters * self.work_pixels
         return (
             self.tile_filters % max(4, self.vector) == 0
             and self.tile_pixels % 4 == 0
-            and self.fits_registers(self.items, accumulators=accumulators, prefetched=patches + weights)
+            and self.fits_registers(self.items, accumulators=self.accumulators, prefetched=self.patch_floats + weights)
         )
 
     @property
@@ -69,17 +77,31 @@ class Fused(WinogradBase, RegisterTiled):
     def waste(self) -> float:
         return super().waste * self.block_waste(self.tile_filters, self.tile_pixels)
 
+    def workload(self) -> Counts:
+        problem, steps = self.problem, ceil_div(self.gemm_k, self.unroll)
+        channels, filters = pixel_pitch(problem, problem.in_channels), pixel_pitch(problem, problem.out_channels)
+        k, loads = steps * self.unroll, steps * self.patch_floats
+        work = {
+            "steps": steps,
+            "multiplications": k * self.accumulators,
+            "loads": loads,
+            "loaded_lines": loads * cache_lines(self, self.tile_width * problem.stride[1] * channels),
+            "stored_lines": self.accumulators * cache_lines(self, self.tile_width * filters),
+            "local_loads": k * self.work_positions * (self.work_filters + self.work_pixels),
+        }
+        groups = self.gemm_blocks(self.tile_filters, self.tile_pixels)
+        return traffic(self) | grid_counts(self, work, groups, self.items, self.accumulators + self.patch_floats)
+
     def describe(self, plan: PlanBuilder) -> None:
         self.define_inner_loop(plan)
         padded_k = round_up(self.gemm_k, self.unroll)
         plan.define(**self.local_memory)
         self.transform_weights(plan, panel=self.tile_filters, padded_k=padded_k, order=WeightOrder.PANEL_K_POSITION)
         self.define_vector_widths(plan, self.tile_width)
-        panels = ceil_div(self.problem.out_channels, self.tile_filters)
         plan.launch(
             "winograd/winograd_fused.cl",
             *("input", "weights", "u", *OUTPUT),
-            groups=panels * ceil_div(self.tiles(), self.tile_pixels),
+            groups=self.gemm_blocks(self.tile_filters, self.tile_pixels),
             items=(self.items,),
             generated=self.code("input", "output"),
             options=self.options,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
+from autotune.algorithms.counts import Counts
 from autotune.algorithms.gemm.tiling import MAIN_LOOP_FITS, DoubleBuffered
 from autotune.algorithms.winograd.base import WeightOrder, running_sum_error
 from autotune.algorithms.winograd.transforms import WinogradTransforms
@@ -63,6 +64,10 @@ class Winograd(WinogradTransforms, DoubleBuffered):
     @property
     def product_error(self) -> float:
         return running_sum_error(self.gemm_k // self.sliced_k)
+
+    def workload(self) -> Counts:
+        groups = self.positions * self.gemm_blocks(self.tile_filters, self.tile_pixels)
+        return self.transforms_traffic() | self.main_loop_counts(groups, self.local_memory["K_STEPS"])
 
     def describe(self, plan: PlanBuilder) -> None:
         self.define_inner_loop(plan)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
+from autotune.algorithms.counts import Counts, traffic
 from autotune.algorithms.winograd.base import WinogradBase
 from autotune.plans.plan import Role
 
@@ -39,6 +40,10 @@ class WinogradTransforms(WinogradBase):
     def exchange_bytes(self) -> int:
         """The output transform's local memory: rows of floats, and an int4 for each work-item."""
         return self.exchange * (4 * self.tile_height * self.exchange_columns + 16 * self.output_items)
+
+    def transforms_traffic(self) -> Counts:
+        floats = self.positions * self.tiles() * (self.gemm_k + self.problem.out_channels)
+        return traffic(self, launches=3, workspace_bytes=4 * floats) | {"serial_transform": self.reuse * self.positions}
 
     def transform_input(
         self, plan: PlanBuilder, *, panel: int, padded_k: int, filters: int, sized: bool = False
