@@ -28,4 +28,5 @@ def with_only(driver, folder):
     """The variables that make a program's loader see this driver alone."""
     (vendors := folder / "vendors").mkdir(exist_ok=True)
     (vendors / "only.icd").write_text(f"{driver}\n")
-    return {"OCL_ICD_VENDORS": f"{vendors}/", "OCL_ICD_FILENAMES": ""}
+    # Older loaders read only the first. An empty second one makes PyOpenCL's loader corrupt the heap.
+    return {"OCL_ICD_VENDORS": f"{vendors}/", "OCL_ICD_FILENAMES": str(driver)}
