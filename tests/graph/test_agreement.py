@@ -50,6 +50,13 @@ def test_the_nearest_pixel_at_a_tie_is_the_lower_one():
     assert computed(net.model(), net.data)[0].tolist() == exact
 
 
+def test_what_a_window_overhangs_in_ceil_mode_is_no_padding():
+    net = Net()
+    x = net.input(data=np.ones((1, 1, 5, 5, 5), np.float32))
+    net.AveragePool(x, kernel_shape=[2] * 3, strides=[2] * 3, ceil_mode=1, count_include_pad=1)
+    np.testing.assert_array_equal(computed(net.model(), net.data)[0], np.ones((1, 1, 3, 3, 3)))
+
+
 def weights_with_zeros(net):
     return net.Max(net.Log(np.float32([0, 1, 2, 0])), -9.0)
 

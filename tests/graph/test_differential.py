@@ -8,7 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
+from packaging.version import Version
 
 from autotune.graph.planning import Planner
 from autotune.layers import read_layers
@@ -65,6 +67,9 @@ def check(net, name, expected, folder, layout):
         assert layer.problem.input_shape == expected.shape
 
 
+@pytest.mark.skipif(
+    Version(onnxruntime.__version__) < Version("1.32"), reason="older releases of ONNX Runtime differ in corner cases"
+)
 @pytest.mark.filterwarnings("ignore:Left out")
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_random_models(function, tmp_path):

@@ -10,10 +10,12 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case import node as suite
+from packaging.version import Version
 
 import autotune
 from autotune.common.errors import InputError
 from autotune.graph.onnx.reader import OPERATORS
+from autotune.layers.onnx_runtime import newest_opset
 from tests.support.models import in_onnx_runtime
 
 #: The cases give every operand as an input. A model has these from this place on as constants.
@@ -32,14 +34,24 @@ REFUSALS = {
     "MaxPool": "output 1 is used",
     "Resize": "mode is cubic|antialiases|tf_crop_and_resize",
 }
-#: Here ONNX's reference takes a fractional output size, and ONNX Runtime and PyTorch the real one. We follow them.
-AS_IN_ONNX_RUNTIME = ("test_resize_downsample_scales_linear_align_corners",)
+#: The cases in which ONNX's reference and ONNX Runtime differ. We follow ONNX Runtime.
+AS_IN_ONNX_RUNTIME = (
+    # The reference takes a fractional output size, and PyTorch too takes the real one.
+    "test_resize_downsample_scales_linear_align_corners",
+    # Some releases of the reference count a window's overhang as padding, so that the mean of ones is less than 1.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    # ONNX Runtime pads as if there were no dilation.
+    "test_averagepool_1d_dilations_same_upper",
+    "test_averagepool_1d_dilations_same_lower",
+)
 
 
 def cases_of(operator):
     with suppress(ModuleNotFoundError), warnings.catch_warnings(action="ignore"):  # An older ONNX lacks some.
         importlib.import_module(f"{suite.__name__}.{MODULES.get(operator, operator.lower())}")
-    return [case for case in suite._NodeTestCases if [node.op_type for node in case.model.graph.node] == [operator]]
+    cases = [case for case in suite._NodeTestCases if [node.op_type for node in case.model.graph.node] == [operator]]
+    # Before 1.19, ONNX holds a bfloat16 as an integer, and its cases truncate where they should round.
+    return [case for case in cases if "BFLOAT16" not in case.name or Version(onnx.__version__) >= Version("1.19")]
 
 
 def as_array(value):
@@ -57,7 +69,8 @@ def run_case(case, operator, folder):
             inputs.append(np.asarray(array) if isinstance(array, np.generic) else array)
     onnx.save(model, folder / "case.onnx")
     if case.name in AS_IN_ONNX_RUNTIME:
-        expected = in_onnx_runtime(folder / "case.onnx", {model.graph.input[0].name: inputs[0]})
+        model.ir_version, model.opset_import[0].version = 10, min(model.opset_import[0].version, newest_opset())
+        expected = in_onnx_runtime(model, {model.graph.input[0].name: inputs[0]})
     found = autotune.Model(folder / "case.onnx")(*inputs)
     for y, wanted in zip(found if isinstance(found, tuple) else [found], map(as_array, expected), strict=True):
         assert (y.shape, y.dtype) == (wanted.shape, wanted.dtype), case.name

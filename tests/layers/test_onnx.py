@@ -53,6 +53,16 @@ def problems(file, **options):
     return [layer.problem for layer in read_layers(file, **options)]
 
 
+def in_onnx_runtime(file, name, inputs):
+    import onnxruntime
+
+    model = onnx.load(file)
+    model.ir_version = 8
+    del model.graph.output[:], model.graph.value_info[:]
+    model.graph.output.add(name=name)
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
+
+
 def through_the_library(file, x, w=None, bias=None):
     (layer,) = read_layers(file)
     problem, w = layer.problem, layer.weights() if w is None else w
@@ -108,13 +118,11 @@ def test_the_backend_suites_resnet_is_the_bundled_one_in_size():
     ],
     ids=str,
 )
-def test_padding_agrees_with_onnxs_reference(attributes, save):
-    from onnx.reference import ReferenceEvaluator
-
+def test_padding_agrees_with_onnx_runtime(attributes, save):
     axes = len(attributes.get("strides", "hw"))
     x, w = noise(2, 4, *[10, 11][-axes:]), noise(6, 4 // attributes.get("group", 1), *[3, 3][-axes:])
     file = save([conv("a", **attributes)], {"x": x.shape}, {"w": w})
-    (expected,) = ReferenceEvaluator(str(file)).run(None, {"x": x})
+    expected = in_onnx_runtime(file, "a.y", {"x": x})
     y = through_the_library(file, x)
     assert error_of(y if axes == 2 else y[:, :, 0], expected) < 1e-5
 
@@ -186,16 +194,6 @@ def test_sizes_that_an_older_opset_computes(save):
         problems(file, batch=0)
 
 
-def size_in_onnx_runtime(file, name, inputs):
-    import onnxruntime
-
-    model = onnx.load(file)
-    model.ir_version = 8
-    del model.graph.output[:], model.graph.value_info[:]
-    model.graph.output.add(name=name)
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0].shape
-
-
 def test_a_stale_declared_size_is_ignored(save):
     nodes = [conv("a", strides=[2, 2], pads=[1] * 4), conv("b", "a.y"), node("Mine", ["b.y"], ["z"], domain="other")]
     file = save([*nodes, conv("c", "z")], {"x": [1, 4, 64, 64]}, {"w": noise(4, 4, 3, 3)})
@@ -220,7 +218,7 @@ def test_ceil_mode_gives_onnx_runtimes_sizes(operator, opset, save):
         x = noise(1, 4, size, size + 1)
         nodes = [node(operator, ["x"], ["pooled"], **window), conv("a", "pooled")]
         file = save(nodes, {"x": x.shape}, {"w": noise(4, 4, 1, 1)}, opset=opset)
-        assert problems(file)[0].input_shape == size_in_onnx_runtime(file, "pooled", {"x": x})
+        assert problems(file)[0].input_shape == in_onnx_runtime(file, "pooled", {"x": x}).shape
 
 
 def test_a_size_may_pass_through_any_operator(save):
@@ -239,7 +237,7 @@ def test_a_size_may_pass_through_any_operator(save):
     ]
     constants = {"w": noise(4, 4, 3, 3), "power": np.float32(1.2), "zero": 0, "one": 1, "two": 2}
     file = save(nodes, {"x": [1, 4, 9, 6]}, constants)
-    assert problems(file)[0].input_shape == size_in_onnx_runtime(file, "resized", {"x": noise(1, 4, 9, 6)})
+    assert problems(file)[0].input_shape == in_onnx_runtime(file, "resized", {"x": noise(1, 4, 9, 6)}).shape
 
 
 def test_a_sample_gives_the_sizes_that_depend_on_the_data(save, tmp_path):
