@@ -4,12 +4,9 @@
 // Otherwise it works in place, on an output to which a plugin's kernel has already added the bias.
 
 #include "split_k.h"
+#include "common/window.h"
 
-#ifdef CONVOLUTION_3D
 #define PLANE (OUT_DEPTH * OUT_HEIGHT * OUT_WIDTH)
-#else
-#define PLANE (OUT_HEIGHT * OUT_WIDTH)
-#endif
 
 kernel void finish_output(
 #if SPLIT_K > 1

@@ -6,14 +6,10 @@
 // TAP_MAJOR   K runs over [taps][channels], rather than [channels][taps]
 
 #include "base.h"
+#include "common/window.h"
 
 #define GROUP_CHANNELS (CHANNELS / GROUPS)
 #define GROUP_FILTERS (FILTERS / GROUPS)
-#ifdef CONVOLUTION_3D
-#define TAPS (KERNEL_DEPTH * KERNEL_HEIGHT * KERNEL_WIDTH)
-#else
-#define TAPS (KERNEL_HEIGHT * KERNEL_WIDTH)
-#endif
 
 kernel void pack_weights(global const element* restrict weights, global float* restrict packed) {
   uint index = get_global_id(0);
@@ -23,8 +19,8 @@ kernel void pack_weights(global const element* restrict weights, global float* r
   const int group = index;
   if (group >= GROUPS) return;
 
-  const int source_k = TAP_MAJOR ? k % GROUP_CHANNELS * TAPS + k / GROUP_CHANNELS : k;
-  const bool valid = filter < GROUP_FILTERS && k < GROUP_CHANNELS * TAPS;
+  const int source_k = TAP_MAJOR ? k % GROUP_CHANNELS * KERNEL_TAPS + k / GROUP_CHANNELS : k;
+  const bool valid = filter < GROUP_FILTERS && k < GROUP_CHANNELS * KERNEL_TAPS;
   packed[get_global_id(0)] =
-      valid ? READ(weights, (group * GROUP_FILTERS + filter) * GROUP_CHANNELS * TAPS + source_k) : 0;
+      valid ? READ(weights, (group * GROUP_FILTERS + filter) * GROUP_CHANNELS * KERNEL_TAPS + source_k) : 0;
 }

@@ -15,20 +15,14 @@
 #define OUT_Z(n) ((int)((uint)(n) % OUT_DEPTH))
 #define FIRST_Z(n) (OUT_Z(n) * STRIDE_Z - PAD_FRONT)
 
-#define EACH_DEPTH_TAP(t, z, n) ROLLED for (int t = 0, z = FIRST_Z(n); t < KERNEL_DEPTH; ++t, z += DILATION_Z)
-
-// TAP_OFFSET is what a tap at (y, x) adds to the index that a GEMM's loader keeps for the window at (top,
-// left). With a padding mode, that index is the start of the slice: see padding.h.
 #ifdef INPUT_PADDING_MODE
 #define IN_SLICE(y, x) (STORED_Y(y) * WIDTH + STORED_X(x))
 #define STORED_Z(z) stored_coordinate(z, DEPTH)
 #define INSIDE_Z(z) true
-#define TAP_OFFSET(c, top, left, y, x) INPUT_INDEX(0, c, (top) + (y), (left) + (x))
 #else
 #define IN_SLICE(y, x) ((y) * WIDTH + (x))
 #define STORED_Z(z) (z)
 #define INSIDE_Z(z) (PAD_FRONT + PAD_BACK == 0 || (uint)(z) < DEPTH)
-#define TAP_OFFSET(c, top, left, y, x) INPUT_INDEX(0, c, y, x)
 #endif
 
 #define SLICE_OFFSET(z) (STORED_Z(z) * HEIGHT * WIDTH * (NHWC ? CHANNELS : 1))

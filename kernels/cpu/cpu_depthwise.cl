@@ -4,6 +4,7 @@
 //   packed  [vectors of channels][taps]
 
 #include "lanes.h"
+#include "common/window.h"
 
 #define PATCH_WIDTH ((WORK_PIXELS - 1) * STRIDE_X + SPAN_WIDTH)
 
@@ -33,17 +34,12 @@ CPU_KERNEL cpu_depthwise(global const element* restrict input, global const floa
       ROLLED for (int r = 0; r < KERNEL_HEIGHT; ++r) {
         const int y = top * STRIDE_Y - PAD_TOP + r * DILATION_Y;
         if (!INSIDE(y, 0)) continue;
-#ifdef CONVOLUTION_3D
         EACH_DEPTH_TAP (t, z, n) {
           if (!INSIDE_Z(z)) continue;
           const int kernel_row = (channel / VECTOR * KERNEL_DEPTH + t) * KERNEL_HEIGHT + r;
           add_row(sums, input + (INPUT_INDEX((int)n, channel, y, 0) + SLICE_OFFSET(z)),
                   packed + kernel_row * KERNEL_WIDTH, left, count, sizes);
         }
-#else
-        add_row(sums, input + INPUT_INDEX((int)n, channel, y, 0),
-                packed + (channel / VECTOR * KERNEL_HEIGHT + r) * KERNEL_WIDTH, left, count, sizes);
-#endif
       }
       const floatv biases = load_lanes(bias + channel, 1, count);
       EACH (i, WORK_PIXELS) {

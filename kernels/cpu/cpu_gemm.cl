@@ -8,6 +8,7 @@
 #include "lanes.h"
 #include "panel.h"
 #include "schedule.h"
+#include "common/window.h"
 
 #define PIXELS (BATCH * OUT_HEIGHT * OUT_WIDTH)
 
@@ -49,8 +50,7 @@ INLINE void pack_row(global float* row, global const element* input, const int g
   }
 }
 
-#ifdef CONVOLUTION_3D
-// The same in three dimensions, a slice of the input at a time.
+// Packs a whole row, from one slice of the input for each tap along the depth.
 INLINE void pack_slices(global float* row, global const element* input, const int group, const uint pixel,
                         const int4 sizes) {
   const int length = KERNEL_HEIGHT * KERNEL_WIDTH * GROUP_CHANNELS;
@@ -62,7 +62,6 @@ INLINE void pack_slices(global float* row, global const element* input, const in
     }
   }
 }
-#endif
 
 INLINE void finish_block(global const floatv* sums, const Task task, OUTPUT_PARAMETERS, const int4 sizes) {
   const int filter = task.group * GROUP_FILTERS + task.panel * PANEL_FILTERS;
@@ -97,11 +96,7 @@ CPU_KERNEL cpu_gemm(global const element* restrict input, global const floatv* r
 #else
     if (index == first || task.panel == 0) {
       ROLLED for (int row = 0; row < task.rows; ++row)
-#ifdef CONVOLUTION_3D
           pack_slices(rows + row * PITCH, input, task.group, task.first_row + row, sizes);
-#else
-          pack_row(rows + row * PITCH, input, task.group, task.first_row + row, sizes);
-#endif
     }
     multiply_panel(sums, rows, PITCH, panel, task.rows);
 #endif

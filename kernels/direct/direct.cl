@@ -21,6 +21,7 @@
 
 #include "epilogue.h"
 #include "vector.h"
+#include "common/window.h"
 
 #define ITEMS_X (TILE_WIDTH / WORK_WIDTH)
 #define ITEMS_Y (TILE_HEIGHT / WORK_HEIGHT)
@@ -50,17 +51,12 @@
 // The input under a tile: `corner` is (x, y, first channel, image).
 INLINE float read_patch(global const element* input, const int4 corner, const int c, const int y, const int x,
                         const int4 sizes) {
-#ifdef CONVOLUTION_3D
   // Each channel counts once for every tap along the depth, which is the order of the weights.
   const int channel = (uint)c / KERNEL_DEPTH, z = FIRST_Z(corner.w) + (uint)c % KERNEL_DEPTH * DILATION_Z;
-  const bool valid = INSIDE(corner.y + y, corner.x + x) & INSIDE_Z(z) & (channel < GROUP_CHANNELS);
+  const bool valid = INSIDE(corner.y + y, corner.x + x) & INSIDE_Z(z) &
+                     (GROUP_CHANNELS * KERNEL_DEPTH % UNROLL == 0 || channel < GROUP_CHANNELS);
   const int index = INPUT_INDEX(corner.w, corner.z + channel, corner.y + y, corner.x + x) + SLICE_OFFSET(z);
   return valid ? READ(input, index) : 0;
-#else
-  const bool valid =
-      INSIDE(corner.y + y, corner.x + x) & (GROUP_CHANNELS % UNROLL == 0 || c < GROUP_CHANNELS);
-  return valid ? READ(input, INPUT_INDEX(corner.w, corner.z + c, corner.y + y, corner.x + x)) : 0;
-#endif
 }
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct(

@@ -7,12 +7,8 @@
 // PIXELS_PITCH   floats from one row to the next in local memory
 
 #include "tensor.h"
+#include "common/window.h"
 
-#ifdef CONVOLUTION_3D
-#define TAPS (KERNEL_DEPTH * KERNEL_HEIGHT * KERNEL_WIDTH)
-#else
-#define TAPS (KERNEL_HEIGHT * KERNEL_WIDTH)
-#endif
 #define PIXELS (BATCH * OUT_HEIGHT * OUT_WIDTH)
 #define UNPADDED (PAD_TOP + PAD_LEFT + PAD_BOTTOM + PAD_RIGHT == 0)
 #define LINE_VECTORS ((NHWC ? TILE_K : TILE_PIXELS) / LOAD_WIDTH)
@@ -23,10 +19,7 @@ typedef struct {
   global const element* input;
   global const int4* rows;  // (x, y, channel, z) of each row, for steps that span several taps
   int first_row;
-  int index[LOADS], y[LOADS], x[LOADS];  // the first tap of each load's column
-#ifdef CONVOLUTION_3D
-  int z[LOADS];
-#endif
+  int index[LOADS], y[LOADS], x[LOADS], z[LOADS];  // the first tap of each load's column
 } PixelIterator;
 
 typedef struct {
@@ -55,31 +48,21 @@ INLINE void set_up_iterator(PixelIterator* iterator, const int first_pixel, cons
     uint pixel = min((uint)first_pixel + load_position(i).x, (uint)PIXELS - (NHWC ? 1 : LOAD_WIDTH));
     iterator->x[i] = peel(&pixel, OUT_WIDTH) * STRIDE_X - PAD_LEFT;
     iterator->y[i] = peel(&pixel, OUT_HEIGHT) * STRIDE_Y - PAD_TOP;
-#ifdef CONVOLUTION_3D
     iterator->z[i] = FIRST_Z(pixel);
-#endif
-#ifdef INPUT_PADDING_MODE
-    iterator->index[i] = INPUT_INDEX((int)pixel, first_channel, 0, 0);
-#else
-    iterator->index[i] = INPUT_INDEX((int)pixel, first_channel, iterator->y[i], iterator->x[i]);
-#endif
+    iterator->index[i] = WINDOW_INDEX((int)pixel, first_channel, iterator->y[i], iterator->x[i]);
   }
 }
 
 // The (x, y, channel, z) that a row adds to its column's first tap. Past the last row, the channel is too
 // large.
 INLINE int4 row_at(const PixelIterator* iterator, const uint step_row, const int row) {
-  if (TAPS == 1) return (int4)(0, 0, step_row + row, 0);
+  if (KERNEL_TAPS == 1) return (int4)(0, 0, step_row + row, 0);
   if (GROUP_CHANNELS % TILE_K) return iterator->rows[step_row + row];
   const uint tap = step_row / GROUP_CHANNELS;
-  const int channel = SPLIT_K > 1 && tap >= TAPS ? GROUP_CHANNELS : step_row % GROUP_CHANNELS;
-#ifdef CONVOLUTION_3D
+  const int channel = SPLIT_K > 1 && tap >= KERNEL_TAPS ? GROUP_CHANNELS : step_row % GROUP_CHANNELS;
   uint rest = tap;
-  const int s = peel(&rest, KERNEL_WIDTH), r = peel(&rest, KERNEL_HEIGHT), t = rest;
-  return (int4)(s * DILATION_X, r * DILATION_Y, channel + row, t * DILATION_Z);
-#else
-  return (int4)(tap % KERNEL_WIDTH * DILATION_X, tap / KERNEL_WIDTH * DILATION_Y, channel + row, 0);
-#endif
+  const int s = peel(&rest, KERNEL_WIDTH), r = KERNEL_DEPTH > 1 ? peel(&rest, KERNEL_HEIGHT) : rest;
+  return (int4)(s * DILATION_X, r * DILATION_Y, channel + row, KERNEL_DEPTH > 1 ? rest * DILATION_Z : 0);
 }
 
 INLINE void load_pixels(Prefetched* prefetched, const PixelIterator* iterator, const int step,
@@ -88,24 +71,13 @@ INLINE void load_pixels(Prefetched* prefetched, const PixelIterator* iterator, c
     EACH (l, LOAD_WIDTH) prefetched->at[i][l] = 0;
     if (!has_load(i)) continue;
     const int4 row = row_at(iterator, iterator->first_row + step * TILE_K, load_position(i).y);
-    const bool valid_row = SPLIT_K * K_STEPS * TILE_K == TAPS * GROUP_CHANNELS || row.z < GROUP_CHANNELS;
-#ifdef CONVOLUTION_3D
+    const bool valid_row =
+        SPLIT_K * K_STEPS * TILE_K == KERNEL_TAPS * GROUP_CHANNELS || row.z < GROUP_CHANNELS;
     if (!INSIDE_Z(iterator->z[i] + row.w)) continue;
-#endif
     if (valid_row & (UNPADDED || INSIDE(iterator->y[i] + row.y, iterator->x[i] + row.x))) {
-#ifdef CONVOLUTION_3D
       const int in_slice = TAP_OFFSET(row.z, iterator->y[i], iterator->x[i], row.y, row.x);
       const int index = iterator->index[i] + in_slice + SLICE_OFFSET(iterator->z[i] + row.w);
       load_aligned(prefetched->at[i], iterator->input + index, LOAD_WIDTH);
-#else
-#ifdef INPUT_PADDING_MODE
-      const int in_image = INPUT_INDEX(0, row.z, iterator->y[i] + row.y, iterator->x[i] + row.x);
-      load_aligned(prefetched->at[i], iterator->input + (iterator->index[i] + in_image), LOAD_WIDTH);
-#else
-      load_aligned(prefetched->at[i],
-                   iterator->input + (iterator->index[i] + INPUT_INDEX(0, row.z, row.y, row.x)), LOAD_WIDTH);
-#endif
-#endif
     }
   }
 }

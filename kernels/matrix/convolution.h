@@ -59,22 +59,13 @@ INLINE Coordinate coordinate_of(const uint tile, const uint b_row, const int4 si
 #endif
 
 // Without a patch, pixels are numbered through the batch, which spares most of the divisions.
-#ifdef CONVOLUTION_3D
 #define OUT_VOLUME (OUT_DEPTH * OUT_PLANE)
 #define FLAT_INDEX(pixel, channels, channel) \
   (NHWC ? (pixel) * (channels) + (channel)   \
         : ((pixel) / OUT_VOLUME * (channels) + (channel)) * OUT_VOLUME + (pixel) % OUT_VOLUME)
-#else
-#define FLAT_INDEX(pixel, channels, channel) \
-  (NHWC ? (pixel) * (channels) + (channel)   \
-        : ((pixel) / OUT_PLANE * (channels) + (channel)) * OUT_PLANE + (pixel) % OUT_PLANE)
-#endif
 
 typedef struct {
-  int index, y, x;  // of the first offset
-#ifdef CONVOLUTION_3D
-  int z;
-#endif
+  int index, z, y, x;  // of the first offset
 } Origin;
 
 // Rows past the batch repeat earlier ones, and their results are dropped.
@@ -83,15 +74,9 @@ INLINE Origin origin_of(const int gemm, const int tile, const int b_row, const i
   const uint pixel = min((uint)tile * MMA_N + b_row, (uint)(BATCH * OUT_PLANE - ROWS_PER_LOAD));
   Origin origin;
   origin.y = at.y * STRIDE_Y - PAD_TOP, origin.x = at.x * STRIDE_X - PAD_LEFT;
-#ifdef CONVOLUTION_3D
   origin.z = FIRST_Z(at.n);
-#endif
-#ifdef INPUT_PADDING_MODE
-  origin.index = INPUT_INDEX(min(at.n, BATCH - 1), gemm * GEMM_CHANNELS, 0, 0);
-#else
   origin.index = POINTWISE ? FLAT_INDEX(pixel, CHANNELS, gemm * GEMM_CHANNELS)
-                           : INPUT_INDEX(min(at.n, BATCH - 1), gemm * GEMM_CHANNELS, origin.y, origin.x);
-#endif
+                           : WINDOW_INDEX(min(at.n, BATCH - 1), gemm * GEMM_CHANNELS, origin.y, origin.x);
   return origin;
 }
 
@@ -103,22 +88,12 @@ INLINE Access b_access(const Origin origin, const int step, const int k_slice, c
   uint k = step * TILE_K + (within - own);
   const bool valid_k = SPLIT_K * K_STEPS * TILE_K == GEMM_K || k < GEMM_K;
   const int channel = own + (GEMM_K > GEMM_CHANNELS ? peel(&k, GEMM_CHANNELS) : k);
-#ifdef CONVOLUTION_3D
-  const int x = peel(&k, OFFSETS_X) * DILATION_X, y = peel(&k, OFFSETS_Y) * DILATION_Y;
+  const int x = peel(&k, OFFSETS_X) * DILATION_X;
+  const int y = (KERNEL_DEPTH > 1 || OFFSETS_Y == 1 ? peel(&k, OFFSETS_Y) : k) * DILATION_Y;
   const int z = origin.z + (KERNEL_DEPTH > 1 ? k * DILATION_Z : 0);
   const bool inside = (ALL_INSIDE || INSIDE(origin.y + y, origin.x + x)) & INSIDE_Z(z);
   const Access access = {origin.index + TAP_OFFSET(channel, origin.y, origin.x, y, x) + SLICE_OFFSET(z),
                          valid_k & inside};
-#else
-  const int x = peel(&k, OFFSETS_X) * DILATION_X, y = OFFSETS_Y > 1 ? k * DILATION_Y : 0;
-  const bool inside = ALL_INSIDE || INSIDE(origin.y + y, origin.x + x);
-#ifdef INPUT_PADDING_MODE
-  const Access access = {origin.index + INPUT_INDEX(0, channel, origin.y + y, origin.x + x),
-                         valid_k & inside};
-#else
-  const Access access = {origin.index + INPUT_INDEX(0, channel, y, x), valid_k & inside};
-#endif
-#endif
   return access;
 }
 

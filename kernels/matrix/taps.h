@@ -3,22 +3,18 @@
 //
 // Without PATCH every tap is an offset, and K is that of an im2col matrix. With it, the offsets are only the
 // phases of the stride, and the SHIFTS_Y × SHIFTS_X taps of a phase share one patch of the input.
-// K runs over [OFFSETS_Z][OFFSETS_Y][OFFSETS_X][channels].
+// K runs over [KERNEL_DEPTH][OFFSETS_Y][OFFSETS_X][channels].
 
 #include "base.h"
+#include "common/window.h"
 
 #define GEMMS GROUPS
 #define GEMM_M (FILTERS / GROUPS)
 #define GEMM_CHANNELS (CHANNELS / GROUPS)
 
-#ifdef CONVOLUTION_3D
-#define OFFSETS_Z KERNEL_DEPTH
-#else
-#define OFFSETS_Z 1
-#endif
 #define OFFSETS_Y (PATCH ? LESSER(STRIDE_Y, KERNEL_HEIGHT) : KERNEL_HEIGHT)
 #define OFFSETS_X (PATCH ? LESSER(STRIDE_X, KERNEL_WIDTH) : KERNEL_WIDTH)
 #define SHIFTS_Y CEIL_DIV(KERNEL_HEIGHT, OFFSETS_Y)
 #define SHIFTS_X CEIL_DIV(KERNEL_WIDTH, OFFSETS_X)
 #define STEP_TAPS (SHIFTS_Y * SHIFTS_X)
-#define GEMM_K (OFFSETS_Z * OFFSETS_Y * OFFSETS_X * GEMM_CHANNELS)
+#define GEMM_K (KERNEL_DEPTH * OFFSETS_Y * OFFSETS_X * GEMM_CHANNELS)

@@ -22,6 +22,7 @@
 
 #include "common/patch_row.h"
 #include "common/output_tile.h"
+#include "common/window.h"
 
 #if UNROLL_ROWS
 #define ROWS_LOOP _Pragma("unroll")
@@ -48,34 +49,22 @@ INLINE void accumulate(Accumulators* accumulators, INPUT_PARAMETER, WEIGHTS_PARA
     EACH (i, WORK_HEIGHT * WORK_WIDTH) accumulators->at[f][i] = READ(bias, filter + f);
 
   const int first_channel = (uint)filter / GROUP_FILTERS * GROUP_CHANNELS;
-#ifdef CONVOLUTION_3D
   ROLLED for (int plane = 0; plane < GROUP_CHANNELS * KERNEL_DEPTH; ++plane) {
     const int c = plane / KERNEL_DEPTH, z = FIRST_Z(n) + plane % KERNEL_DEPTH * DILATION_Z;
     if (!INSIDE_Z(z)) continue;
-#else
-  ROLLED for (int c = 0; c < GROUP_CHANNELS; ++c) {
-#endif
     ROWS_LOOP for (int patch_y = 0; patch_y < PATCH_HEIGHT; ++patch_y) {
       float row[PATCH_WIDTH];
       const int input_y = top * STRIDE_Y - PAD_TOP + patch_y;
-#ifdef CONVOLUTION_3D
       load_row(row, input + SLICE_OFFSET(z), true, interior, n, first_channel + c, input_y, left * STRIDE_X,
                sizes);
-#else
-      load_row(row, input, true, interior, n, first_channel + c, input_y, left * STRIDE_X, sizes);
-#endif
 
       EACH (y, WORK_HEIGHT) {
         const int reach = patch_y - y * STRIDE_Y;
         if (reach < 0 || reach >= SPAN_HEIGHT || reach % DILATION_Y) continue;
         EACH (f, WORK_FILTERS)
           EACH (s, KERNEL_WIDTH) {
-#ifdef CONVOLUTION_3D
             const int kernel_row =
                 ((filter + f) * GROUP_CHANNELS * KERNEL_DEPTH + plane) * KERNEL_HEIGHT + reach / DILATION_Y;
-#else
-            const int kernel_row = ((filter + f) * GROUP_CHANNELS + c) * KERNEL_HEIGHT + reach / DILATION_Y;
-#endif
             const float weight = READ(weights, kernel_row * KERNEL_WIDTH + s);
             EACH (x, WORK_WIDTH) {
               float* sum = &accumulators->at[f][y * WORK_WIDTH + x];
