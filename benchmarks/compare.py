@@ -106,7 +106,10 @@ def compare(
     *,
     cuda_graph: bool = False,
 ) -> None:
-    """PyTorch has its faster layout for each layer. Where we have a choice too, each layout is also compared alone."""
+    """Times the layers with us and with each peer, and prints the figures.
+
+    PyTorch has its faster layout for each layer. Where we have a choice too, each layout is also compared alone.
+    """
     cases = [Case(layer, seed) for seed, layer in enumerate(layers)]
     measure = ours.through_numpy if TORCH_DEVICE == "cpu" else ours.on_device
     ours_in = {layout: measure(cases, device, limits, db, layout) for layout in layouts}
@@ -130,7 +133,7 @@ def compare(
 
 
 def print_figures(layers: Sequence[Layer], us: Figures, further: Sequence[Figures]) -> None:
-    """Each ratio is a peer's time over ours, so above 1 we are faster."""
+    """Prints each layer's times and ratios. A ratio is a peer's time over ours, so above 1 we are faster."""
 
     def ratio(theirs: float | None, own: float | None) -> str | None:
         return f"{theirs / own:.2f}x" if theirs and own else None

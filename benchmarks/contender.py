@@ -36,7 +36,7 @@ class Case:
         return x, w
 
     def error(self, output: Any, layout: str = "nchw") -> float:
-        """Of a tensor or a NumPy array."""
+        """The relative error of an output, which is a tensor or a NumPy array."""
         output = (
             torch.as_tensor(output if torch.is_tensor(output) else output.astype("float32")).to(TORCH_DEVICE).double()
         )
@@ -63,7 +63,7 @@ class Figures:
 
 
 def fastest(name: str, rivals: dict[str, Figures]) -> Figures:
-    """Each layer from the rival that is fastest on it, and the whole network from the one that is fastest on that."""
+    """Combines rivals' figures: the fastest for each layer, and the fastest for the whole network."""
     result, (first, *_) = Figures(name), rivals.values()
     for layer in range(len(first.times_us)):
         label, best = min(rivals.items(), key=lambda rival: rival[1].times_us[layer] or math.inf)
@@ -76,7 +76,7 @@ IN_ORDER, WALL_CLOCK = "in order, on the device", "in order, by the wall clock"
 
 
 def torch_convolution(problem: Problem, x: Any, w: Any) -> Callable[[], Any]:
-    """PyTorch pads both sides alike. Uneven zeros are added beforehand, where they cost the peer nothing."""
+    """A function that runs the layer in PyTorch. Uneven padding is added beforehand, and so is not timed."""
     stride, dilation, sides, axes = problem.along("stride"), problem.along("dilation"), problem.pads, len(problem.axes)
     padding, is_even = sides[:axes], sides[:axes] == sides[axes:]
     if problem.transposed:

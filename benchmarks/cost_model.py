@@ -110,7 +110,7 @@ def by_family(samples: Mapping[str, Sequence[Sample]]) -> tuple[dict[str, Coeffi
 
 
 def fitted(trials: Trials, facts: Facts, only: Collection[str] = ()) -> CostModel:
-    """A trial weighs less the further it is behind its problem's best, since only the front of a ranking matters."""
+    """Fits the model to the trials. Those far behind their problem's best weigh less, since only the front matters."""
     calls, preparations = defaultdict(list), defaultdict(list)
     for rivals in trials.values():
         best_us = min(trial.time_us for trial in rivals)

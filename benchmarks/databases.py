@@ -99,7 +99,7 @@ def _passed(trials: Sequence[Measurement]) -> dict[Hashable, Measurement]:
 
 
 def _worth_keeping(winners: Sequence[Winner]) -> list[Winner]:
-    """Leaves out those that are slower than another, and only slightly better in some other way."""
+    """The winners without those that are slower than another, and only slightly better in some other way."""
     kept: list[Winner] = []
     for winner in winners:
         own = winner.measurement

@@ -48,7 +48,7 @@ class Filters:
 
 
 def few_filters(rng: random.Random) -> Filters:
-    """The last layer of a decoder, a vocoder or a segmentation head."""
+    """Draws the last layer of a decoder, a vocoder or a segmentation head."""
     channels, filters = rng.choice((16, 32, 48, 64, 96, 128, 256)), rng.choice((1, 1, 2, 3, 3, 4, 6, 8))
     if rng.random() < 0.25:
         return Filters(channels, filters, rng.choice((3, 5, 7)), one_dimensional=True)
@@ -81,14 +81,14 @@ def small_groups(rng: random.Random) -> Filters:
 
 
 def narrow_pointwise(rng: random.Random) -> Filters:
-    """An expansion or a projection of an inverted residual block."""
+    """Draws an expansion or a projection of an inverted residual block."""
     narrow = rng.choice(NARROW)
     wide = narrow * rng.choice((1, 2, 3, 4, 6))
     return Filters(*rng.choice(((narrow, wide), (wide, narrow))), 1, min_image_side=14)
 
 
 def odd_pointwise(rng: random.Random) -> Filters:
-    """A detection head, or a layer after channels were split or pruned."""
+    """Draws a detection head, or a layer after channels were split or pruned."""
     channels = rng.choice((rng.choice(MIDDLE), 2 * rng.randrange(9, 250)))
     return Filters(channels, rng.randrange(10, 300), 1)
 
@@ -139,7 +139,7 @@ def floor_us(problem: Problem) -> float:
 
 
 def with_input(filters: Filters, rng: random.Random, precision: str, layout: str) -> Problem:
-    """With a batch and an image. The padding keeps the size, and patches that do not overlap have none."""
+    """Draws a batch and an image for the filters. Padding keeps the size, unless patches do not overlap."""
     side, stride, dilation = filters.side, filters.stride, filters.dilation
     pad = 0 if side == stride else dilation * (side - 1) // 2
     if filters.one_dimensional:
@@ -169,7 +169,7 @@ def with_input(filters: Filters, rng: random.Random, precision: str, layout: str
 
 
 def drawn(seed: int, precision: str, layout: str, floors_us: Sequence[float] = (1, 80)) -> Iterator[Layer]:
-    """Endless layers, no two alike."""
+    """Draws layers without end, no two alike."""
     rng, seen = random.Random(seed), set()
     for number, kind in enumerate(itertools.cycle(KINDS), start=1):
         filters, wanted = kind(rng), rng.uniform(*map(math.log, floors_us))

@@ -43,7 +43,7 @@ Tensors = dict[str, NDArray[Any]]
 
 
 def opencl_environment() -> dict[str, str]:
-    """What makes a C program use the loader and the drivers that this process uses."""
+    """The variables that make a C program use the loader and the drivers that this process uses."""
     opencl_devices()
     loader = re.search(r"/.*/libOpenCL[^/]*\.so.*", Path("/proc/self/maps").read_text())
     drivers = {name: value for name, value in os.environ.items() if name.startswith("OCL_ICD")}

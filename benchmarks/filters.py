@@ -84,7 +84,7 @@ def medians_ms(calls: Sequence[Callable[[], object]]) -> list[float]:
 
 
 def beside_opencv(case: Case, ours: Callable[[], object]) -> Iterator[Comparison]:
-    """Whole calls, with NumPy arrays in and out."""
+    """Times whole calls beside OpenCV's, with NumPy arrays in and out."""
     try:
         import cv2
     except ImportError:
@@ -99,7 +99,7 @@ def beside_opencv(case: Case, ours: Callable[[], object]) -> Iterator[Comparison
 
 
 def beside_cupy(case: Case, kernel_ms: float) -> Iterator[Comparison]:
-    """Times on the device. SciPy's name for our reflection is `mirror`."""
+    """Compares our kernel's time on the device with CuPy's. SciPy's name for our reflection is `mirror`."""
     try:
         import cupy
         from cupyx.scipy.ndimage import correlate, correlate1d

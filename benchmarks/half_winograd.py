@@ -21,7 +21,7 @@ Rounding = Callable[[Floats], Floats]
 
 
 def convolution(image: Floats, filters: Floats, round_input: Rounding, round_weights: Rounding) -> Floats:
-    """Products and sums are in float64."""
+    """Convolves by F(2,3) along the rows, with the transformed operands rounded and all else in float64."""
     matrices = transforms(2, 3)
     of_input, of_weights, of_output = (np.array(m, float) for m in (matrices.input, matrices.weights, matrices.output))
     patches = np.lib.stride_tricks.sliding_window_view(image, (3, 4), axis=(1, 2))[:, :, ::2]

@@ -75,7 +75,7 @@ def compare(file: Path, device: Device) -> str:
 
 
 def planning_seconds(nodes: int, folder: Path, device: Device) -> float:
-    """For a chain of residual blocks of four nodes, from the file to the Plan. Their one kernel is checked before."""
+    """The time from the file to the Plan, for a chain of residual blocks whose one kernel is already checked."""
     rng, blocks, constants, x = np.random.default_rng(0), [], [], "x"
     for n in range(nodes // 4):
         for name, shape in ((f"w{n}", (16, 16, 3, 3)), (f"scale{n}", (16, 1, 1))):

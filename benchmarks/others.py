@@ -17,7 +17,7 @@ CROSS_CORRELATION = 151
 
 
 def clblast(cases: Sequence[Case], device: Device) -> Figures | None:
-    """The time of its kernel, by its event, with the parameters that CLBlast has for the device."""
+    """Times CLBlast's convgemm by its event, with the parameters that CLBlast has for the device."""
     try:
         convgemm = ctypes.CDLL("libclblast.so.1").CLBlastSconvgemm
     except OSError:
@@ -53,7 +53,7 @@ def clblast(cases: Sequence[Case], device: Device) -> Figures | None:
 
 
 def cupy_filter(cases: Sequence[Case], device: Device) -> Figures | None:
-    """`cupyx.scipy.ndimage.correlate`, for single planes with `same` padding."""
+    """Times `cupyx.scipy.ndimage.correlate`, which serves single planes with `same` padding."""
     try:
         import cupy
         from cupyx.scipy.ndimage import correlate
@@ -75,7 +75,7 @@ def cupy_filter(cases: Sequence[Case], device: Device) -> Figures | None:
 
 
 def copy(cases: Sequence[Case], device: Device) -> Figures:
-    """A copy that moves as many bytes as the layer's input and output hold: the floor of a memory-bound layer."""
+    """Times a copy of as many bytes as the layer's input and output hold: the floor of a memory-bound layer."""
     figures = Figures("copy")
     for case in cases:
         elements = case.problem.elements
@@ -87,7 +87,7 @@ def copy(cases: Sequence[Case], device: Device) -> Figures:
     return figures
 
 
-#: Each gives None where its library is absent.
+#: The function that times each peer. It gives None where its library is absent.
 PEERS: dict[str, Callable[[Sequence[Case], Device], Figures | None]] = {
     "clblast": clblast,
     "cupy": cupy_filter,

@@ -53,7 +53,7 @@ def on_device(cases: Sequence[Case], device: Device, limits: Limits, db: Path, l
 
 
 def from_cuda_graph(cases: Sequence[Case], device: Device, limits: Limits, db: Path, layout: str) -> Figures:
-    """The same kernels as the PyTorch operator launches them, timed exactly as cuDNN is."""
+    """Times our kernels as the PyTorch operator launches them, exactly as cuDNN is timed."""
     from autotune.torch.on_cuda import CudaKernels, card_of  # It needs the cuda extra.
 
     ours, calls, selector = Figures("autotune"), [], Selector.open(device, limits, db)

@@ -57,7 +57,7 @@ def call(device: Device, folder: Path) -> None:
 
 
 def best(device: Device, folder: Path) -> None:
-    """The database is made up: one real configuration for each problem, and trials with random figures."""
+    """Times `autotune best` on a made-up database, with one real configuration for each problem and random times."""
     full, empty, rng = Store.create(folder / "full.db"), Store.create(folder / "empty.db"), random.Random(0)
     assert empty.tuned() == []
     for batch in range(1, PROBLEMS + 1):

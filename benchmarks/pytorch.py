@@ -62,7 +62,7 @@ def fastest_algorithms(precision: str) -> Iterator[None]:
 
 
 def measure(cases: Sequence[Case], layouts: Sequence[str] = LAYOUTS) -> Figures:
-    """Each layer gets the faster of the layouts."""
+    """Times the cases in PyTorch, each in the faster of the layouts."""
     figures, network = Figures("cuDNN" if TORCH_DEVICE == "cuda" else "PyTorch"), []
     with torch.inference_mode(), fastest_algorithms(cases[0].problem.precision):
         for case in cases:

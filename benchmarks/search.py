@@ -49,7 +49,7 @@ def time_in_turns(rivals: dict[Problem, list[Plan]], measurer: LocalMeasurer) ->
 
 
 def print_shares(layers: Sequence[Layer], names: Sequence[str], times: dict[Problem, list[float]]) -> None:
-    """Each rival's speed as a share of the last one's."""
+    """Prints each rival's speed as a share of the last one's."""
     shares = {problem: [row[-1] / time_us for time_us in row[:-1]] for problem, row in times.items()}
     rows = [
         [layer.name, *(f"{share:.1%}" for share in shares[layer.problem]), duration(times[layer.problem][-1])]

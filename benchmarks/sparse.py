@@ -83,7 +83,7 @@ class Contest:
         print_table((CONTENDERS[sparse][1], f">{dense}", f">{sparse}", ">ratio", "algorithms", "errors"), rows)
 
     def sweep(self, unit: str, sparse: str) -> None:
-        """A sparse Plan takes any weights, so the same one is timed, and checked, at every share of zeros."""
+        """Times and checks each layer's sparse Plan at every share of zeros, since such a Plan takes any weights."""
         selector = Selector.open(self.device, Limits(), self.options.db)
         dense = [selector.select(layer.problem) for layer in self.layers]
         rows = []

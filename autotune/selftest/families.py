@@ -18,14 +18,14 @@ from autotune.runners.base import Runner
 from autotune.selection.fitting import Fitter, fitter_for
 from autotune.selftest.cases import Case
 
-#: An algorithm gets the first of these that it can serve. Their sizes leave partial tiles.
+#: The layers to test on. An algorithm gets the first that it can serve. Their sizes leave partial tiles.
 SHAPES = (
     "2,72,13,20,72,3,3,pad=1",
     "2,72,13,20,72,1,1",
     "2,12,13,20,12,3,3,pad=1,groups=12",
     "1,1,45,70,1,5,5,pad=2",
 )
-#: By the label of its case. `filter2d` takes no other layers, and no epilogue.
+#: The image filters, by the label of their case. `filter2d` takes no other layers, and no epilogue.
 IMAGES = {
     "float32, reflect": "c=1,h=45,w=70,kernel=5,image_type=float32,padding_mode=reflect",
     "uint8, separable": "c=3,h=45,w=70,kernel=5,image_type=uint8,separable=true",
@@ -45,15 +45,15 @@ NO_START = "none of its starts fits the sample layers on this device"
 @dataclass(frozen=True)
 class Variant:
     precision: str
-    #: Its place among the algorithm's layouts.
+    #: An index into the algorithm's layouts.
     layout: int
     epilogue: Epilogue = PLAIN
     dynamic_shape: bool = False
 
 
-#: Between them they take both sides of most of the kernels' switches.
+#: The variants of each algorithm. Between them they take both sides of most of the kernels' switches.
 VARIANTS = Variant("fp32", 0), Variant("fp16", -1, Epilogue(Activation.SILU, Residual.BEFORE), dynamic_shape=True)
-#: Only tensor cores treat it differently from fp32.
+#: One more variant for tensor cores, which alone treat tf32 differently from fp32.
 TF32 = Variant("tf32", -1)
 
 
@@ -76,7 +76,7 @@ def kind_cases(facts: Facts) -> Iterator[Case]:
 
 
 def _plain_case(name: str, label: str, shape: str, facts: Facts) -> Case:
-    """The layer's default, with no epilogue."""
+    """The case for a layer's default configuration, with no epilogue."""
     problem = parse_shape(shape).problem
     if not (default := next(fitter_for(problem, facts, Limits()).defaults(), None)):
         return Case(name, label, NO_START)
@@ -84,7 +84,7 @@ def _plain_case(name: str, label: str, shape: str, facts: Facts) -> Case:
 
 
 def _default(family: type[Algorithm], variant: Variant, facts: Facts) -> tuple[Algorithm, Plan] | None:
-    """From the device's own space if that has a start which fits, or else from another profile's."""
+    """An algorithm's first start that fits, and its Plan: from the device's own space, or else another profile's."""
     for profile in dict.fromkeys((facts.profile, *PROFILES)):
         for shape in SHAPES:
             problem = parse_shape(shape, precision=variant.precision, layout=family.layouts[variant.layout]).problem
