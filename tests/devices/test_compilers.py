@@ -45,6 +45,7 @@ LAYERS = {
 CONVOLUTIONS = [text for name, text in LAYERS.items() if name != "filter2d"]
 DEFAULTS = [(text, Limits()) for text in (DENSE, *CONVOLUTIONS, "8,256,56,56,64,1,1", "8,3,224,224,64,7,7,stride=2")]
 DEFAULTS += [(DENSE, Limits(max_workspace=0))]  # which gets a fused kernel
+_first_programs = {}
 
 
 def selector(target, limits, **fields):
@@ -52,9 +53,9 @@ def selector(target, limits, **fields):
 
 
 def spills(target, plan):
-    """The kernels that prepare the weights run only once, so they need only build."""
-    for launch in plan.prepare:
-        scratch_bytes(target, launch.program)
+    """The kernels that prepare the weights need only build, and with one round only the first from each file."""
+    for program in (launch.program for launch in plan.prepare):
+        scratch_bytes(target, program if EVERY_START else _first_programs.setdefault((target, program.source), program))
     return {launch.kernel: size for launch in plan.launches if (size := scratch_bytes(target, launch.program))}
 
 
