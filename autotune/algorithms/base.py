@@ -138,6 +138,11 @@ class Algorithm(ABC):
         return problem.flops
 
     @classmethod
+    def is_searched(cls, problem: Tunable, facts: Facts) -> bool:
+        """`searched_by_default`, for a problem of any kind."""
+        return isinstance(problem, Problem) and cls.searched_by_default(problem.forward, facts)
+
+    @classmethod
     def why_unsupported(cls, problem: Tunable) -> str | None:
         """Returns why it cannot compute `problem`, by what it declares or by its `refusal`, or else None."""
         if not isinstance(problem, Problem):

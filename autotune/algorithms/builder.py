@@ -70,7 +70,7 @@ def plain_items(facts: Facts) -> int:
 
 
 def plain_launch(program: Program, kernel: str, elements: int, facts: Facts, *arguments: Argument) -> Launch:
-    """With a work-item for each element, and some to spare in the last work-group."""
+    """A launch with a work-item for each element, and some to spare in the last work-group."""
     items = plain_items(facts)
     return Launch(program, kernel, (ceil_div(elements, items),), (items,), arguments)
 
@@ -101,7 +101,7 @@ class PlanBuilder:
     def __init__(
         self, problem: Problem, facts: Facts, parameters: Defines, folder: Path, *, dynamic_shape: bool
     ) -> None:
-        """Kernel files are looked for in `folder`, and then among the package's."""
+        """Starts a Plan. Kernel files are looked for in `folder`, and then among the package's."""
         self.problem, self.dynamic_shape, self._facts, self._folder = problem, dynamic_shape, facts, folder
         self._layer = _layer_defines(problem, dynamic_shape=dynamic_shape)
         self._defines: dict[str, int | str] = {name.upper(): value for name, value in parameters.items()}
@@ -135,7 +135,7 @@ class PlanBuilder:
         self._add(Buffer(name, role, size))
 
     def image(self, name: str, role: Role, width: int, height: int, lane_bytes: int) -> None:
-        """An `image2d_t` whose texels are four floats or four halves."""
+        """Adds an `image2d_t` whose texels are four floats or four halves."""
         self._add(Buffer.image(name, role, width, height, lane_bytes))
 
     def constant(self, name: str, data: bytes) -> None:
@@ -168,7 +168,7 @@ class PlanBuilder:
         self._launches.append(Launch(program, Path(file).stem, grid, items, (*arguments, sizes)))
 
     def launch_plain(self, file: str | Path, *arguments: Argument, elements: int) -> None:
-        """`launch`, with a work-item for each element."""
+        """Does `launch` with a work-item for each element."""
         items = plain_items(self._facts)
         self.launch(file, *arguments, groups=ceil_div(elements, items), items=(items,))
 
@@ -184,7 +184,7 @@ class PlanBuilder:
         self.launch_plain(file, *partials, *OUTPUT, elements=problem.elements["output"] // width)
 
     def append_epilogue(self, epilogue: Epilogue) -> None:
-        """For kernels that only know how to clamp: they run with no bounds, and `epilogue` follows in place."""
+        """Adds `epilogue` as a launch in place, after kernels that can only clamp. Those run with no bounds."""
         for number, launch in enumerate(self._launches):
             arguments = tuple(bytes(UNBOUNDED) if argument == CONSTANTS else argument for argument in launch.arguments)
             self._launches[number] = dataclasses.replace(launch, arguments=arguments)

@@ -63,7 +63,7 @@ def spaces(
 def _report(space: Space, problem: Problem | None, facts: Facts) -> dict[str, Any]:
     algorithm, reason = space.algorithm, _obstacle(space, problem, facts)
     applies = reason is None
-    if applies and problem and not algorithm.searched_by_default(problem.forward, facts):
+    if applies and problem and not algorithm.is_searched(problem, facts):
         reason = f"others serve this layer better on {facts.profile} devices"
     return {
         "algorithm": algorithm.name,

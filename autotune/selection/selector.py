@@ -104,11 +104,10 @@ class Selector:
         facts = self.device.facts
         usable = dataclasses.replace(facts, features=()) if self.limits.portable else facts
         spaces = packaged_spaces(facts.profile) if spaces is None else spaces
-        forward = problem.forward
         searched = {
             name: space
             for name, space in spaces.items()
-            if space.algorithm.runs_on(usable) and (by_name or space.algorithm.searched_by_default(forward, facts))
+            if space.algorithm.runs_on(usable) and (by_name or space.algorithm.is_searched(problem, facts))
         }
         return Fitter(problem, facts, self.limits, searched)
 

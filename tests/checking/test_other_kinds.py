@@ -11,10 +11,14 @@ from autotune.algorithms.builder import plain_launch
 from autotune.checking import ReferenceChecker, reference_of
 from autotune.checking.noise import Noise
 from autotune.checking.reference import Reference
+from autotune.common.errors import AutotuneError
+from autotune.devices import Device
 from autotune.plans.outcome import Failure
 from autotune.plans.plan import Buffer, Plan, Role
+from autotune.problems.limits import Limits
 from autotune.problems.operand import Operand
 from autotune.problems.tunable import Traits, Tunable
+from autotune.selection import Selector
 from autotune.selection.similarity import problem_distance
 from autotune.store import Store
 from tests.helpers import GPU, measured, shape
@@ -89,4 +93,5 @@ def test_it_is_stored_compared_and_given_to_no_convolution(db):
     store.add(PRODUCT, GPU, [trial := measured(ALGORITHMS["direct"].configure(layer, {}, GPU), 1.0)])
     assert ([one.measurement for one in store.winners(PRODUCT, GPU)], store.winners(layer, GPU)) == ([trial], [])
     assert (problem_distance(PRODUCT, Product(m=7, k=18, n=5)), problem_distance(PRODUCT, layer)) == (1, np.inf)
-    assert all(family.why_unsupported(PRODUCT) for family in ALGORITHMS.values())
+    with pytest.raises(AutotuneError, match="no kernel computes"):
+        Selector(Device(0, None, GPU), Limits(), None, None).select(PRODUCT)
