@@ -134,7 +134,7 @@ class Algorithm(ABC):
 
     @classmethod
     def least_flops(cls, problem: Problem) -> int:
-        """No configuration does fewer operations than this on the plain float units."""
+        """The fewest operations that any configuration does outside the tensor cores."""
         return problem.flops
 
     @classmethod
@@ -182,7 +182,7 @@ class Algorithm(ABC):
 
     @classmethod
     def validate(cls, config: Mapping[str, Any]) -> None:
-        """Nothing but a known parameter's allowed integer reaches a compiler, wherever it came from."""
+        """Refuses anything but known parameters with allowed integers, so that nothing else reaches a compiler."""
         parameters = cls.parameters()
         for name, value in config.items():
             if name not in parameters:
@@ -194,7 +194,7 @@ class Algorithm(ABC):
 
     @classmethod
     def configure(cls, problem: Problem, config: Config, facts: Facts) -> Self:
-        """Raises `NotApplicable` with the first constraint that `config` breaks."""
+        """Returns the configuration, or raises `NotApplicable` with the first constraint that it breaks."""
         assert not problem.transposed, "see transposed.configured"
         if reason := cls.why_unsupported(problem):
             raise NotApplicable(reason)
@@ -222,7 +222,7 @@ class Algorithm(ABC):
         return {name: getattr(self, name) for name in self.parameters()}
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
-        """With `dynamic_shape`, the programs take batch, height and width as arguments instead of constants."""
+        """Makes the Plan. With `dynamic_shape`, its programs take batch, height and width as arguments."""
         fused = self.problem if self.fuses_epilogue else self.problem.plain
         builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
         if self.allows_mad:

@@ -45,7 +45,7 @@ Named = dict[str, type[Algorithm]]
 
 class Registry(UserDict[str, type[Algorithm]]):
     def __init__(self) -> None:
-        """Entry points import this package, so they are loaded only at the first look-up."""
+        """Loads nothing yet. Entry points import this package, so they wait for the first look-up."""
 
     @cached_property
     def data(self) -> Named:  # type: ignore[override]

@@ -23,12 +23,12 @@ def located(name: str | Path, folder: Path, packaged: str = "kernels") -> Path:
 
 
 def device_defines(facts: Facts) -> dict[str, int | str]:
-    """For every kernel whose speed matters. None of them may rely on `fma` rounding only once."""
+    """Returns the defines that speed a kernel up on a device. The kernel may not rely on `fma` rounding only once."""
     return {"fma": "mad"} if facts.slow_fma else {}
 
 
 def program(file: str | Path, defines: Defines, *, generated: str = "", options: str = "") -> Program:
-    """`file` is a name in `kernels/` or a full path.
+    """Makes the Program of `file`, which is a name in `kernels/` or a full path.
 
     Only the defines that the code mentions are kept, so that configurations which differ in one kernel
     share the builds of the others.

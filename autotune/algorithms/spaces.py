@@ -33,7 +33,7 @@ class Space:
 
 @cache
 def own_space(algorithm: type[Algorithm], profile: str) -> Space:
-    """From the YAML file that is named after it. An algorithm with no parameters needs none."""
+    """Reads an algorithm's space from the YAML file that is named after it. Without parameters it needs none."""
     name, fixed = algorithm.name, {key: (value,) for key, value in _defaults(algorithm).items()}
     if not fixed:
         return Space(algorithm, {}, ({},))
@@ -42,7 +42,7 @@ def own_space(algorithm: type[Algorithm], profile: str) -> Space:
 
 
 def overridden(spaces: Mapping[str, Space], file: Path, profile: str) -> dict[str, Space]:
-    """`spaces`, with the values and starts that a file gives in place of their own."""
+    """Returns `spaces` with the values and starts that a file gives in place of their own."""
     result = dict(spaces)
     with context(file):
         for name, entry in mapping(documents.read(file)).items():

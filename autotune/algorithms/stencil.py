@@ -110,7 +110,7 @@ class Depthwise(Stencil):
 
     @property
     def staged_groups(self) -> int:
-        """As many as give each work-item one tile, in a number that lets the copies take whole vectors."""
+        """The groups that a work-group stages: a tile for each work-item, rounded so that copies take whole vectors."""
         multiple = 4 // vector_width(*self.group_elements)
         return max(1, self.items // self.group_tiles // multiple) * multiple
 
@@ -138,7 +138,7 @@ class Depthwise(Stencil):
         return self.stencil_counts(self.work_groups, self.items, apart)
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
-        """Local memory has a fixed size, so a program for dynamic shapes stages nothing."""
+        """Makes the Plan. Local memory has a fixed size, so a program for dynamic shapes stages nothing."""
         config = replace(self, stage=False) if dynamic_shape else self
         return Algorithm.plan(config, dynamic_shape=dynamic_shape)
 

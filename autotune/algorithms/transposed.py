@@ -27,7 +27,7 @@ from autotune.problems.tunable import Tunable
 
 
 def configured(family: type[Algorithm], problem: Tunable, config: Config, facts: Facts) -> Algorithm:
-    """`family.configure`, for a problem of any kind."""
+    """Configures a family for a problem of any kind, a transposed one included."""
     if not isinstance(problem, TransposedProblem):
         return family.configure(problem.forward, config, facts)
     if reason := family.why_unsupported(problem):
@@ -58,7 +58,7 @@ class Transposed(BuiltIn):
 
     @property
     def expected_error(self) -> float:
-        """The phases are rounded to the tensors' type before the epilogue, and the outputs again after it."""
+        """The parts' error, and that of rounding again where phases are rounded before the epilogue."""
         again = self.problem.number_type.storage_error if self.interleaves else 0.0
         return math.hypot(max(part.expected_error for part in self.parts), again)
 

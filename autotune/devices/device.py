@@ -111,5 +111,6 @@ def reported_facts(device: AnyDevice) -> Facts:
         register_file=register_file,
         max_registers=max_registers,
         slow_fma=quirks.slow_fma(device),
+        ends_long_loops=quirks.is_llvmpipe(device),
         dpas_subgroup=quirks.dpas_subgroup(device),
     )

@@ -60,12 +60,12 @@ def device_text(wanted: int | str | None) -> str:
 
 
 def name_part(text: str) -> str | None:
-    """What to look for in lower-case names, unless the text is an index."""
+    """Returns what to look for in lower-case names, unless the text is an index."""
     return None if text.removeprefix("-").isdecimal() else text.removeprefix("name:").lower()
 
 
 def choose_device(wanted: int | str | None = None) -> Device:
-    """Bare digits are an index, `adb:` and `ssh:` begin an address, and other text or `name:4090` is part of a name."""
+    """Finds a device by its index, by an `adb:` or `ssh:` address, or by part of its name, such as `name:4090`."""
     if is_address(text := device_text(wanted)):
         link, number = Link.parse(text)
         remote = _devices_at(link)

@@ -63,7 +63,7 @@ def probed(facts: Facts, worker: Callable[[Timeouts], Worker], probes: Sequence[
 
 
 def _work_group_limit(facts: Facts, prober: "_Prober") -> int:
-    """A driver may allow even a trivial kernel less than it reports for the device: 32 of 1024, in Rusticl 22.3."""
+    """Finds the largest work-group that a driver takes. Rusticl 22.3 reports 1024, and allows any kernel only 32."""
     items = min(facts.max_work_items, UNTUNED_ITEMS)
     if prober.answer(_work_group(items)) == REFUSED:
         while items := items // 2:
@@ -73,7 +73,7 @@ def _work_group_limit(facts: Facts, prober: "_Prober") -> int:
 
 
 class _Prober:
-    """It starts a worker only if some answer is not remembered."""
+    """Answers probes from the cache, and starts a worker only for those that are not there."""
 
     def __init__(self, facts: Facts, worker: Callable[[Timeouts], Worker]) -> None:
         self._facts, self._new_worker = facts, worker
@@ -81,7 +81,7 @@ class _Prober:
         self._can_open = True
 
     def answer(self, probe: Probe) -> bytes | None:
-        """None if it cannot be found out just now."""
+        """Returns a probe's answer, or None if that cannot be found out just now."""
         key = "probe", self._facts.name, self._facts.driver, probe.plan.digest, probe.expected.hex()
         if (answer := cache.get(key)) or not self._can_open:
             return answer
@@ -102,7 +102,7 @@ class _Prober:
 
 
 def run_probe(probe: Probe, runner: Runner) -> None:
-    """Raises a `Failure` unless it passes. After that, the runner's memory cannot be trusted."""
+    """Runs a probe, and raises a `Failure` unless it passes. After one, the runner's memory cannot be trusted."""
     (output,) = (buffer for buffer in probe.plan.buffers if buffer.role == Role.OUTPUT)
     runner.allocate("output", output.size)
     runner.load("probe", probe.plan, {output.name: "output"}, {})
@@ -112,7 +112,7 @@ def run_probe(probe: Probe, runner: Runner) -> None:
 
 
 def _answer(probe: Probe, runner: Worker) -> bytes | None:
-    """None if the probe was interrupted and so shows nothing."""
+    """Runs a probe and returns its answer, or None if it was interrupted and so shows nothing."""
     try:
         run_probe(probe, runner)
     except Failure as failure:

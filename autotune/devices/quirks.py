@@ -13,13 +13,13 @@ MOBILE_NAMES = ("mali", "immortalis", "adreno", "powervr", "xclipse", "maleoon")
 
 
 def name(device: AnyDevice) -> str:
-    """Qualcomm's drivers may call every model "QUALCOMM Adreno(TM)", and give its number only in the version."""
+    """Returns the model's name. Qualcomm's drivers may give its number only in the version."""
     plain, model = device.name.strip(), re.search(r"Adreno\(TM\) (\S+)", device.version)
     return f"{plain} {model[1]}" if model and model[1] not in plain else plain
 
 
 def driver(device: AnyDevice) -> str:
-    """Arm's and Apple's drivers keep their version across updates, so their release is added.
+    """Returns the driver's version. Arm and Apple keep that across updates, so their release is added.
 
     Arm gives it in the device's version, as in "OpenCL 3.0 v1.r40p0-01eac0", and Apple as a date in the platform's.
     """
@@ -79,15 +79,20 @@ def _reported(device: AnyDevice, query: str) -> int:
 
 
 def slow_fma(device: AnyDevice) -> bool:
-    """Some Adrenos have no fused multiply-add, and emulate it in software. So does Mesa on a CPU.
+    """Whether `fma` may be emulated in software, as it is on some Adrenos and by Mesa on a CPU.
 
     Other phones' GPUs may too, and where one has the instruction, `mad` is no slower.
     """
-    return profile(device) == "mobile" or device.name.startswith("llvmpipe")
+    return profile(device) == "mobile" or is_llvmpipe(device)
+
+
+def is_llvmpipe(device: AnyDevice) -> bool:
+    """Whether it is Mesa's CPU device."""
+    return device.name.startswith("llvmpipe")
 
 
 def flops_bound(device: AnyDevice) -> float:
-    """An NVIDIA compute unit starts at most 128 fmas a cycle. For other vendors the bound is unknown, and 0."""
+    """Returns the most operations a second, or 0 if unknown. An NVIDIA compute unit starts 128 fmas a cycle."""
     if "cl_nv_compiler_options" not in device.extensions:
         return 0.0
     boost = 1.25  # The card may run above the clock that it reports.
@@ -95,10 +100,10 @@ def flops_bound(device: AnyDevice) -> float:
 
 
 def survives_fork(device: cl.Device) -> bool:
-    """Other drivers hang or fail in a forked process, which lacks the threads that they started in its parent."""
+    """Whether the driver works in a forked process, which lacks the threads that it started in the parent."""
     return bool(device.type & cl.device_type.CPU) and device.platform.name.startswith("Intel")
 
 
 def takes_overlapping_sub_buffers(facts: Facts) -> bool:
-    """NVIDIA's driver 580 computes rightly with them, but can crash the process when they are released."""
+    """Whether sub-buffers may overlap. NVIDIA's driver 580 can crash the process when such ones are released."""
     return "NVIDIA" not in facts.vendor

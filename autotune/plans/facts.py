@@ -44,6 +44,8 @@ class Facts:
     max_registers: int = 255
     #: Whether `fma` may be emulated, at many times the cost of `mad`.
     slow_fma: bool = False
+    #: Whether it ends a work-item's loops after 65535 iterations in all.
+    ends_long_loops: bool = False
     #: The subgroup size of Intel's matrix instruction, or 0 if the driver does not list that.
     dpas_subgroup: int = 0
     #: What it can do beyond standard OpenCL C: the names of the probes that it passed.

@@ -21,6 +21,8 @@ FAMILIES = [name for name in ALGORITHMS if not name.startswith("matrix")]
 FOR_CPUS = [name for name in FAMILIES if name.startswith("cpu_")]
 ON_SMALL_LAYERS = """
 from autotune import cli, selftest
+from autotune.algorithms.cpu.base import CpuAlgorithm
+CpuAlgorithm.runs_on = classmethod(lambda cls, facts: True)
 selftest.families.SHAPES = "1,20,7,9,20,3,3,pad=1", "1,12,7,9,12,3,3,pad=1,groups=12"
 cli.main()
 """
@@ -49,7 +51,8 @@ def test_the_portable_families_are_right(environment):
     assert passed(command(), ["--profile", "mobile"], environment) == expected
 
 
-def test_the_families_for_cpus_are_right(environment):
+def test_the_families_for_cpus_are_not_offered_but_are_right_on_small_layers(environment):
     """One work-item does a whole core's share, and llvmpipe ends its loops after 65535 iterations in all."""
     options = [f"--algorithm={name}" for name in FOR_CPUS]
+    assert passed(command(), options, environment) == {}
     assert passed([sys.executable, "-c", ON_SMALL_LAYERS], options, environment) == dict.fromkeys(FOR_CPUS, 2)

@@ -22,11 +22,12 @@ class CpuAlgorithm(BuiltIn):
 
     @classmethod
     def runs_on(cls, facts: Facts) -> bool:
-        return facts.profile == "cpu"
+        """Whether it is a CPU on which one work-item can loop over a whole core's share."""
+        return facts.profile == "cpu" and not facts.ends_long_loops
 
     @property
     def registers(self) -> int:
-        """AVX2 has 16 registers of 8 floats. AVX-512 has 32 of 16, and NEON 32 of 4."""
+        """The processor's vector registers. AVX2 has 16 of 8 floats, AVX-512 has 32 of 16, and NEON 32 of 4."""
         return 16 if self.facts.vector_floats == 8 else 32
 
     @constraint("the vector is wider than this processor's registers")
@@ -48,12 +49,12 @@ class CpuBlocked(CpuAlgorithm):
     @property
     @abstractmethod
     def rows(self) -> int:
-        """Of the GEMM: the pixels or Winograd tiles of the batch."""
+        """The GEMM's rows: the pixels or Winograd tiles of the batch."""
 
     @property
     @abstractmethod
     def suitable_pixels(self) -> int:
-        """Rows for a block. Each block reads all the weights, and a large one leaves the cache itself."""
+        """The rows that suit a block. Each block reads all the weights, and a large one leaves the cache itself."""
 
     @property
     def panel(self) -> int:
@@ -81,7 +82,7 @@ class CpuBlocked(CpuAlgorithm):
         return self.panel - self.vector < self.problem.group_filters
 
     def launch(self, plan: PlanBuilder, *weights: str, scratch_floats: int, generated: str = "") -> None:
-        """`scratch_floats` are for each work-group."""
+        """Launches the family's kernel, with `scratch_floats` for each work-group."""
         problem, tile_pixels = self.problem, self.tile_pixels(plan)
         tasks = problem.groups * ceil_div(self.rows, tile_pixels) * ceil_div(problem.group_filters, self.panel)
         groups = min(tasks, self.waves * self.facts.compute_units)

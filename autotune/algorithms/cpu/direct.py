@@ -26,7 +26,7 @@ MANY_FILTERS, MANY_PLANES = 32, 256
 
 
 def planes_of(problem: Problem) -> int:
-    """A patch has one for each channel and each phase of the stride."""
+    """The planes of a patch: one for each channel and each phase of the stride."""
     phases_y, phases_x = map(min, problem.stride, problem.span)
     return problem.group_channels * phases_y * phases_x
 
@@ -45,14 +45,14 @@ class CpuDirect(CpuAlgorithm):
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
-        """Vectors along the filters are better where an image fills few vectors, or where the layer is a large GEMM."""
+        """Whether vectors of pixels suit the layer. They do not if an image fills few, or the layer is a large GEMM."""
         if math.prod(problem.output_size) < MIN_IMAGE_PIXELS:
             return not CpuGemm.is_good_default(problem, facts)
         return problem.group_filters < MANY_FILTERS or planes_of(problem) < MANY_PLANES
 
     @property
     def panel(self) -> int:
-        """Panels are made as equal as they can be."""
+        """The filters in a panel. Panels are made as equal as they can be."""
         filters = self.problem.group_filters
         return ceil_div(filters, ceil_div(filters, self.work_filters))
 

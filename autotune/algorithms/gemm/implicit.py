@@ -45,7 +45,7 @@ class Gemm(DoubleBuffered):
 
     @property
     def local_memory(self) -> dict[str, int]:
-        """In NHWC a work-item stores a column of pixels, so rows are padded against bank conflicts."""
+        """The layout of local memory. In NHWC a work-item stores a column, so padding avoids bank conflicts."""
         padding = max(self.vector, 4) if self.problem.layout == "nhwc" else 0
         return self.main_loop_memory(steps=self.steps, pixels_pitch=self.tile_pixels + padding)
 

@@ -9,7 +9,7 @@ from autotune.plans.facts import Facts
 
 
 def available_registers(facts: Facts, items: int) -> int:
-    """For each work-item of a work-group. The register file has four partitions, and each subgroup lives in one."""
+    """The registers that each work-item can have. Each subgroup lives in one of the register file's four partitions."""
     return min(facts.max_registers, facts.register_file // round_up(items, 4 * facts.subgroup_size))
 
 
@@ -64,7 +64,7 @@ class RegisterTiled(BuiltIn):
         return needed <= (self.registers or available) <= available
 
     def fills_subgroups(self, items: int) -> bool:
-        """A GPU leaves the rest of a subgroup idle."""
+        """Whether a work-group is made of whole subgroups. A GPU leaves the rest of one idle."""
         return self.facts.profile == "cpu" or items % self.facts.subgroup_size == 0
 
 

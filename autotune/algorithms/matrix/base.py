@@ -38,7 +38,7 @@ class Matrix(MatrixParameters):
 
     @cached_property
     def schedule(self) -> Schedule:
-        """With the smallest tiles that need no more waves than the largest, so that the last wave is full."""
+        """The schedule with the smallest tiles that need no more waves than the largest, which fills the last wave."""
         schedules = map(self._schedule_for, self.tilings())
         chosen = next(schedules)
         waves = chosen.waves
@@ -55,7 +55,7 @@ class Matrix(MatrixParameters):
 
     @cached_property
     def dynamic_schedule(self) -> Schedule:
-        """The same work tiles, in a program that is large enough for the tiles of other image sizes."""
+        """The schedule of a program that is large enough for the tiles of other image sizes too."""
         own = self.schedule.shape
         rows_per_load = dynamic_vector_width(own.rows_per_load)
         largest = replace(own, pixels=self.mma_n, b_rows=self.mma_n + self.dynamic_halo, rows_per_load=rows_per_load)
@@ -68,7 +68,7 @@ class Matrix(MatrixParameters):
         return (replace(self, mma_n=pixels) for pixels in range(most, 0, -self.stride_n))
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
-        """A program for dynamic shapes takes its tile's size as an argument, up to the largest that costs no speed."""
+        """Makes the Plan. For dynamic shapes a tile's size is an argument, up to the largest that costs no speed."""
         for config in self.narrowings() if dynamic_shape else ():
             if config.dynamic_schedule.is_as_good_as(self.schedule):
                 return Algorithm.plan(config, dynamic_shape=True)
@@ -160,7 +160,7 @@ class Matrix(MatrixParameters):
         return schedule
 
     def define_stores(self, plan: PlanBuilder, schedule: Schedule, *, store_bytes: int, finished: bool) -> None:
-        """The results are `finished` if they are the layer's outputs, and so pass through the epilogue."""
+        """Adds the defines of store.h. Results are `finished` if they are outputs, which pass through the epilogue."""
         ahead = schedule.residual_ahead(store_bytes) if schedule.shape.residual else 0
         plan.define(STORE_BYTES=store_bytes, FINISHED=finished, RESIDUAL_AHEAD=ahead)
 

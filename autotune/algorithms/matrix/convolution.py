@@ -100,7 +100,7 @@ class MatrixConvolution(Matrix):
         )
 
     def store_bytes(self, *, dynamic_shape: bool = False) -> int:
-        """A store lies along whatever is adjacent in the output, and never crosses the end of a row of a tile."""
+        """The bytes in one store, which lies along what is adjacent in the output and stays within a tile's row."""
         problem, shape = self.problem, self.schedule.shape
         assert isinstance(shape, ConvolutionShape)
         line = problem.group_filters if shape.channels_last else problem.out_height * problem.out_width
@@ -133,7 +133,7 @@ class MatrixConvolution(Matrix):
 
 
 def _define_placement(plan: PlanBuilder, placement: Placement) -> None:
-    """See kernels/transposed/in_place.h."""
+    """Adds the defines with which kernels/transposed/in_place.h stores each phase in its place."""
     plan.define(PHASES_IN_PLACE=True, **({"PHASES_ALONG_ROWS": True} if plan.problem.layout == "nchw" else {}))
     plan.define(PHASES_Y=placement.phases[0], PHASES_X=placement.phases[1])
     plan.define(UPSAMPLING_Y=placement.stride[0], UPSAMPLING_X=placement.stride[1])
@@ -149,7 +149,7 @@ class MatrixGemm(MatrixConvolution):
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
-        """The three instructions of fp32 are no sure gain on mma.sync, which GeForce cards run far more slowly."""
+        """Whether it is sure to gain. The three instructions of fp32 are not on mma.sync, which is slow on GeForce."""
         fast = problem.precision != "fp32" or Instruction.WGMMA in instructions_of(facts)
         return fast and problem.group_filters >= 32
 
@@ -185,7 +185,7 @@ class MatrixDirect(MatrixConvolution):
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
-        """The weights of all taps leave no room for a second stage in any local memory but wgmma's."""
+        """Whether it is sure to gain. Only wgmma's local memory has room for two stages of the weights of all taps."""
         suits = problem.stride == (1, 1) and problem.group_channels >= 8
         return suits and Instruction.WGMMA in instructions_of(facts) and MatrixGemm.is_good_default(problem, facts)
 

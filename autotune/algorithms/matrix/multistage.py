@@ -22,7 +22,7 @@ class MultistageSchedule(Schedule):
         return False
 
     def _staging_vectors(self, stages: int) -> int:
-        """The staging buffer lies over the stages, so only the rest of it counts. An array cannot be empty."""
+        """The vectors by which the staging buffer outgrows the stages that it lies over. An array cannot be empty."""
         layout = self.local_layout
         return max(1, layout["STAGING_VECTORS"] - stages * (layout["A_STAGE_VECTORS"] + layout["B_STAGE_VECTORS"]))
 

@@ -41,7 +41,7 @@ class MatrixParameters(BuiltIn):
 
     @property
     def stride_n(self) -> int:
-        """A tile's pixels are a multiple of this."""
+        """The pixels that one instruction of each subgroup covers. A tile has a multiple of them."""
         return self.subgroups_n * self.mma.n
 
     @property

@@ -28,7 +28,7 @@ PIXELS = 64
 
 
 def matrix_probes() -> list[Probe]:
-    """Hopper's and Blackwell's targets build only on those very GPUs, and must grant all their local memory."""
+    """Returns a probe for each instruction and target. A target builds only on its own GPU, with all local memory."""
     hopper = mma_probe(WGMMA, "sm_90a", local_share(HOPPER_LOCAL_BYTES, 1))
     blackwell = (
         replace(mma_probe(MMA_SYNC, target, local_share(size, 1)), name=target)

@@ -31,7 +31,7 @@ SUBTILE_BYTES = 128
 
 
 def dynamic_vector_width(length: int) -> int:
-    """Programs for dynamic shapes move four pixels at a time or one, since each further width would cost a build."""
+    """The pixels that a program for dynamic shapes moves at once. Each width but four and one would cost a build."""
     return 4 if length % 4 == 0 else 1
 
 

@@ -16,7 +16,7 @@ BANK_VECTORS = 8
 
 
 class Layout(NamedTuple):
-    """See kernels/skinny/tile.h."""
+    """The pitches of a patch or of its outputs in local memory, in vectors: see kernels/skinny/tile.h."""
 
     pixel: int
     row: int
@@ -91,7 +91,7 @@ class SkinnyTile:
         return self.images * max(self.patch.image, self.staging.image)
 
     def _layout(self, rows: int, columns: int, vectors: int, band_rows: int) -> Layout:
-        """Each strip begins the same odd number of banks after the one before it, across bands and images too."""
+        """Pads so that each strip begins the same odd number of banks after the last, across bands and images too."""
         pixel = vectors | 1 if self.width > 1 else vectors
         row, band_step = columns * pixel, self.width * (pixel | 1)
         band_padding = (band_step - band_rows * row) % BANK_VECTORS if self.bands > 1 else 0

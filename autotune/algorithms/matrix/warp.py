@@ -53,7 +53,7 @@ class MatrixWarp(WarpLevel):
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
-        """It loads its inputs again for each tap, so it can win larger kernels only where filters are few."""
+        """Whether the layer has one tap or few filters, since it loads its inputs again for each tap."""
         return problem.gemm_k >= 8 and (problem.taps == 1 or problem.group_filters <= 32)
 
     @classmethod
@@ -124,7 +124,7 @@ class MatrixWarp(WarpLevel):
 
     @property
     def registers(self) -> int:
-        """An estimate for one lane. With a single chunk, the encoded inputs take the place of the loaded ones."""
+        """An estimate of a lane's registers. With a single chunk, encoded inputs take the place of the loaded ones."""
         problem, tiling, fragment = self.problem, self.tiling, VECTOR_BYTES // 4 * self.operands.parts
         inputs = self.work_pixels * self.operands.vector_k
         encoded = self.work_pixels * fragment * (tiling.chunks > 1)
@@ -135,7 +135,7 @@ class MatrixWarp(WarpLevel):
 
     @property
     def register_cap(self) -> int:
-        """`registers`, raised as far as a compute unit still holds the same number of work-groups."""
+        """The most registers with which a compute unit holds as many work-groups as with `registers`."""
         # Each of its four schedulers has its own quarter of the registers, which are handed out in eights.
         warps, quarter = self.items // WARP, self.facts.register_file // (4 * WARP)
         resident = max(1, quarter // round_up(self.registers, 8) * 4 // warps)

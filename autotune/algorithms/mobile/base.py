@@ -68,7 +68,7 @@ class Mobile(BuiltIn):
         return PRECISIONS["fp16"].storage_error * math.sqrt(roundings + (run + 1) / 2)
 
     def define_quads(self, plan: PlanBuilder, *, columns: int, terms: int, stored_half: bool) -> None:
-        """`columns` is the length of a row of the packed weights."""
+        """Adds the defines of kernels/mobile/quads.h. `columns` is the length of a row of the packed weights."""
         plan.define(WEIGHT_COLUMNS=columns, TERMS=terms, STORED_HALF=stored_half)
         plan.define(HALF_ARITHMETIC=self.half_run > 0, ANY_IMAGE=self.image_input or self.image_weights)
 

@@ -56,7 +56,7 @@ class MobileConvolution(Mobile):
         return "copy"
 
     def _add_matrix(self, plan: PlanBuilder, name: str, role: Role, rows: int, columns: int, *, image: bool) -> None:
-        """It holds the tensors' type. No image format holds bfloat16, so such an image holds floats."""
+        """Adds a matrix of the tensors' type. No image format holds bfloat16, so such an image holds floats."""
         lane_bytes = 4 if image and self.problem.precision == "bf16" else self.problem.element_bytes
         add_matrix(plan, name, role, rows, columns, lane_bytes, image)
 
@@ -144,7 +144,7 @@ class MobileDepthwise(SpatiallyTiled):
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
-        """In NHWC a quad is one aligned load, where `depthwise` loads each channel by itself."""
+        """Whether it has a chance. On a desktop it does where a quad is one load, since `depthwise` takes four."""
         whole_quads = problem.layout == "nhwc" and problem.group_filters == 1 and problem.groups % 4 == 0
         return super().searched_by_default(problem, facts) or (whole_quads and facts.profile == "desktop")
 
