@@ -41,31 +41,39 @@ INLINE int peel(uint* index, const uint extent) {
     *(to) = (from)[0];                                                           \
   }
 
+// LOAD_16_BIT and STORE_16_BIT move `n` 16-bit numbers, at an address that is a multiple of their size.
 #ifdef BFLOAT16_TENSORS
 #include "common/bfloat16.h"
-#elif HALF
+#else
+#define LOAD_16_BIT(n, from) vloada_half##n(0, from)
+#define STORE_16_BIT(n, to, value) vstorea_half##n(value, 0, to)
+#define STORE_ONE_16_BIT(to, value) vstore_half(value, 0, to)
+#if HALF
 typedef half element;
 #define READ(tensor, index) vload_half(0, (tensor) + (index))
+#endif
+#endif
 
-INLINE void load_aligned(float* to, global const half* from, const int count) {
+#if HALF
+INLINE void load_aligned(float* to, global const element* from, const int count) {
   if (count == 4) {
-    const float4 v = vloada_half4(0, from);
+    const float4 v = LOAD_16_BIT(4, from);
     to[0] = v.x, to[1] = v.y, to[2] = v.z, to[3] = v.w;
   } else if (count == 2) {
-    const float2 v = vloada_half2(0, from);
+    const float2 v = LOAD_16_BIT(2, from);
     to[0] = v.x, to[1] = v.y;
   } else {
-    to[0] = vload_half(0, from);
+    to[0] = READ(from, 0);
   }
 }
 
-INLINE void store_aligned(global half* to, const float* from, const int count) {
+INLINE void store_aligned(global element* to, const float* from, const int count) {
   if (count == 4) {
-    vstorea_half4((float4)(from[0], from[1], from[2], from[3]), 0, to);
+    STORE_16_BIT(4, to, ((float4)(from[0], from[1], from[2], from[3])));
   } else if (count == 2) {
-    vstorea_half2((float2)(from[0], from[1]), 0, to);
+    STORE_16_BIT(2, to, ((float2)(from[0], from[1])));
   } else {
-    vstore_half(from[0], 0, to);
+    STORE_ONE_16_BIT(to, from[0]);
   }
 }
 #else

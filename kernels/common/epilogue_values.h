@@ -1,5 +1,5 @@
 // What the epilogue does to one sum, and the parameters that it needs. See epilogue.h, which adds the loads
-// and stores. The CPU kernels compile this file with vectors in place of floats.
+// and stores. A kernel may define EPILOGUE_VALUE as a vector type, to finish whole vectors.
 
 #include "base.h"
 
@@ -33,22 +33,29 @@ typedef float2 EpilogueConstants;
 #define OUTPUT_ARGUMENTS bias, output, epilogue_constants
 #endif
 
+#ifndef EPILOGUE_VALUE
+#define EPILOGUE_VALUE float
+#endif
+typedef EPILOGUE_VALUE EpilogueValue;
+
 #ifdef EPILOGUE_PTX
 #include "common/epilogue_ptx.h"
 #else
 // Unlike fmax and clamp, these comparisons keep a NaN.
-INLINE float epilogue_clamp(const float x, const EpilogueConstants constants) {
-  const float raised = x < EPILOGUE_LOW(constants) ? EPILOGUE_LOW(constants) : x;
+INLINE EpilogueValue epilogue_clamp(const EpilogueValue x, const EpilogueConstants constants) {
+  const EpilogueValue raised = x < EPILOGUE_LOW(constants) ? EPILOGUE_LOW(constants) : x;
   return raised > EPILOGUE_HIGH(constants) ? EPILOGUE_HIGH(constants) : raised;
 }
 
-INLINE float epilogue_sigmoid(const float x) { return 1 / (1 + exp(-x)); }
+INLINE EpilogueValue epilogue_sigmoid(const EpilogueValue x) { return 1 / (1 + exp(-x)); }
 
 // x · sigmoid(gate)
-INLINE float epilogue_gated(const float x, const float gate) { return x * epilogue_sigmoid(gate); }
+INLINE EpilogueValue epilogue_gated(const EpilogueValue x, const EpilogueValue gate) {
+  return x * epilogue_sigmoid(gate);
+}
 #endif
 
-INLINE float epilogue_activate(const float x, const EpilogueConstants constants) {
+INLINE EpilogueValue epilogue_activate(const EpilogueValue x, const EpilogueConstants constants) {
 #if EPILOGUE_ACTIVATION == EPILOGUE_CLAMP
   return epilogue_clamp(x, constants);
 #elif EPILOGUE_ACTIVATION == EPILOGUE_LEAKY_RELU
@@ -70,7 +77,9 @@ INLINE float epilogue_activate(const float x, const EpilogueConstants constants)
 }
 
 // One output, from a sum that already includes its bias.
-INLINE float epilogue_apply(const float sum, const float residual, const EpilogueConstants constants) {
-  const float y = epilogue_activate(EPILOGUE_RESIDUAL == EPILOGUE_BEFORE ? sum + residual : sum, constants);
+INLINE EpilogueValue epilogue_apply(const EpilogueValue sum, const EpilogueValue residual,
+                                    const EpilogueConstants constants) {
+  const EpilogueValue y =
+      epilogue_activate(EPILOGUE_RESIDUAL == EPILOGUE_BEFORE ? sum + residual : sum, constants);
   return EPILOGUE_RESIDUAL == EPILOGUE_AFTER ? y + residual : y;
 }

@@ -6,9 +6,8 @@
 
 // The epilogue's arithmetic is as valid for vectors, and a CPU's compiler does not join scalar lanes by
 // itself.
-#define float floatv
+#define EPILOGUE_VALUE floatv
 #include "common/epilogue_values.h"
-#undef float
 
 // A work-group is one work-item, which a core runs from start to end.
 #define CPU_KERNEL kernel VECTORISED __attribute__((reqd_work_group_size(1, 1, 1))) void

@@ -26,9 +26,8 @@
 #include "tensor.h"
 #include "pixel_vectors.h"
 
-#define float floatv
+#define EPILOGUE_VALUE floatv
 #include "common/epilogue_values.h"
-#undef float
 
 #define ROW_LENGTH (WIDTH * CHANNELS)
 #define SUMS (KERNEL_HEIGHT * WORK_VECTORS)

@@ -21,11 +21,7 @@
 #define READ_QUAD_0(from) (*(global const float4*)(from))
 #define WRITE_QUAD(is_half, to, value) JOIN(WRITE_QUAD_, is_half)(to, value)
 #define WRITE_QUAD_0(to, value) (*(global float4*)(to) = (value))
-#ifdef BFLOAT16_TENSORS
-#define WRITE_QUAD_1(to, value) STORE_BFLOATS(4, to, value)
-#else
-#define WRITE_QUAD_1(to, value) vstorea_half4(value, 0, to)
-#endif
+#define WRITE_QUAD_1(to, value) STORE_16_BIT(4, to, value)
 
 #if HALF_ARITHMETIC
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -36,11 +32,7 @@ typedef half4 quad;
 #endif
 #else
 typedef float4 quad;
-#ifdef BFLOAT16_TENSORS
-#define READ_QUAD_1(from) LOAD_BFLOATS(4, from)
-#else
-#define READ_QUAD_1(from) vloada_half4(0, from)
-#endif
+#define READ_QUAD_1(from) LOAD_16_BIT(4, from)
 #endif
 
 // Some compilers have half's operators but none of its functions, so these go lane by lane.
