@@ -150,8 +150,9 @@ INLINE void prefetch_residual(global const Target* from, const OutputTile tile, 
     const int along = peel(&piece, LINE_PREFETCHES) * PREFETCH_BYTES / TARGET_BYTES,
               line = peel(&piece, LINES);
     const Access access = subtile_access(tile, RESIDUAL_AHEAD + piece, line, along, sizes);
-    if (access.valid & (RESIDUAL_AHEAD + piece < SUBTILES))
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(from + access.index));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(from + access.index),
+        "r"((uint)(access.valid & (RESIDUAL_AHEAD + piece < SUBTILES))));
   }
 #endif
 }

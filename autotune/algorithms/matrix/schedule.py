@@ -257,7 +257,10 @@ class Schedule:
         warpgroups = config.consumers + config.producers
         start = min(MOST_REGISTERS, REGISTER_FILE // (WARPGROUP * warpgroups * config.resident_groups) // 8 * 8)
         even = Registers(start, start, start) if max(producer, consumer) <= start else None
-        if even and not self.shape.residual:  # A residual has a use for all that a consumer can get.
+        # A producer that only copies can spare registers for a residual, which is as large as the stored results.
+        residual = config.repeats_m * self.shape.pixels * self.shape.target_bytes // 8 * self.shape.residual
+        favours_consumers = self.copies_pixels and consumer + residual > start and residual > 0
+        if even and not favours_consumers:
             return even
         # Hopper can move registers between warpgroups. The compiler then grants a work-group all that there are,
         # and still wants each instruction to fit in what a thread starts with.
@@ -268,7 +271,7 @@ class Schedule:
         surplus = start * warpgroups - producer * config.producers - consumer * config.consumers
         if surplus < 0 or max(producer, consumer) > MOST_REGISTERS:
             return None
-        sharers = config.consumers if self.shape.residual else warpgroups
+        sharers = config.consumers if favours_consumers else warpgroups
         consumer = min(MOST_REGISTERS, consumer + surplus // sharers // 8 * 8)
         left = (start * warpgroups - consumer * config.consumers) // config.producers // 8 * 8
         return Registers(start, min(MOST_REGISTERS, left), consumer)
