@@ -148,7 +148,8 @@ class Algorithm(ABC):
         if not isinstance(problem, Problem):
             return "it is for convolutions"
         if problem.kind not in (*cls.kinds, "transposed"):
-            return f"it is for {' and '.join(cls.kinds)} layers, and not for {problem.kind} ones"
+            given = "the image filters of filter2d" if problem.kind == "image" else f"{problem.kind} ones"
+            return f"it is for {' and '.join(cls.kinds)} layers, and not for {given}"
         if problem.layout not in cls.layouts:
             return f"it takes only {' and '.join(cls.layouts)}"
         if problem.precision not in cls.precisions:

@@ -18,12 +18,10 @@
 
 #ifdef STAGED_PLANES
 #define INPUT_PARAMETER local const float* input
-#else
-#if IMAGE_LOADS
+#elif IMAGE_LOADS
 #define INPUT_PARAMETER read_only image1d_buffer_t input
 #else
 #define INPUT_PARAMETER global const element* restrict input
-#endif
 #endif
 
 #ifdef INPUT_PADDING_MODE
@@ -32,12 +30,10 @@ INLINE float load_one(INPUT_PARAMETER, const uint index) {
   const float4 texel = read_imagef(input, (int)(index / 4));
   const float2 pair = index & 2 ? texel.zw : texel.xy;
   return index & 1 ? pair.y : pair.x;
-#else
-#ifdef STAGED_PLANES
+#elif defined STAGED_PLANES
   return input[index];
 #else
   return READ(input, index);
-#endif
 #endif
 }
 #endif
@@ -68,12 +64,10 @@ INLINE void load_row(float* row, INPUT_PARAMETER, const bool valid, const bool i
       const float4 texel = read_imagef(input, (int)((uint)index / LOAD_WIDTH));
       const float lanes[4] = {texel.x, texel.y, texel.z, texel.w};
       EACH (i, LOAD_WIDTH) to[i] = lanes[i];
-#else
-#ifdef STAGED_PLANES
+#elif defined STAGED_PLANES
       LOAD_ALIGNED(local, to, input + index, LOAD_WIDTH)
 #else
       load_aligned(to, input + index, LOAD_WIDTH);
-#endif
 #endif
     }
   }

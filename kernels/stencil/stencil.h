@@ -36,6 +36,12 @@
 #define WEIGHTS_PARAMETER global const element* restrict weights
 #endif
 
+#if IMAGE_LOADS  // Only 2-D layers are read through an image.
+#define INPUT_SLICE(z) input
+#else
+#define INPUT_SLICE(z) (input + SLICE_OFFSET(z))
+#endif
+
 typedef struct {
   float at[WORK_FILTERS][WORK_HEIGHT * WORK_WIDTH];
 } Accumulators;
@@ -55,8 +61,7 @@ INLINE void accumulate(Accumulators* accumulators, INPUT_PARAMETER, WEIGHTS_PARA
     ROWS_LOOP for (int patch_y = 0; patch_y < PATCH_HEIGHT; ++patch_y) {
       float row[PATCH_WIDTH];
       const int input_y = top * STRIDE_Y - PAD_TOP + patch_y;
-      load_row(row, input + SLICE_OFFSET(z), true, interior, n, first_channel + c, input_y, left * STRIDE_X,
-               sizes);
+      load_row(row, INPUT_SLICE(z), true, interior, n, first_channel + c, input_y, left * STRIDE_X, sizes);
 
       EACH (y, WORK_HEIGHT) {
         const int reach = patch_y - y * STRIDE_Y;
