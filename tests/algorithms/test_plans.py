@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import random
+import re
 
 import pytest
 
@@ -15,7 +16,7 @@ from autotune.problems.limits import Limits
 from autotune.runners import serial
 from autotune.runners.opencl.programs import build
 from autotune.selection.fitting import Fitter
-from tests.helpers import GPU, HARD_SHAPES, for_algorithm, random_algorithm, shape
+from tests.helpers import GPU, HARD_SHAPES, ROOT, for_algorithm, random_algorithm, shape
 
 
 def sample(name, seed=0):
@@ -162,3 +163,23 @@ def test_a_compilers_message_names_the_real_line_after_a_header_in_a_skipped_bra
     (file := tmp_path / "k.cl").write_text('#if 0\n#include "base.h"\n#else\nkernel void k() { unknown; }\n#endif\n')
     with pytest.raises(Failure, match=r"k\.cl(:|\W+line )4\b"):
         build(queue.context, queue.device, sources.program(file, {}))
+
+
+def test_no_kernel_needs_a_header_again_outside_the_branch_that_first_included_it():
+    """A header is inlined only once, so the second place would get nothing."""
+
+    def walk(path, branches, first):
+        for number, line in enumerate(path.read_text().splitlines()):
+            if re.match(r"#(else|elif|endif)", line):
+                branches = branches[:-1]
+            if re.match(r"#(if|else|elif)", line):
+                branches = (*branches, (path.name, number))
+            elif header := re.match(r'#include "(.+)"', line):
+                if (found := sources.located(header[1], path.parent)) in first:
+                    assert branches[: len(first[found])] == first[found], (path, found)
+                else:
+                    first[found] = branches
+                    walk(found, branches, first)
+
+    for kernel in (ROOT / "kernels").rglob("*.cl"):
+        walk(kernel, (), {})
