@@ -11,17 +11,18 @@ from autotune.runners.opencl import programs
 from tests.algorithms.test_contract import ROUNDS
 
 SCALAR = "-Dkernel=__attribute__((intel_vec_len_hint(1)))__kernel"
-#: A subgroup is a vector there, unless the runtime emulates it, which it does only in a build that is not optimised.
-WITH_SUBGROUPS = "-cl-opt-disable"
+#: For the tensor cores' kernels, which no CPU is given outside the tests. Only such a build emulates subgroups.
+UNOPTIMISED = "-cl-opt-disable"
 
 
 @pytest.fixture(autouse=True)
-def quick_builds(monkeypatch):
-    usual = programs._options
+def quick_builds(request, monkeypatch):
+    usual, is_small = programs._options, request.node.originalname != "test_hard_shape"
 
     def options(device, program):
         if ROUNDS > 1 or device.type != cl.device_type.CPU or not device.platform.name.startswith("Intel"):
             return usual(device, program)
-        return f"{usual(device, program)} {WITH_SUBGROUPS if 'sub_group_shuffle' in program.text else SCALAR}"
+        is_emulated = "sub_group_shuffle" in program.text or (is_small and "void matrix_" in program.source)
+        return f"{usual(device, program)} {UNOPTIMISED if is_emulated else SCALAR}"
 
     monkeypatch.setattr(programs, "_options", options)

@@ -12,7 +12,8 @@ import sys
 import pytest
 
 from autotune.algorithms import ALGORITHMS
-from tests.helpers import ROOT, command
+from tests.algorithms.test_contract import ROUNDS
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -20,11 +21,9 @@ pytestmark = pytest.mark.slow
 FAMILIES = [name for name in ALGORITHMS if not name.startswith("matrix")]
 FOR_CPUS = [name for name in FAMILIES if name.startswith("cpu_")]
 ON_SMALL_LAYERS = """
-from autotune import cli, selftest
 from autotune.algorithms.cpu.base import CpuAlgorithm
 CpuAlgorithm.runs_on = classmethod(lambda cls, facts: True)
-selftest.families.SHAPES = "1,20,7,9,20,3,3,pad=1", "1,12,7,9,12,3,3,pad=1,groups=12"
-cli.main()
+families.SHAPES = "1,20,7,9,20,3,3,pad=1", "1,12,7,9,12,3,3,pad=1,groups=12"
 """
 
 
@@ -36,23 +35,38 @@ def environment(tmp_path):
     return os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
 
 
-def passed(program, options, environment):
-    """How many cases of each family."""
-    arguments = [*program, "check", "--device", "llvmpipe", "--json", *options]
+def passed(names, variant, environment, *options, setup=""):
+    """The names of the cases that pass, when `autotune check` runs one variant of each family."""
+    script = f"from autotune import cli; from autotune.selftest import families\n{setup}\n"
+    script += f"families.VARIANTS = [families.VARIANTS[{variant}]]; cli.main()"
+    arguments = [sys.executable, "-c", script, "check", "--device", "llvmpipe", "--json", *options]
+    arguments += [f"--algorithm={name}" for name in names]
     done = subprocess.run(arguments, capture_output=True, text=True, timeout=600, cwd=ROOT, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
-    names = [case["name"] for case in json.loads(done.stdout)["cases"] if case["status"] == "ok"]
-    return {name: names.count(name) for name in FAMILIES if name in names}
+    return {case["name"] for case in json.loads(done.stdout)["cases"] if case["status"] == "ok"}
 
 
-def test_the_portable_families_are_right(environment):
+def share_of(names, variant):
+    """Each build takes seconds here, so with one round the families take turns at the two variants."""
+    return names if ROUNDS > 1 else names[variant::2]
+
+
+@pytest.mark.parametrize("variant", [0, 1])
+def test_the_portable_families_are_right(variant, environment):
     """Rusticl builds a phone's small tiles several times as fast as a CPU's."""
-    expected = {name: 2 for name in FAMILIES if name not in FOR_CPUS}
-    assert passed(command(), ["--profile", "mobile"], environment) == expected
+    names = share_of([name for name in FAMILIES if name not in FOR_CPUS], variant)
+    assert passed(names, variant, environment, "--profile", "mobile") == set(names)
 
 
-def test_the_families_for_cpus_are_not_offered_but_are_right_on_small_layers(environment):
+@pytest.mark.parametrize("variant", [0, 1])
+def test_the_families_for_cpus_are_not_offered_but_are_right_on_small_layers(variant, environment):
     """One work-item does a whole core's share, and llvmpipe ends its loops after 65535 iterations in all."""
-    options = [f"--algorithm={name}" for name in FOR_CPUS]
-    assert passed(command(), options, environment) == {}
-    assert passed([sys.executable, "-c", ON_SMALL_LAYERS], options, environment) == dict.fromkeys(FOR_CPUS, 2)
+    names = share_of(FOR_CPUS, variant)
+    assert not passed(names, variant, environment)
+    assert passed(names, variant, environment, setup=ON_SMALL_LAYERS) == set(names)
+
+
+def test_the_other_cases_of_the_check_are_right(environment):
+    """They are the kinds of layer, a network's other kernels, and those that tuning relies on."""
+    setup = "import autotune.cli.check; autotune.cli.check.family_cases = lambda *arguments: ()"
+    assert len(passed([], 0, environment, "--profile", "mobile", setup=setup)) > 2

@@ -1,4 +1,4 @@
-"""Runs cases on Oclgrind: `python -m tests.support.simulate ALGORITHM`. It reads its settings when it is loaded."""
+"""Runs cases on Oclgrind: `python -m tests.support.simulate ALGORITHM...`. It reads its settings when loaded."""
 
 import dataclasses
 import random
@@ -37,8 +37,9 @@ def main(name):
     for problem, plan in cases(name, device.facts):
         x, w, bias = tensors(problem)
         error = error_of(run_plan(queue, problem, plan, x, w, bias), reference_for(problem, x, w, bias))
-        print("right" if error < BUDGETS[problem.precision] else "wrong", problem)
+        print("right" if error < BUDGETS[problem.precision] else "wrong", name, problem)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    for algorithm_name in sys.argv[1:]:
+        main(algorithm_name)
