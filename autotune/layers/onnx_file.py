@@ -20,6 +20,8 @@ from autotune.problems.precisions import BFLOAT16
 
 #: The most that a protocol buffer can hold. Larger models keep their weights in other files.
 MAX_BYTES = 2**31
+#: The operators that take any number of inputs, none of which may be left out.
+VARIADIC = ("Concat", "Einsum", "Max", "Mean", "Min", "SequenceConstruct", "Sum")
 #: The types that we hold as arrays. Before 1.19, ONNX's own table takes bfloat16 and the 8-bit floats for float32.
 DTYPES: dict[int, np.dtype[Any]] = {TensorProto.FLOAT: np.dtype("float32"), TensorProto.BFLOAT16: np.dtype(BFLOAT16)}
 DTYPES |= {
@@ -51,7 +53,7 @@ class StoredModel:
             return np.asarray(numpy_helper.to_array(tensor)).view(DTYPES[tensor.data_type])
         except InputError:
             raise
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, TypeError):
             raise InputError(f"the weights {tensor.name!r:.60} do not fit their shape or type; export again") from None
 
     def data(self, tensor: TensorProto) -> bytes:
@@ -103,6 +105,8 @@ def load(source: Path | bytes | ModelProto, external_data: Mapping[str, bytes] |
         if one.domain == "ai.onnx":  # The other name of ONNX's own domain.
             one.domain = ""
     for graph in reversed(graphs):
+        if any("" in node.input for node in graph.node if node.op_type in VARIADIC):  # That crashes ONNX Runtime.
+            raise DecodeError
         for sparse in graph.sparse_initializer:
             graph.node.append(helper.make_node("Constant", [], [sparse.values.name], sparse_value=sparse))
         del graph.sparse_initializer[:]

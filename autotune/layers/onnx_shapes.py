@@ -123,11 +123,9 @@ class Scope:
             elif name in given or known.stored or known.value is not None:
                 array = given[name] if name in given else self.value(name)
                 inputs[name] = array.astype(np.float32) if array.dtype == BFLOAT16 else array
-                # Given all shapes, ONNX Runtime would check the nodes against ONNX's inference, and refuse some.
-                kind, shape = (
-                    KINDS.get(inputs[name].dtype, TensorProto.STRING),
-                    array.shape if array.dtype == np.int64 else None,
-                )
+                kind = KINDS.get(inputs[name].dtype, TensorProto.STRING)
+                # Given all sizes, ONNX Runtime would check the nodes against ONNX's inference, and refuse some.
+                shape = array.shape if array.dtype == np.int64 else [None] * array.ndim
                 graph.input.append(helper.make_tensor_value_info(name, kind, shape))
             elif known.producer:
                 seen.update(known.producer.output)
@@ -194,10 +192,11 @@ class Scope:
         return inner
 
     def _infer(self, node: NodeProto, outputs: Sequence[str]) -> list[tuple[NodeProto, "Scope"]]:
-        rule = None if node.domain else OWN_RULES.get(node.op_type)
-        if rule and (given := self.sizes(node.input[0])) is not None:
-            sizes = rule(self, node, given)
-            if not all(0 <= size < 2**63 for size in sizes):
+        given, rule = self.sizes("".join(node.input[:1])), None if node.domain else OWN_RULES.get(node.op_type)
+        # A Resize may be told its output's sizes, and then needs none of its input's.
+        if rule and (given is not None or node.op_type != "Resize" or not any(node.input[3:])):
+            sizes = None if given is None else rule(self, node, given)
+            if not all(0 <= size < 2**63 for size in sizes or ()):
                 raise ValueError(f"its output would have the sizes {sizes}")
             kinds = self.tensor(node.input[0]).elem_type, TensorProto.INT64  # MaxPool's second output is indices.
             for name, kind in zip(node.output, kinds, strict=False):
@@ -209,8 +208,6 @@ class Scope:
         typed = self._ask_onnx(node, ready)
         if self._are_open(outputs) and small != ready:
             typed = self._ask_onnx(node, [name for name in small if self._kind(name) in "iufb"])
-        if rule and self._are_open(outputs):  # Inference may be wrong about the sizes that it did find.
-            self.tensor(outputs[0]).ClearField("shape")
         return self._visit_control_flow(node, typed) if any(inner_graphs(node)) else []
 
     def _ask_onnx(self, node: NodeProto, valued: Iterable[str]) -> NodeProto:
@@ -220,6 +217,8 @@ class Scope:
         alone.initializer.extend(numpy_helper.from_array(self.value(one, MAX_FOR_SIZES), one) for one in set(valued))
         for graph in inner_graphs(alone.node[0]):
             forget_sizes(graph)
+        if node.op_type == "STFT" and "onesided" not in attributes_of(node):  # Inference has the wrong default.
+            alone.node[0].attribute.append(helper.make_attribute("onesided", 1))
         opsets = self._model.opsets
         if self.opset < 11 and any(
             one.name in ("axis", "axes") and min([one.i, *one.ints]) < 0 for one in node.attribute
@@ -229,6 +228,8 @@ class Scope:
         model = ModelProto(ir_version=onnx.IR_VERSION, opset_import=imports, graph=alone)
         alone = shape_inference.infer_shapes(model, strict_mode=not any(inner_graphs(node))).graph
         for value in alone.value_info:
+            if any(dim.dim_value < 0 for dim in value.type.tensor_type.shape.dim) and not self._are_open(reads(node)):
+                raise ValueError("its output would have a negative size")
             self._of(value.name).type = value.type
         return alone.node[0]
 

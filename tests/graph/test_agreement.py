@@ -150,10 +150,12 @@ def test_what_onnx_runtimes_converter_makes_of_a_model():
     assert error_of(computed(model, net.data)[0], in_onnx_runtime(model, net.data)[0]) < 4e-3
 
 
-@pytest.mark.parametrize(("source", "message"), [("Relu1.0", "it is damaged"), ("lost", "gives the tensor 'lost'")])
+@pytest.mark.parametrize(
+    ("source", "message"), [("Relu1.0", "it is damaged"), ("", "it is damaged"), ("lost", "gives the tensor 'lost'")]
+)
 def test_a_cycle_or_a_missing_tensor(source, message):
     net = Net()
-    net.Relu(net.Add(net.input(1), source))
+    net.Relu(net.Sum(net.input(1), source))
     with pytest.raises(InputError, match=message):
         OnnxModel(net.model())
 
@@ -185,6 +187,12 @@ def test_layers_after_onnx_runtimes_own_operators_and_after_a_branch(tmp_path):
     (model := net.model(y)).opset_import.append(helper.make_opsetid("com.microsoft", 1))
     onnx.save(model, tmp_path / "net.onnx")
     assert read_layers(tmp_path / "net.onnx")[0].problem.input_shape == (1, 2, 2, 2)
+
+
+def test_a_spectrogram_is_one_sided_by_default(tmp_path):
+    net = Net(17)
+    net.conv(y := net.STFT(net.input(1, 64, 1), np.int64(8), "", np.int64(16)), 7, 1)
+    assert read_layers(net.save(tmp_path))[0].problem.input_shape == in_onnx_runtime(net.model(y), net.data)[0].shape
 
 
 def test_computed_weights_serve_every_shape_and_unused_ones_are_never_computed(monkeypatch, tmp_path):

@@ -199,6 +199,13 @@ def test_a_size_that_does_not_fit_names_its_node(tmp_path):
         autotune.Model(net.save(tmp_path))(net.noise(1, 2, 4))
 
 
+def test_an_input_that_is_smaller_than_a_kernel_names_its_node():
+    net = Net()
+    net.Slice(net.conv(net.input(1, 1, 9, 9, declared=[1, 1, "height", 9]), 1, 1, 7, 7), [0], [2], [2])
+    with pytest.raises(InputError, match=r"node 'Conv0': its inputs do not fit it"):
+        autotune.Model(net.model())(net.noise(1, 1, 2, 9))
+
+
 def test_missing_external_weights_are_an_error(tmp_path):
     residual_network(net := Net())
     file = net.save(tmp_path, save_as_external_data=True, location="weights.bin", size_threshold=0)

@@ -19,7 +19,7 @@ from autotune.graph.onnx.products import PRODUCTS
 from autotune.graph.onnx.reductions import REDUCTIONS
 from autotune.graph.onnx.windows import WINDOWS
 from autotune.graph.operations import Graph, Origin
-from autotune.graph.tensors import C_TYPES, Shape, View
+from autotune.graph.tensors import C_TYPES, Shape, Tensor, View
 from autotune.layers import onnx_inputs
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import load, name_of, reading_errors, reads, type_name
@@ -152,8 +152,9 @@ class OnnxModel:
                     refused.setdefault(f"{proto.op_type}, because {reason}", name)
                     if any(scope.sizes(output) is None for output in wanted):
                         break
-                    stand_in = builder.empty((), dtype="float32")
-                    views |= {output: stand_in.broadcast(shape_of(scope, output)) for output in wanted}
+                    for output in wanted:
+                        shape = shape_of(scope, output)
+                        views[output] = View(Tensor(1, "float32"), shape, (0,) * len(shape))
         if refused:
             reasons = "; ".join(f"{reason} (as in {name!r:.60})" for reason, name in refused.items())
             raise InputError(printable(f"these operators cannot run: {reasons}"))
