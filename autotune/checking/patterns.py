@@ -81,11 +81,14 @@ class Pattern:
     def output(self) -> Floats:
         """One period of the interior, in float64: the input's circular correlation with the filters."""
         channels, rows, columns = self.image.shape
-        dilation = self.problem.dilation
-        c, r, s = self._taps
-        flat = np.ravel_multi_index((c, r * dilation[0], s * dilation[1]), self.image.shape, mode="wrap")
-        folded = np.stack([np.bincount(flat, taps.ravel(), self.image.size) for taps in self.filters])
-        spectra = np.fft.rfft2(folded.reshape(-1, channels, rows, columns)).conj() * np.fft.rfft2(self.image)
+        folded = np.zeros((len(self.filters), channels, *self.filters.shape[2:]))
+        np.add.at(folded, np.s_[:, np.arange(self.filters.shape[1]) // self.problem.z.kernel % channels], self.filters)
+        # A filter has few taps, so two small matrices give its conjugate spectrum many times sooner than an FFT.
+        down, across = (
+            np.exp(2j * np.pi / size * (np.outer(np.arange(size), np.arange(taps) * gap) % size))
+            for size, taps, gap in zip((rows, columns), folded.shape[2:], self.problem.dilation, strict=True)
+        )
+        spectra = down @ (folded @ across[: columns // 2 + 1].T) * np.fft.rfft2(self.image)
         everywhere = np.fft.irfft2(spectra.sum(axis=1), (rows, columns))
         return everywhere[:, self._offsets(0, np.arange(rows), 0)][:, :, self._offsets(1, np.arange(columns), 0)]
 
