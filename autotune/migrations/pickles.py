@@ -1,6 +1,7 @@
 """Loads the pickles of 5a8076b and earlier, which hold an object's private attributes and name internal classes.
 
 A `Record` stands in for each such class, and the attributes become the arguments of the public constructor.
+A class that still has its released name, such as `graph.planning.Planner`, serves only to hold its old attributes.
 `import autotune` runs this module, so it imports nothing slow.
 """
 
@@ -9,6 +10,8 @@ import struct
 import sys
 from types import ModuleType
 from typing import Any
+
+from autotune.common.errors import InputError
 
 State = dict[str, Any]
 
@@ -39,6 +42,22 @@ def convolution_arguments(state: State) -> State:
     activation = _activation(state.get("_activation", 0), *struct.unpack("<2f", state["_range"]))
     limits = vars(state["_limits"])
     return {"w": state["_weights"], **geometry, **options, **limits, "activation": activation, "db": _database(state)}
+
+
+def model_arguments(state: State) -> State:
+    """The arguments of a `Model` that had these attributes. Its external weights stayed in their folder."""
+    import onnx
+
+    planner = vars(state["_planner"])
+    model, limits = vars(planner["model"]), planner["limits"]
+    try:
+        onnx.load_external_data_for_model(model["proto"], str(model["folder"]))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(
+            f"this pickled model needs the weights that lay beside {model['path']}; put them back in {model['folder']}"
+        ) from error
+    options = {"precision": planner["precision"], "portable": limits.portable, "max_error": limits.max_error}
+    return {"source": model["proto"], **options, "device": state["_device"], "db": _database(state)}
 
 
 def _activation(number: int, first: float, second: float) -> object:
