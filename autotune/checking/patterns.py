@@ -82,7 +82,8 @@ class Pattern:
         """One period of the interior, in float64: the input's circular correlation with the filters."""
         channels, rows, columns = self.image.shape
         folded = np.zeros((len(self.filters), channels, *self.filters.shape[2:]))
-        np.add.at(folded, np.s_[:, np.arange(self.filters.shape[1]) // self.problem.z.kernel % channels], self.filters)
+        channel_of_plane = np.arange(self.filters.shape[1]) // self.problem.z.kernel % channels
+        np.add.at(folded.swapaxes(0, 1), channel_of_plane, self.filters.swapaxes(0, 1))
         # A filter has few taps, so two small matrices give its conjugate spectrum many times sooner than an FFT.
         down, across = (
             np.exp(2j * np.pi / size * (np.outer(np.arange(size), np.arange(taps) * gap) % size))

@@ -19,7 +19,7 @@ class Saved(ABC):
 
     @staticmethod
     @abstractmethod
-    def _migrated(attributes: State) -> State:
+    def _migrated(state: State) -> State:
         """The documented keywords for an object that an earlier release saved as its private attributes."""
 
     def __getstate__(self) -> tuple[State, State]:
