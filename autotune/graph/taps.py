@@ -66,7 +66,7 @@ def places(mode: str, size: int, outputs: int, scale: float) -> NDArray[Any]:
             return (x + 0.5) / factor - 0.5
         case "half_pixel_symmetric":
             offset = np.float32(size / 2) * (np.float32(1) - np.float32(outputs) / (factor * np.float32(size)))
-            return (offset + (x.astype(float) + 0.5) / factor - 0.5).astype(np.float32)
+            return np.asarray(offset + (x.astype(float) + 0.5) / factor - 0.5, np.float32)
         case "align_corners":
             return x * (size - 1) / (outputs - 1)
         case "asymmetric":

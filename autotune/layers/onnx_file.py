@@ -62,12 +62,14 @@ class StoredModel:
         location = entries.get("location", "")
         try:
             whole = math.prod(tensor.dims) * DTYPES[tensor.data_type].itemsize if tensor.data_type in DTYPES else -1
-            start, length = int(entries.get("offset", 0)), whole if whole >= 0 else int(entries.get("length", -1))
+            start, length = int(entries.get("offset", 0)), int(entries.get("length", whole))
+            if start < 0:
+                raise ValueError("its offset is negative; export the model again")
             if isinstance(self.files, Path):
                 with (file := _beside(self.files, location)).open("rb") as opened:
-                    data = opened.read(min(length, file.stat().st_size - opened.seek(start)))
+                    data = opened.read(min(length, max(0, file.stat().st_size - opened.seek(start))))
             elif location in self.files:
-                data = bytes(self.files[location][start:][: None if length < 0 else length])
+                data = bytes(self.files[location][start : None if length < 0 else start + length])
             else:
                 raise ValueError("it was not given; pass the model's path, or the file's bytes in external_data")
             if len(data) < length:

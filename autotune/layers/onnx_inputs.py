@@ -11,7 +11,8 @@ from autotune.common.errors import InputError, unknown
 from autotune.layers import npz
 from autotune.layers.fields import integer
 from autotune.layers.onnx_file import DTYPES, graphs_of
-from autotune.layers.onnx_shapes import Arrays, forget_sizes, is_open
+from autotune.layers.onnx_shapes import forget_sizes
+from autotune.layers.onnx_tensors import Arrays, is_open
 
 
 def fill_inputs(graph: GraphProto, shapes: Sequence[str], batch: int | None) -> bool:

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from onnx import GraphProto, NodeProto, TensorProto
 
 from autotune.common.errors import InputError
-from autotune.layers import onnx_inputs
+from autotune.layers import onnx_inputs, onnx_runtime
 from autotune.layers.network import INTEGER, Network, Unsupported, wrong_type
 from autotune.layers.onnx_file import StoredModel, graphs_of, load, name_of, reading_errors, type_name
-from autotune.layers.onnx_shapes import Arrays, Scope, type_of
+from autotune.layers.onnx_shapes import Scope
+from autotune.layers.onnx_tensors import Arrays, type_of
 from autotune.layers.onnx_windows import check_axes, geometry
 
 TYPES = {TensorProto.FLOAT: "fp32", TensorProto.FLOAT16: "fp16", TensorProto.BFLOAT16: "bf16"}
@@ -51,6 +52,7 @@ def _nodes_with_sizes(model: StoredModel, sample: Arrays | None) -> list[tuple[N
     real = onnx_inputs.real_inputs(graph)
     inputs = {value.name: value.type for value in graph.input if value.name in real}
     if sample is not None:
+        onnx_runtime.imported().set_seed(0)  # A size may depend on random numbers too.
         (scope := Scope(model).nested(inputs)).walk(graph.node)
         names = [name for node in graph.node if _is_convolution(node) for name in node.input[:2]]
         if names := [name for name in dict.fromkeys(names) if name not in sample and not scope.is_constant(name)]:

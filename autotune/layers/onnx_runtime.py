@@ -1,5 +1,6 @@
 """Runs a model, or some of its nodes, in ONNX Runtime on the CPU."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
@@ -19,12 +20,17 @@ SMALL_BYTES = 4096
 Session = Callable[[Mapping[str, Any]], list[Any]]
 
 
-def session_for(model: Path | bytes, *, light: bool = False) -> Session:
-    """A `light` session is for one quick run: it starts no threads, rewrites nothing and keeps no memory."""
+def imported() -> Any:
+    """The `onnxruntime` module. Unless the user has chosen otherwise, it sends its makers no reports of our use."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     with extra("onnx"):
         import onnxruntime
+    return onnxruntime
 
-    onnxruntime.set_seed(0)  # A size may depend on random numbers too.
+
+def session_for(model: Path | bytes, *, light: bool = False) -> Session:
+    """Loads a model. A `light` session is for a quick run: it starts no threads, rewrites nothing, keeps no memory."""
+    onnxruntime = imported()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     if light:

@@ -1,63 +1,42 @@
-"""The sizes of an ONNX graph's tensors, and the values of those that do not depend on the data.
+"""The sizes of an ONNX graph's tensors, as ONNX Runtime would find them.
 
 ONNX's shape inference alone stops at a size that the graph computes, as exported `pad` and `interpolate` calls do. So
-it is given one node at a time, and ONNX Runtime computes a constant when something asks for its value.
+it is given one node at a time, with the values that it needs. Where it finds nothing, ONNX Runtime runs the node.
 """
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
 
 from autotune.common.errors import InputError
-from autotune.layers import onnx_runtime, onnx_windows
+from autotune.layers import onnx_windows
 from autotune.layers.network import Unsupported
-from autotune.layers.onnx_file import DTYPES, KINDS, StoredModel, attributes_of, inner_graphs, reads, tensors_of
-from autotune.problems.operand import MAX_ELEMENTS
-from autotune.problems.precisions import BFLOAT16
+from autotune.layers.onnx_file import DTYPES, StoredModel, attributes_of, inner_graphs, reads
+from autotune.layers.onnx_tensors import MAX_FOR_SIZES, Known, Tensors, is_open, known_stored, sizes_of, type_of
 
 #: A constant of up to this many elements may be a list of sizes. Larger ones are data.
 SMALL = 1024
-#: The most elements of a tensor that is computed only to find a size.
-MAX_FOR_SIZES = 2**26
 #: Operators whose output's size may depend on the values of a floating-point input.
 SIZED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Range", "OneHot", "Resize", "Upsample")
 #: What a node raises whose inputs or attributes do not fit its operator.
 MISFITS = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
 
-Arrays = Mapping[str, NDArray[Any]]
 
-
-@dataclass
-class _Known:
-    """What is known of one tensor."""
-
-    type: TypeProto = field(default_factory=TypeProto)
-    producer: NodeProto | None = None
-    #: What the producer reads, by name.
-    sources: Mapping[str, "_Known"] = field(default_factory=dict)
-    constant: bool = False
-    stored: TensorProto | None = None
-    value: NDArray[Any] | None = None
-
-
-class Scope:
-    """What is known of a graph's tensors, and of those of the graphs around it. `walk` finds it out.
+class Scope(Tensors):
+    """The tensors of a graph and of the graphs around it. `walk` finds their sizes.
 
     `hints` are types for what stays open otherwise.
     """
 
     def __init__(self, model: StoredModel, hints: Mapping[str, TypeProto] | None = None) -> None:
-        self._model, self._hints, self.opset = model, hints or {}, model.opsets.get("", 0)
-        self._known = {tensor.name: _stored(tensor) for tensor in model.proto.graph.initializer}
+        super().__init__(model)
+        self._hints = hints or {}
         #: The tensors whose hints proved wrong, and for each whose size could not be worked out, the reason.
         self.contradicted: list[str] = []
         self.failures: dict[str, str] = {}
@@ -65,8 +44,8 @@ class Scope:
     def nested(self, inputs: Mapping[str, TypeProto], stored: Iterable[TensorProto] = ()) -> "Scope":
         """A scope with more tensors. It shares what this one knows, and the values that either computes of that."""
         inner = copy(self)
-        inner._known = self._known | {name: _Known(kind) for name, kind in inputs.items()}
-        inner._known |= {tensor.name: _stored(tensor) for tensor in stored}
+        inner._known = self._known | {name: Known(kind) for name, kind in inputs.items()}
+        inner._known |= {tensor.name: known_stored(tensor) for tensor in stored}
         inner.failures = dict(self.failures)
         return inner
 
@@ -79,88 +58,6 @@ class Scope:
                 self._use_hint(name, self._hints[name])
         return found
 
-    def tensor(self, name: str) -> Any:
-        return self._of(name).type.tensor_type
-
-    def sizes(self, name: str) -> list[int] | None:
-        """A tensor's sizes, or None unless all of them are known."""
-        return _sizes(self._of(name).type)
-
-    def is_constant(self, name: str) -> bool:
-        return self._of(name).constant
-
-    def value(self, name: str, limit: int = MAX_ELEMENTS) -> NDArray[Any]:
-        """A constant's value. It is `Unsupported` if that needs a tensor of more than `limit` elements."""
-        if not (known := self._of(name)).constant:
-            raise Unsupported(f"its input {name!r:.60} is not a constant")
-        if known.value is None:
-            (value,) = [self._model.array(known.stored)] if known.stored else self.compute([name], {}, limit)
-            known.value, known.type = value, type_of(value)
-        return known.value
-
-    def setting(self, node: NodeProto, name: str, index: int, default: Any = None) -> Any:
-        """What older opsets give as an attribute, and newer ones as a constant input. Arrays come as lists."""
-        if any(node.input[index : index + 1]):
-            return self.value(node.input[index], MAX_FOR_SIZES).tolist()
-        return attributes_of(node).get(name, default)
-
-    def compute(self, names: Sequence[str], given: Arrays, limit: float = math.inf) -> list[NDArray[Any]]:
-        """Has ONNX Runtime compute tensors from the constants and from `given` ones, in one run.
-
-        It has few kernels for bfloat16, so such tensors are held as float32, and rounded after each node.
-        """
-        graph, inputs, pending, seen = GraphProto(), {}, list(names), set()
-        while pending:
-            if (name := pending.pop()) in seen:
-                continue
-            seen.add(name)
-            known = self._of(name)
-            if math.prod(self.sizes(name) or ()) > limit:
-                raise Unsupported(f"it needs the constant {name!r:.60}, which has more than {limit} elements")
-            if known.stored and (self._kind(name) == "O" or not all(known.stored.dims)):
-                graph.initializer.append(known.stored)
-                graph.initializer[-1].name = name
-            elif name in given or known.stored or known.value is not None:
-                array = given[name] if name in given else self.value(name)
-                inputs[name] = array.astype(np.float32) if array.dtype == BFLOAT16 else array
-                kind = KINDS.get(inputs[name].dtype, TensorProto.STRING)
-                # Given all sizes, ONNX Runtime would check the nodes against ONNX's inference, and refuse some.
-                shape = array.shape if array.dtype == np.int64 else [None] * array.ndim
-                graph.input.append(helper.make_tensor_value_info(name, kind, shape))
-            elif known.producer:
-                seen.update(known.producer.output)
-                pending += reads(known.producer)
-                graph.node.extend(self._with_plain_outputs(known.producer))
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        for tensor in (one for one in tensors_of(graph) if one.data_location == TensorProto.EXTERNAL):
-            tensor.raw_data, tensor.data_location = self._model.data(tensor), TensorProto.DEFAULT
-            del tensor.external_data[:]
-        results = onnx_runtime.run(graph, self._model.opsets, inputs)
-        if not all(isinstance(one, np.ndarray) and one.dtype in KINDS for one in results):
-            raise Unsupported("it gives something other than a tensor of numbers")
-        return [
-            one.astype(BFLOAT16) if self.tensor(name).elem_type == TensorProto.BFLOAT16 else one
-            for name, one in zip(names, results, strict=True)
-        ]
-
-    def stored(self, name: str) -> TensorProto | None:
-        """The stored tensor that `name` is, or is a copy of, perhaps in another type."""
-        known = self._of(name)
-        while known.producer and known.producer.op_type == "Cast" and len(known.sources) == 1:
-            (known,) = known.sources.values()
-        return known.stored
-
-    def blocker(self, name: str) -> str:
-        """The operator before a tensor at which shape inference stopped, worded as in " after a NonZero"."""
-        known, words = self._of(name), ""
-        while known.producer:
-            words = f" after a {known.producer.op_type}"
-            known = next((one for one in known.sources.values() if _sizes(one.type) is None), _Known())
-        return words
-
-    def _of(self, name: str) -> _Known:
-        return self._known.get(name) or _Known()
-
     def _visit(self, node: NodeProto) -> list[tuple[NodeProto, "Scope"]]:
         """Works out the node's outputs, and gives the nodes inside it."""
         operator, outputs = "" if node.domain else node.op_type, list(filter(None, node.output))
@@ -169,17 +66,17 @@ class Scope:
             node = NodeProto(op_type="Cast", input=node.input[:1], output=outputs, attribute=node.attribute)
             node.attribute.append(helper.make_attribute("to", kind))
         if operator == "Constant" and "value" in (attributes := attributes_of(node)):
-            self._known |= dict.fromkeys(outputs, _stored(attributes["value"]))
+            self._known |= dict.fromkeys(outputs, known_stored(attributes["value"]))
         elif operator == "Identity" and source.stored:
             self._known |= dict.fromkeys(outputs, source)
-        elif operator in ("Shape", "Size") and (sizes := _sizes(source.type)) is not None:
+        elif operator in ("Shape", "Size") and (sizes := sizes_of(source.type)) is not None:
             part = sizes[slice(*map(attributes_of(node).get, ("start", "end")))]
             value = np.array(min(math.prod(sizes), 2**63 - 1) if operator == "Size" else part, np.int64)
-            self._known |= dict.fromkeys(outputs, _Known(type_of(value), constant=True, value=value))
+            self._known |= dict.fromkeys(outputs, Known(type_of(value), constant=True, value=value))
         else:
             sources = {name: self._of(name) for name in reads(node)}
             constant = all(one.constant for one in sources.values()) and not is_random(node)
-            self._known |= {name: _Known(TypeProto(), node, sources, constant) for name in outputs}
+            self._known |= {name: Known(TypeProto(), node, sources, constant) for name in outputs}
             try:
                 inner = self._infer(node, outputs)
             except Unsupported:
@@ -253,7 +150,7 @@ class Scope:
                 inner = self.nested({value.name: value.type for value in inferred.g.input}, attribute.g.initializer)
                 found += inner.walk(attribute.g.node)
                 results[attribute.name] = own = [inner._of(value.name).type for value in attribute.g.output]
-                if list(map(_sizes, own)) != [_sizes(value.type) for value in inferred.g.output]:
+                if list(map(sizes_of, own)) != [sizes_of(value.type) for value in inferred.g.output]:
                     for name in node.output:
                         self.tensor(name).ClearField("shape")
         if node.op_type == "If":
@@ -263,24 +160,6 @@ class Scope:
                 if all(other == first for other in others):
                     self._of(name).type = copy(first)
         return found
-
-    def _with_plain_outputs(self, node: NodeProto) -> list[NodeProto]:
-        """The node, and those that make its outputs fit for NumPy: they may be bfloat16, or a sparse constant."""
-        nodes = [node := copy(node)]
-        for place, name in enumerate(node.output):
-            given, rounded = f"{name}, as given", f"{name}, rounded"
-            if self.tensor(name).elem_type == TensorProto.BFLOAT16:
-                nodes.append(helper.make_node("Cast", [given], [rounded], to=TensorProto.BFLOAT16))
-                nodes.append(helper.make_node("Cast", [rounded], [name], to=TensorProto.FLOAT))
-                node.output[place] = given
-            elif node.op_type == "Constant":
-                nodes.append(helper.make_node("Identity", [given], [name]))
-                node.output[place] = given
-        return nodes
-
-    def _kind(self, name: str) -> str:
-        """NumPy's letter for the kind of a tensor's type. bfloat16 has "V", and a type that NumPy lacks "O"."""
-        return DTYPES.get(self.tensor(name).elem_type, np.dtype(object)).kind
 
     def _fit(self, names: Iterable[str], limit: int) -> bool:
         return all((sizes := self.sizes(name)) is not None and math.prod(sizes) <= limit for name in names)
@@ -331,28 +210,9 @@ def is_random(node: NodeProto) -> bool:
     )
 
 
-def type_of(array: NDArray[Any]) -> TypeProto:
-    return helper.make_tensor_type_proto(KINDS[array.dtype], array.shape)
-
-
 def forget_sizes(graph: GraphProto) -> None:
     """Drops the shapes that a graph declares for what it computes."""
     del graph.value_info[:]
     for value in graph.output:
         if value.type.HasField("tensor_type"):
             value.type.tensor_type.ClearField("shape")
-
-
-def is_open(dim: Any) -> bool:
-    return not dim.HasField("dim_value") or dim.dim_value < 0
-
-
-def _stored(tensor: TensorProto) -> _Known:
-    return _Known(helper.make_tensor_type_proto(tensor.data_type, tensor.dims), constant=True, stored=tensor)
-
-
-def _sizes(kind: TypeProto) -> list[int] | None:
-    shape = kind.tensor_type.shape
-    sizes = [dim.dim_value for dim in shape.dim]
-    known = min(sizes, default=0) > 0 or (kind.tensor_type.HasField("shape") and not any(map(is_open, shape.dim)))
-    return sizes if known else None

@@ -1,5 +1,7 @@
 """Models on which ONNX's shape inference, its reference evaluator or its checker differ from ONNX Runtime."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -96,6 +98,19 @@ def test_what_is_constant(opset, constant):
     net = Net(opset)
     net.Add(net.input(4), constant(net))
     assert_agrees(net.model(), net.data)
+
+
+def test_two_outputs_of_one_constant_node_are_needed_at_different_times():
+    net = Net()
+    first, second = net.Split(net.noise(8), num_outputs=2, outputs=2)
+    net.Add(net.Add(net.input(4), first), net.Mul(second, first))
+    assert_agrees(net.model(), net.data)
+
+
+def test_onnx_runtime_is_told_to_send_no_telemetry(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    onnx_runtime.imported()
+    assert os.environ == {"ORT_DISABLE_TELEMETRY": "1"}
 
 
 def test_sparse_weights():

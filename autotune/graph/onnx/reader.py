@@ -23,7 +23,8 @@ from autotune.graph.tensors import C_TYPES, Shape, Tensor, View
 from autotune.layers import onnx_inputs
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import load, name_of, reading_errors, reads, type_name
-from autotune.layers.onnx_shapes import MISFITS, Scope, is_open, is_random
+from autotune.layers.onnx_shapes import MISFITS, Scope, is_random
+from autotune.layers.onnx_tensors import is_open
 
 OPERATORS = ARITHMETIC | CASTS | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
 #: Earlier opsets broadcast in another way.
