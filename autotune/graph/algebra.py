@@ -6,7 +6,7 @@ polynomial with exact coefficients. Its variables are the operand, and calls suc
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -17,16 +17,17 @@ from autotune.graph.expressions import Expression, Node, evaluate, fold
 #: A coefficient for each product of variables, which are numbered. None of them is zero.
 Polynomial = dict[tuple[int, ...], Fraction]
 
+ONE: Polynomial = {(): Fraction(1)}
 X: Polynomial = {(0,): Fraction(1)}
 LARGEST = Fraction(float(np.finfo(np.float32).max))
-#: A product with more terms or factors, or with longer coefficients, stays whole. That bounds the work.
+#: The proof gives up at a product with more terms or factors, or with longer coefficients. That bounds the work.
 MAX_TERMS, MAX_FACTORS, MAX_BITS = 32, 8, 4096
 
 
 def are_equal(first: Expression, second: Expression, x: Node, meaning: Callable[[float], Fraction] = Fraction) -> bool:
     """Whether they provably agree for all `x`, infinities and NaN too. `meaning` gives each number's exact value."""
     special = {x: np.array([-math.inf, math.inf, math.nan])}
-    if not np.array_equal(*(np.float32(evaluate(one, special)) for one in (first, second)), equal_nan=True):
+    if not np.array_equal(evaluate(first, special), evaluate(second, special), equal_nan=True):
         return False
     pieces = [(-LARGEST, LARGEST)]
     while pieces:
@@ -37,7 +38,13 @@ def are_equal(first: Expression, second: Expression, x: Node, meaning: Callable[
         except _Corner as corner:
             (place,) = corner.args
             pieces += [(piece.low, place), (place, place), (place, piece.high)]
+        except _Unprovable:
+            return False
     return True
+
+
+class _Unprovable(Exception):
+    """An expression has a call that this algebra does not know."""
 
 
 class _Corner(Exception):
@@ -49,7 +56,7 @@ class _Piece:
 
     def __init__(self, low: Fraction, high: Fraction, meaning: Callable[[float], Fraction]) -> None:
         self.low, self.high, self._meaning = low, high, meaning
-        self._variables: dict[Hashable, int] = {}
+        self._variables: dict[tuple[str, tuple[frozenset[Any], ...]], int] = {}
 
     def expanded(self, expression: Expression) -> Polynomial:
         result: Polynomial = fold(expression, self._leaf, self._call)
@@ -57,52 +64,54 @@ class _Piece:
 
     def _leaf(self, leaf: Expression) -> Polynomial:
         if isinstance(leaf, Node):
-            return X if self.low < self.high else _scaled(_ONE, self.low)
-        return _scaled(_ONE, self._meaning(leaf)) if math.isfinite(leaf) else self._whole(str(leaf))
+            return X if self.low < self.high else _scaled(ONE, self.low)
+        return _scaled(ONE, self._meaning(leaf)) if math.isfinite(leaf) else self._whole(str(leaf))
 
     def _call(self, function: str, *arguments: Polynomial) -> Polynomial:
-        match function, *arguments:
-            case "add" | "subtract", a, b:
+        match function, arguments:
+            case "add" | "subtract", (a, b):
                 return _sum(a, _scaled(b, 1 if function == "add" else -1))
-            case "multiply", a, b if _is_small(product := _product(a, b)):
+            case "multiply", (a, b) if _is_small(product := _product(a, b)):
                 return product
-            case "divide", a, b if b.keys() == {()}:
+            case "divide", (a, b) if b.keys() == {()}:
                 return _scaled(a, 1 / b[()])
-            case "divide", a, b if (exponent := self._exponent(_sum(b, _scaled(_ONE, -1)))) is not None:
+            case "divide", (a, b):  # By 1 + exp(u), which is a product with sigmoid(-u).
+                exponent = self._exponent(_sum(b, _scaled(ONE, -1)))
                 return self._call("multiply", a, self._call("sigmoid", _scaled(exponent, -1)))
-            case "sigmoid", a:
-                return _scaled(_sum(_ONE, self._whole("tanh", _scaled(a, Fraction(1, 2)))), Fraction(1, 2))
-            case "minimum" | "maximum", a, b if b == self._whole("inf" if function == "minimum" else "-inf"):
+            case "sigmoid", (a,):
+                return _scaled(_sum(ONE, self._whole("tanh", _scaled(a, Fraction(1, 2)))), Fraction(1, 2))
+            case "tanh" | "erf" | "exp", _:
+                return self._whole(function, *arguments)
+            case "minimum" | "maximum", (a, b) if b == self._whole("inf" if function == "minimum" else "-inf"):
                 return a
-            case "minimum" | "maximum", a, b if (above := self._is_positive(_sum(a, _scaled(b, -1)))) is not None:
-                return a if above == (function == "maximum") else b
-            case "if_positive", test, a, b if (above := self._is_positive(test)) is not None:
-                return a if above else b
-            case "abs", a if (above := self._is_positive(a)) is not None:
-                return _scaled(a, 1 if above else -1)
-        return self._whole(function, *arguments)
+            case "minimum" | "maximum", (a, b):
+                return a if self._is_positive(_sum(a, _scaled(b, -1))) == (function == "maximum") else b
+            case "if_positive", (test, a, b):
+                return a if self._is_positive(test) else b
+            case "abs", (a,):
+                return _scaled(a, 1 if self._is_positive(a) else -1)
+        raise _Unprovable
 
     def _whole(self, function: str, *arguments: Polynomial) -> Polynomial:
         """The variable that stands for a call."""
-        key = function, *(frozenset(one.items()) for one in arguments)
+        key = function, tuple(frozenset(one.items()) for one in arguments)
         return {(self._variables.setdefault(key, len(self._variables) + 1),): Fraction(1)}
 
-    def _exponent(self, value: Polynomial) -> Polynomial | None:
+    def _exponent(self, value: Polynomial) -> Polynomial:
         """The u of a polynomial that is exp(u)."""
-        calls: Iterable[tuple[Any, int]] = self._variables.items()
-        return next((dict(key[1]) for key, n in calls if key[0] == "exp" and value == {(n,): 1}), None)
+        for (function, arguments), number in self._variables.items():
+            if function == "exp" and value == {(number,): 1}:
+                return dict(arguments[0])
+        raise _Unprovable
 
-    def _is_positive(self, value: Polynomial) -> bool | None:
-        """Whether a straight line lies above zero on this piece. It is None for any other polynomial."""
+    def _is_positive(self, value: Polynomial) -> bool:
+        """Whether a straight line lies above zero on this piece."""
         if not value.keys() <= {(), (0,)}:
-            return None
+            raise _Unprovable
         offset, slope = value.get((), Fraction(0)), value.get((0,), Fraction(0))
         if slope and self.low < -offset / slope < self.high:
             raise _Corner(-offset / slope)
         return offset + slope * (self.low + self.high) / 2 > 0
-
-
-_ONE: Polynomial = {(): Fraction(1)}
 
 
 def _sum(*parts: Polynomial) -> Polynomial:

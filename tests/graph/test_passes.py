@@ -92,6 +92,7 @@ def test_an_activation_is_fused_however_it_is_spelled(name, spelling, dtype, tmp
         lambda net, x: net.Div(x, net.Add(net.Exp(net.Neg(x)), 1 + 2**-23)),
         lambda net, x: net.Mul(net.Mul(x, 0.5), net.Add(1.0, net.Erf(net.Mul(x, 0.70703125)))),  # Rounded to a half.
         lambda net, x: net.Max(net.Tanh(x), -0.9999999),
+        lambda net, x: net.Add(net.Relu(x), net.Mul(net.Sqrt(net.Sub(net.Abs(net.Tanh(x)), 0.1)), 0.0)),  # NaN near 0.
         lambda net, x: net.Add(net.Relu(x), net.Relu(net.Sub(1e-3, net.Abs(net.Sub(x, 1234.5))))),  # A narrow bump.
         lambda net, x: net.ThresholdedRelu(x, alpha=0.0),  # It makes a NaN zero.
     ],
