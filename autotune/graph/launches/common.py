@@ -151,7 +151,7 @@ class GeneratedPlan:
         result, *operands = access.views
         defines = {**access.defines(), **defines, "ITEMS": grid.items, "ALONG_ROWS": grid.along_rows, "PTX": self._ptx}
         if any(view.dtype == BFLOAT16 for view in access.views) or "to_bfloat" in generated:
-            defines = {**defines, "BFLOAT16_TENSORS": True}
+            defines = {**defines, "HALF": True, "BFLOAT16_TENSORS": True}
         if self.dynamic_shape and kernel == "map":
             numbers = [defines["RESULTS"], *access.geometry()]
             more = (self.constant(f"geometry{len(self._launches)}", struct.pack(f"<{len(numbers)}i", *numbers)),)
