@@ -16,7 +16,10 @@ from autotune.layers.onnx_tensors import Arrays, is_open
 
 
 def fill_inputs(graph: GraphProto, shapes: Sequence[str], batch: int | None) -> bool:
-    """Each shape is `1x3x224x224`, `input=1x3x224x224` or `dimension=224`. True if `batch` filled a dimension."""
+    """Writes sizes into the graph's inputs, and tells whether `batch` filled a dimension.
+
+    Each shape is `1x3x224x224`, `input=1x3x224x224` or `dimension=224`.
+    """
     if batch is not None and integer("batch", batch) < 1:
         raise InputError(f"batch must be 1 or more, not {batch}")
     inputs = _inputs(graph)
@@ -45,7 +48,7 @@ def fill_inputs(graph: GraphProto, shapes: Sequence[str], batch: int | None) -> 
         if shape.dim and len(shape.dim) != len(sizes):
             raise InputError(f"the input shape {text!r:.60} needs {len(shape.dim)} sizes, as in {spelled(shape)}")
         if any(not is_open(dim) and dim.dim_value != size for dim, size in zip(shape.dim, sizes, strict=False)):
-            for each in graphs_of(graph):  # They no longer hold once an input has another size.
+            for each in graphs_of(graph):  # Declared sizes no longer hold once an input has another size.
                 forget_sizes(each)
         named |= {dim.dim_param: size for dim, size in zip(shape.dim, sizes, strict=False) if dim.dim_param}
         shape.CopyFrom(helper.make_tensor_type_proto(0, sizes).tensor_type.shape)

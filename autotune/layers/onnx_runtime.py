@@ -16,7 +16,7 @@ from autotune.layers.network import Unsupported
 #: A graph of up to this many bytes is arithmetic on sizes, and its session is kept for the next input shape.
 SMALL_BYTES = 4096
 
-#: From the inputs by name to the list of outputs.
+#: A loaded model: a function from its inputs by name to the list of its outputs.
 Session = Callable[[Mapping[str, Any]], list[Any]]
 
 
@@ -43,7 +43,7 @@ def session_for(model: Path | bytes, *, light: bool = False) -> Session:
 
 def run(graph: GraphProto, opsets: Mapping[str, int], inputs: Mapping[str, Any]) -> list[Any]:
     """The outputs of a graph that has no external data."""
-    model = _serialised(graph, {**opsets, "": min(opsets.get("", 1), newest_opset())})
+    model = serialised(graph, {**opsets, "": min(opsets.get("", 1), newest_opset())})
     return (_kept_session(model) if len(model) <= SMALL_BYTES else session_for(model, light=True))(inputs)
 
 
@@ -58,13 +58,14 @@ def newest_opset() -> int:
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [])
     for opset in range(onnx.defs.onnx_opset_version(), 0, -1):
         with suppress(InputError):
-            session_for(_serialised(GraphProto(input=[x], output=[x]), {"": opset}), light=True)
+            session_for(serialised(GraphProto(input=[x], output=[x]), {"": opset}), light=True)
             break
     return opset
 
 
-def _serialised(graph: GraphProto, opsets: Mapping[str, int]) -> bytes:
-    imports = [helper.make_opsetid(*one) for one in opsets.items()]
+def serialised(graph: GraphProto, opsets: Mapping[str, int]) -> bytes:
+    """A model that has this graph, given the version of each domain."""
+    imports = [{"domain": domain, "version": version} for domain, version in opsets.items()]
     return bytes(ModelProto(ir_version=10, opset_import=imports, graph=graph).SerializeToString())
 
 

@@ -12,12 +12,13 @@ from functools import partial
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
 
 from autotune.common.errors import InputError
 from autotune.layers import onnx_windows
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import DTYPES, StoredModel, attributes_of, inner_graphs, reads
+from autotune.layers.onnx_runtime import serialised
 from autotune.layers.onnx_tensors import MAX_FOR_SIZES, Known, Tensors, is_open, known_stored, sizes_of, type_of
 
 #: A constant of up to this many elements may be a list of sizes. Larger ones are data.
@@ -99,18 +100,17 @@ class Scope(Tensors):
             for name, kind in zip(node.output, kinds, strict=False):
                 self._of(name).type = helper.make_tensor_type_proto(kind, sizes)
             return []
-        small = [name for name in node.input if self.is_constant(name) and self._fit([name], SMALL)]
         # Most nodes need no value, or only that of an integer that is at hand. The others are asked for again.
-        ready = [name for name in small if not self._of(name).producer and self._kind(name) == "i"]
-        typed = self._ask_onnx(node, ready)
-        if self._are_open(outputs) and small != ready:
-            typed = self._ask_onnx(node, [name for name in small if self._kind(name) in "iufb"])
+        typed = self._ask_onnx(node, ready := [one for one in self._small(node, "i") if not self._of(one).producer])
+        if self._are_open(outputs) and (small := self._small(node, "iufb")) != ready:
+            typed = self._ask_onnx(node, small)
         return self._visit_control_flow(node, typed) if any(inner_graphs(node)) else []
 
     def _ask_onnx(self, node: NodeProto, valued: Iterable[str]) -> NodeProto:
         """Runs ONNX's inference. It gives a copy of the node, in which the inputs of any inner graphs have types."""
         alone = GraphProto(node=[node])
-        alone.input.extend(helper.make_value_info(name, self._of(name).type) for name in reads(node))
+        for name in reads(node):
+            alone.input.add(name=name, type=self._of(name).type)
         alone.initializer.extend(numpy_helper.from_array(self.value(one, MAX_FOR_SIZES), one) for one in set(valued))
         for graph in inner_graphs(alone.node[0]):
             forget_sizes(graph)
@@ -120,9 +120,8 @@ class Scope(Tensors):
         if self.opset < 11 and any(
             one.name in ("axis", "axes") and min([one.i, *one.ints]) < 0 for one in node.attribute
         ):
-            opsets[""] = 11  # ONNX Runtime has always taken those.
-        imports = [helper.make_opsetid(*one) for one in opsets.items()]
-        model = ModelProto(ir_version=onnx.IR_VERSION, opset_import=imports, graph=alone)
+            opsets[""] = 11  # Inference knows negative axes only from then on, and ONNX Runtime in any opset.
+        model = serialised(alone, opsets)
         alone = shape_inference.infer_shapes(model, strict_mode=not any(inner_graphs(node))).graph
         for value in alone.value_info:
             if any(dim.dim_value < 0 for dim in value.type.tensor_type.shape.dim) and not self._are_open(reads(node)):
@@ -160,6 +159,12 @@ class Scope(Tensors):
                 if all(other == first for other in others):
                     self._of(name).type = copy(first)
         return found
+
+    def _small(self, node: NodeProto, kinds: str) -> list[str]:
+        """The node's constant inputs that may be lists of sizes, and whose types are of these kinds."""
+        return [
+            one for one in node.input if self.is_constant(one) and self._kind(one) in kinds and self._fit([one], SMALL)
+        ]
 
     def _fit(self, names: Iterable[str], limit: int) -> bool:
         return all((sizes := self.sizes(name)) is not None and math.prod(sizes) <= limit for name in names)

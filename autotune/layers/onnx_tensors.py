@@ -146,7 +146,7 @@ class Tensors:
 
     def _kind(self, name: str) -> str:
         """NumPy's letter for the kind of a tensor's type. bfloat16 has "V", and a type that NumPy lacks "O"."""
-        return DTYPES.get(self.tensor(name).elem_type, np.dtype(object)).kind
+        return DTYPES[kind].kind if (kind := self.tensor(name).elem_type) in DTYPES else "O"
 
 
 def type_of(array: NDArray[Any]) -> TypeProto:

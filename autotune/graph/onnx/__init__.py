@@ -1,4 +1,4 @@
-"""Reads an ONNX model as a graph. Nothing outside this package knows ONNX's operators."""
+"""Reads an ONNX model as a graph. The rest of `graph` knows nothing of ONNX's operators."""
 
 from autotune.graph.onnx.reader import OnnxModel
 

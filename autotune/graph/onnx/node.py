@@ -50,7 +50,7 @@ class Node:
         return self.views[name] if name in self.views else self.builder.constant(self.constant(index))
 
     def operand(self, index: int, shape: Sequence[int] | None = None) -> Expression:
-        """A view, perhaps reshaped, or a number for a constant with one element."""
+        """An input for an expression: its view, perhaps reshaped, or a number if it is a constant with one element."""
         view = self.view(index)
         if view.tensor.data is not None and view.tensor.size == 1:
             return float(view.tensor.data[0])

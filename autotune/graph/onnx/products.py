@@ -12,8 +12,8 @@ from autotune.layers.onnx_windows import geometry, sliding
 def _conv(node: Node) -> View:
     x, weights = node.view(), View.constant(node.constant(1))
     fields = geometry(node.proto, list(x.shape), list(weights.shape))
-    crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
-    if any(crops):  # Negative padding shifts the input.
+    if "auto_pad" in node.attributes:  # It may come out negative, which shifts the input.
+        crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
         x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)
     constant_bias = node.has(2) and node.is_constant(2)
     y = node.builder.convolve(x, weights, node.view(2) if constant_bias else None, fields)

@@ -44,7 +44,7 @@ class OnnxModel:
             raise InputError(f"expected an ONNX model as a path, bytes or an onnx.ModelProto, not {source!r:.60}")
         if not isinstance(external_data, Mapping | None):
             raise InputError(f"external_data must be a dict of each file's bytes, not {external_data!r:.60}")
-        #: What messages call it.
+        #: The model's name in messages.
         self.name = str(source) if isinstance(source, Path) else "the model"
         with self._reading():
             stored = load(source, external_data)
@@ -61,7 +61,7 @@ class OnnxModel:
             if others := sorted(operators - OPERATORS.keys()):
                 raise InputError(printable(f"these operators cannot run: {', '.join(others)}; {REMEDY}"))
             self._stored = stored.in_memory()
-            # What not even the inputs' shapes affect is worked out once, and so computed weights serve all shapes.
+            # Nodes that read no input, nor its shape, are walked once. So computed weights serve all shapes.
             self._fixed, self._others, varying = Scope(self._stored), [], set(self.dtypes)
             for node in self.proto.graph.node:
                 if varying.isdisjoint(reads(node)):
@@ -139,7 +139,7 @@ class OnnxModel:
                 raise InputError(f"the input {name!r:.60} is empty; its shape is {shape}")
 
     def _translate_all(self, scope: Scope, views: dict[str, View], builder: GraphBuilder) -> None:
-        """It goes on after a node that cannot run, so that one error names them all."""
+        """Adds the nodes to the graph. It goes on after one that cannot run, so that one error names them all."""
         read = {name for index in self._running for name in self.proto.graph.node[index].input}
         read |= {value.name for value in self.proto.graph.output}
         refused: dict[str, str] = {}
