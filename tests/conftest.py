@@ -17,11 +17,10 @@ from tests.support.drivers import opencl_cpu
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-
-def pytest_configure():
-    """The tests start hundreds of Python processes, and run side by side."""
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each would compile the package again.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the cores that other tests need.
+# The tests start hundreds of Python processes, and run side by side.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each would compile the package again.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the cores that other tests need.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # The tests import ONNX Runtime before the package can set this.
 
 
 @pytest.fixture(scope="session", autouse=True)
