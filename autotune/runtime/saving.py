@@ -34,7 +34,7 @@ class Saved(ABC):
 
 def db_argument(db: Location | None) -> str | None:
     """The `db` that names this database again. None stays None, so a password in AUTOTUNE_DB is never saved."""
-    return db and (db.url if isinstance(db, Server) else str(db))
+    return None if db is None else db.url if isinstance(db, Server) else str(db)
 
 
 def _public(attributes: State) -> State:
