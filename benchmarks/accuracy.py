@@ -24,7 +24,7 @@ from autotune.layers import problem_from, read_layers
 from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.problems.precisions import BUDGETS
-from autotune.torch.settings import LAYOUTS
+from autotune.torch.options import LAYOUTS
 from benchmarks import pytorch
 from benchmarks.contender import TORCH_DEVICE, torch_convolution
 

@@ -23,7 +23,7 @@ from autotune.layers import Layer, read_layers
 from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.problems.precisions import BUDGETS
-from autotune.torch.settings import LAYOUTS
+from autotune.torch.options import LAYOUTS
 from autotune.tuning import LocalMeasurer, Settings
 from benchmarks import others, ours, pytorch
 from benchmarks.contender import TORCH_DEVICE, Case, Figures, fastest

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from autotune.torch.problems import FORWARD, padded_input
 from numpy.typing import NDArray
 
 from autotune.layers import Layer
 from autotune.problems.convolution import Problem
-from autotune.torch.problems import FORWARD, padded_input
 
 TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

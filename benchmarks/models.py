@@ -1,10 +1,9 @@
-"""Whole torchvision models on a CUDA device, through our kernels and through PyTorch alone.
+"""Whole networks, as the wall time of `fast(x)` in a loop, beside frozen Inductor on a card or eager PyTorch on a CPU.
 
-python -m benchmarks.models resnet50:fp16:32 resnet50:fp32:1    the backend beside Inductor, from CUDA graphs
-python -m benchmarks.models resnet50:fp16:32:onnx               the same, and `autotune.Model` through OpenCL
-python -m benchmarks.models resnet50:fp32:32:eager              `convert` beside eager PyTorch, with no graph
+python -m benchmarks.models resnet50:fp16:32 detector:fp16:8          the backend, with no option
+python -m benchmarks.models resnet50:fp16:32:freezing,convert,Model   other ways too; also mma.sync and eager
 
-The contenders compile at the same time, and take turns on the card for all that is timed, cuDNN's search included.
+The contenders compile at the same time, and take turns for all that is timed, cuDNN's search included.
 """
 
 import argparse
@@ -13,30 +12,44 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any
 
 # Some of these imports ask whether there is a card. Asking CUDA itself would leave it unusable after a fork.
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Or each contender would start a process for every core.
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # Or each contender would start a process for every core.
 
+import timm  # noqa: F401  # The forked processes then need not import it.
 import torch
 
-from benchmarks.model_contenders import CONTENDERS, Case, Contender, Result
+from benchmarks.model_contenders import CONTENDERS, Case, Eager, Result, build_layer
+from benchmarks.pytorch import TORCH_DEVICE
 
+PEER = "Inductor" if TORCH_DEVICE == "cuda" else "eager"
 STARTED = time.monotonic()
+
+#: A case, and the name of a contender.
+Entry = tuple[Case, str]
+
+
+def entries_of(text: str) -> list[Entry]:
+    model, precision, batch, *more = text.split(":")
+    names = [PEER, "backend", *(name for listed in more for name in listed.split(","))]
+    if not CONTENDERS.keys() >= set(names):
+        raise ValueError(text)
+    return [(Case(model, precision, int(batch)), name) for name in names]
 
 
 @cache
-def contender(kind: type[Contender], case: Case) -> Contender:
-    return kind(case)
+def contender(case: Case, name: str) -> Eager:
+    return CONTENDERS[name](case)
 
 
-def perform(kind: type[Contender], case: Case, method: str) -> Any:
-    return getattr(contender(kind, case), method)()
+def perform(entry: Entry, method: str) -> Any:
+    return getattr(contender(*entry), method)()
 
 
 def progress(stage: str) -> None:
@@ -46,79 +59,67 @@ def progress(stage: str) -> None:
 class Schedule:
     """A contender that fails is reported and left out, and the others go on."""
 
-    def __init__(self, cases: Sequence[Case], stack: ExitStack) -> None:
-        def process() -> Executor:
+    def __init__(self, entries: Iterable[Entry], stack: ExitStack) -> None:
+        def processes(count: int) -> Executor:
             # Forking spares each process the imports. It is safe, since this one never opens a device.
-            pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("fork")))
-            pool.submit(int).result()  # It starts now, while no other pool's thread is busy.
+            pool = stack.enter_context(ProcessPoolExecutor(count, multiprocessing.get_context("fork")))
+            pool.submit(int).result()  # They start now, while no other pool's thread is busy.
             return pool
 
-        self._cases = cases
-        self._homes = {(kind, case): process() for case in cases for kind in CONTENDERS[case.mode]}
-        self._compiling: dict[tuple[type[Contender], Case], Future[None]] = {}
-        self.failed: set[tuple[type[Contender], Case]] = set()
+        self.homes = {entry: processes(1) for entry in entries}
+        self._builders, self._built = processes(max(1, (os.cpu_count() or 1) - 4)), dict[Any, Any]()
+        self.failed: set[Entry] = set()
 
-    def prepare(self) -> None:
-        peers = [(CONTENDERS[case.mode][0], case) for case in self._cases]
-        ours = [who for who in self._homes if who not in peers]
-        self._compiling = {who: self._ask(*who, "compile") for who in peers}
-        building = {self._ask(*who, "build"): who for who in ours}
-        for built in as_completed(building):
-            kind, case = building[built]
-            with self._guarding(kind, case):
-                built.result()
-                progress(f"{case}: {kind.name} has built and checked its kernels")
-        for who in [who for who in ours if who not in self.failed]:
-            with self._guarding(*who):
-                self._ask(*who, "race").result()
-                self._compiling[who] = self._ask(*who, "compile")
-        progress("timed the layers beside PyTorch's")
+    def ask(self, method: str, entry: Entry) -> Any:
+        if entry not in self.failed:
+            try:
+                return self.homes[entry].submit(perform, entry, method).result()
+            except Exception:
+                progress(f"{entry[0]}: {entry[1]} failed\n{traceback.format_exc()}")
+                self.failed.add(entry)
+        return None
 
-    def measure(self, case: Case) -> dict[type[Contender], Result]:
-        results = {}
-        for kind in [kind for kind in CONTENDERS[case.mode] if (kind, case) not in self.failed]:
-            with self._guarding(kind, case):
-                self._compiling[kind, case].result()
-                results[kind] = self._ask(kind, case, "measure").result()
-                progress(f"{case}: {kind.name} takes {results[kind].time_us:.0f} us")
-        return results
-
-    def _ask(self, kind: type[Contender], case: Case, method: str) -> Future[Any]:
-        return self._homes[kind, case].submit(perform, kind, case, method)
-
-    @contextmanager
-    def _guarding(self, kind: type[Contender], case: Case) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            progress(f"{case}: {kind.name} failed\n{traceback.format_exc()}")
-            self.failed.add((kind, case))
+    def build(self, entry: Entry) -> None:
+        layers = [(problem, CONTENDERS[entry[1]].without) for problem in self.ask("problems", entry) or ()]
+        self._built |= {one: self._builders.submit(build_layer, *one) for one in set(layers) - self._built.keys()}
+        for layer in layers:
+            self._built[layer].exception()
+        self.ask("build", entry)
+        progress(f"{entry[0]}: {entry[1]} has built and checked its kernels")
 
 
-def report(case: Case, results: dict[type[Contender], Result], *, layers: bool) -> None:
-    if peer := results.pop(CONTENDERS[case.mode][0], None):
-        for kind, ours in results.items():
-            times = f"{peer.time_us:,.0f} | {ours.time_us:,.0f} | {peer.time_us / ours.time_us:.2f}×"
-            row = f"| {case} | {kind.name} | {times} | {peer.error:.1e} | {ours.error:.1e} | {ours.remark} |"
-            print(row, *(ours.layers if layers else ()), sep="\n    ", flush=True)
+def row(entry: Entry, result: Result, peer: Result) -> str:
+    times = (f"{time_us:,.0f}" if time_us else "" for time_us in result[:2])
+    ratios = (f"{time_us / result.call_us:.2f}×" if time_us else "" for time_us in peer[:2])
+    return f"| {' | '.join(map(str, [*entry, *times, *ratios]))} | {result.error:.1e} | {result.remark} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="+", type=Case.parse, metavar="MODEL:PRECISION:BATCH[:eager|:onnx]")
+    parser.add_argument("cases", nargs="+", type=entries_of, metavar="MODEL:PRECISION:BATCH[:WAY,...]")
     parser.add_argument("--layers", action="store_true", help="list who runs each layer")
     given = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("PyTorch has no CUDA device")
-    cases = list(dict.fromkeys(given.cases))
     with ExitStack() as stack:
-        schedule = Schedule(cases, stack)
-        progress(f"started PyTorch {torch.__version__}")
-        schedule.prepare()
-        print("| Model | Through | PyTorch, µs | Ours, µs | Speed-up | PyTorch's error | Our error | |")
+        schedule = Schedule(dict.fromkeys(entry for entries in given.cases for entry in entries), stack)
+        threads = stack.enter_context(ThreadPoolExecutor(len(schedule.homes)))
+        compile_one: Callable[[Entry], Any] = partial(schedule.ask, "compile")
+        ours = [entry for entry in schedule.homes if entry[1] != PEER]
+        peers = threads.map(compile_one, [entry for entry in schedule.homes if entry[1] == PEER])
+        list(threads.map(schedule.build, ours))
+        for entry in ours:
+            schedule.ask("race", entry)
+        progress("timed the layers beside PyTorch's")
+        list(threads.map(compile_one, ours)), list(peers)
+        progress(f"compiled with PyTorch {torch.__version__}")
+
+        print("| Model | Through | Call, µs | Replay, µs | Over the peer's call | Over its replay | Error | |")
         print("|---" * 8 + "|", flush=True)
-        for case in cases:
-            report(case, schedule.measure(case), layers=given.layers)
+        results: dict[Entry, Result] = {}
+        for entry in schedule.homes:
+            if result := schedule.ask("measure", entry):
+                results[entry], peer = result, results.get((entry[0], PEER), result)
+                print(row(entry, result, peer), *(result.layers if given.layers else ()), sep="\n    ", flush=True)
+        progress("measured")
     sys.exit(bool(schedule.failed))
 
 

@@ -13,7 +13,7 @@ from autotune.devices import Device
 from autotune.problems.epilogue import UNBOUNDED
 from autotune.problems.limits import Limits
 from autotune.selection import Selector
-from autotune.torch.settings import memory_format_of
+from autotune.torch.options import memory_format_of
 from autotune.tuning.timing import time_network
 from benchmarks import pytorch
 from benchmarks.contender import IN_ORDER, WALL_CLOCK, Case, Figures, wall_clock_us

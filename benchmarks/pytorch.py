@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from autotune.problems.convolution import Problem
-from autotune.torch.settings import LAYOUTS, memory_format_of
+from autotune.torch.options import LAYOUTS, memory_format_of
 from benchmarks.contender import IN_ORDER, TORCH_DEVICE, WALL_CLOCK, Case, Figures, torch_convolution, wall_clock_us
 
 #: A graph repeats its calls until it lasts this long, so that starting it does not count.

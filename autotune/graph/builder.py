@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from autotune.graph.expressions import Expression, nodes_of, substituted
 from autotune.graph.operations import Convolution, Graph, Map, Operation, Origin, Reduction, Taps, Window
 from autotune.graph.taps import padded
-from autotune.graph.tensors import Shape, Tensor, View
+from autotune.graph.tensors import Shape, Tensor, View, views_of
 from autotune.layers import problem_from
 from autotune.layers.network import TOO_LARGE, Unsupported
 from autotune.problems.convolution import Problem, padding_refusal, size_fields
@@ -38,6 +38,10 @@ class GraphBuilder:
         self._operations: list[Operation] = []
         #: For each padding that a convolution could do: what was padded, by how much on each side, and in which mode.
         self._padded: dict[View, tuple[View, NDArray[np.int64], str]] = {}
+        #: The copies that convolutions needed, by their sources and types. Later operations read those too.
+        self._in_layout: dict[tuple[View, str], View] = {}
+        #: The concatenations so far, by their parts and their axis.
+        self._joined: dict[tuple[tuple[View, ...], int], View] = {}
         self._origins: tuple[Origin, ...] = ()
         self._dtype = "float32"
 
@@ -74,7 +78,8 @@ class GraphBuilder:
 
     def map(self, value: Expression, shape: Sequence[int], dtype: str | None = None) -> View:
         """Its operands are broadcast to `shape`."""
-        value, largest = _broadcast(value, shape)
+        copies = {view: self._in_layout.get((view, view.dtype), view) for view in views_of(value)}
+        value, largest = _broadcast(substituted(value, copies), shape)
         return self._add(Map(output=self.empty(shape, largest, dtype), value=value, origins=self._origins))
 
     def reduce(self, value: Expression, shape: Sequence[int], axes: Sequence[int], reduction: Reduction) -> View:
@@ -100,6 +105,8 @@ class GraphBuilder:
         """`pads` is [axes][2], and negative ones crop. `mode` is one of `numpy.pad`."""
         for axis, (before, after) in enumerate(np.minimum(pads, 0).tolist()):
             x = x.sliced(axis, range(-before, x.shape[axis] + after))
+        if not x.size:
+            raise Unsupported(EMPTY)
         pads = np.maximum(pads, 0)
         taps = {axis: padded(x.shape[axis], pair, mode) for axis, pair in enumerate(pads.tolist()) if any(pair)}
         result = self.window(x, taps, fill=fill) if taps else x
@@ -108,12 +115,17 @@ class GraphBuilder:
         return result
 
     def concatenate(self, parts: Sequence[View], axis: int) -> View:
+        """Parts that were joined before, as in a DenseNet block, are taken from that result."""
+        key = tuple(parts), axis % parts[0].rank
+        if earlier := self._joined.get((key[0][:-1], key[1])):
+            parts = earlier, parts[-1]
         shape = list(parts[0].shape)
         shape[axis] = sum(part.shape[axis] for part in parts)
         result, start = self.empty(shape, max(parts, key=_weight)), 0
         for part in parts:
             place = result.sliced(axis, range(start, start := start + part.shape[axis]))
             self._add(Map(output=place, value=part.broadcast(place.shape), origins=self._origins))
+        self._joined[key] = result
         return result
 
     def reshape(self, x: View, shape: Sequence[int]) -> View:
@@ -129,7 +141,8 @@ class GraphBuilder:
         order = self._layout_order(len(problem.input_shape))
         source = self.reshape(x, (*x.shape[:2], *problem.input_size))
         if not source.is_dense(order) or source.dtype != self._dtype:
-            source = self._copy(source, order, self._dtype)
+            key = source, self._dtype
+            source = self._in_layout[key] = self._in_layout.get(key) or self._copy(source, order, self._dtype)
         shape = problem.batch, problem.out_channels, *problem.output_size
         first, *rest = problem.weights_shape
         output = self._add(

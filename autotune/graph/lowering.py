@@ -52,6 +52,11 @@ class PlannedNetwork:
     #: What the Plan's workspace would be if tensors could share memory perfectly.
     most_alive_bytes: int
 
+    @property
+    def supplied(self) -> list[str]:
+        """The Plan's names for the inputs that are weights."""
+        return [one.name for one in self.plan.buffers if one.role == Role.WEIGHTS and one.name not in self.weights]
+
 
 def layers_of(graph: Graph) -> list[Layer]:
     """The convolutions, as the tuner takes them."""

@@ -30,13 +30,17 @@ class Planner:
 
     def graph(self, shapes: Mapping[str, Shape], facts: Facts, layout: str | None = None) -> Graph:
         """The fused graph for inputs of these shapes."""
-        return optimised(self.model.graph(shapes, layout or self._layout(facts), self.precision), facts)
+        precision = self.precision or ("fp16" if self.model.is_half else "fp32")
+        layout = layout or layout_for(facts, precision, portable=self.limits.portable)
+        return optimised(self.model.graph(shapes, layout, self.precision), facts)
 
-    def _layout(self, facts: Facts) -> str:
-        """Channels come last for CPU and mobile kernels, and where tensor cores take their operands unsplit."""
-        short = self.precision in ("fp16", "bf16") or (self.precision is None and self.model.is_half)
-        unsplit = (short or self.precision == "tf32") if "mma" in facts.features else short and wmma_or_dpas(facts)
-        return "nhwc" if facts.profile != "desktop" or (unsplit and not self.limits.portable) else "nchw"
+
+def layout_for(facts: Facts | None, precision: str, *, portable: bool) -> str:
+    """Channels come last for CPU and mobile kernels, and where tensor cores take their operands unsplit."""
+    if facts is None:
+        return "nchw"
+    unsplit = precision != "fp32" if "mma" in facts.features else precision in ("fp16", "bf16") and wmma_or_dpas(facts)
+    return "nhwc" if facts.profile != "desktop" or (unsplit and not portable) else "nchw"
 
 
 def planned(graph: Graph, selector: Selector, *, exact: bool = False) -> PlannedNetwork:

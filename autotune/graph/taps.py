@@ -87,3 +87,14 @@ def linear(size: int, sources: NDArray[Any]) -> Taps:
     indices = np.floor(inside).astype(np.int64) + np.arange(2)
     weights = 1 - np.abs(inside - indices)
     return Taps(np.where(weights > 0, indices, -1), weights)
+
+
+def adaptive(size: int, outputs: int) -> Taps:
+    """The means of PyTorch's adaptive pooling, whose windows are spread evenly and may overlap."""
+    _check(size + 2 * outputs)
+    starts, ends = (
+        np.arange(outputs)[:, None] * size // outputs,
+        -(-np.arange(1, outputs + 1)[:, None] * size // outputs),
+    )
+    indices = starts + np.arange((ends - starts).max())
+    return Taps(np.where(indices < ends, indices, -1), 1 / (ends - starts))

@@ -3,30 +3,35 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
 from autotune.common import paths
-from autotune.common.errors import DeviceError, InputError, unknown
+from autotune.common.errors import InputError, unknown
 from autotune.graph.lowering import layers_of, lower
 from autotune.graph.planning import Planner
 from autotune.graph.tensors import Shape
 from autotune.layers import Layer
 from autotune.plans.outcome import Failure
 from autotune.problems.limits import Limits
-from autotune.runtime import arrays, recording
+from autotune.runtime import arrays, dlpack, recording
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.runtime.choosing import LayerChoices, checked_choice
+from autotune.runtime.convolution import device_failed, remember
 from autotune.runtime.placement import Placement
 from autotune.runtime.queues import QueueContext
 from autotune.selection import Choice
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from autotune.runtime.card import Card, CardNetwork
+
+Place: TypeAlias = "QueueContext | Card"
 
 #: How many input shapes a model keeps ready. Each has its own copy of the weights on the device.
 MAX_SHAPES = 8
@@ -62,9 +67,9 @@ class Model:
     def _start_unbound(self) -> None:
         """Sets all that belongs to this process's OpenCL objects. It is rebuilt on demand."""
         self._placement = Placement(self._device)
-        self._bound: dict[tuple[QueueContext, tuple[Shape, ...]], BoundNetwork] = {}
+        self._bound: dict[tuple[Place, tuple[Shape, ...]], BoundNetwork | CardNetwork] = {}
         self._choices: dict[Hashable, LayerChoices] = defaultdict(LayerChoices)
-        self._last_queue: cl.CommandQueue | None = None
+        self._latest: Place | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle has the model and the arguments, and loads its kernels again when it is called."""
@@ -77,24 +82,19 @@ class Model:
     def __call__(self, /, *positional: Tensor, **named: Tensor) -> Any:
         """Inputs go by position or by name. Several outputs come as a tuple."""
         inputs: list[Any] = self._inputs(positional, named)
-        on_device = bool(inputs) and isinstance(inputs[0], Array)
         try:
-            context = self._placement.queue_context(inputs[0].queue if on_device else None)
-            with context.lock:
-                bound = self._bind(context, tuple(x.shape for x in inputs))
-                results: Sequence[Tensor] = bound.on_device(inputs) if on_device else bound.on_host(inputs)
+            place = self._place(inputs[0] if inputs else None)
+            with place.lock:
+                results = self._run(place, inputs)
         except (cl.Error, Failure) as error:
-            raise DeviceError(f"the device failed ({error}); check its free memory and its driver") from error
-        if recording.open_records:
-            for choice in filter(None, (step.choice for step in bound.steps)):
-                recording.note(choice)
+            raise device_failed(error) from error
         return results[0] if len(results) == 1 else tuple(results)
 
     def summary(self, *shapes: Sequence[int]) -> list[dict[str, Any]]:
         """A dict for each step that inputs of these shapes take: its `name`, `operators`, `kernel` and `source`."""
-        context = self._placement.queue_context(self._last_queue)
-        with context.lock:
-            return [step.report() for step in self._bind(context, self._shapes(shapes)).steps]
+        place = self._latest or self._place(None)
+        with place.lock:
+            return [step.report() for step in self._bind(place, self._shapes(shapes)).steps]
 
     def tune(
         self, *shapes: Sequence[int], budget: float | str | None = None, trials: int | None = None
@@ -104,7 +104,7 @@ class Model:
         from autotune.tuning.settings import seconds_in
 
         settings = Settings(budget=seconds_in(budget), trials=trials, limits=self._planner.limits)
-        device = self._placement.queue_context(self._last_queue).device
+        device = (self._latest or self._place(None)).device
         named = dict(zip(self._planner.model.dtypes, self._shapes(shapes), strict=True))
         if not (layers := layers_of(self._planner.graph(named, device.facts))):
             return []
@@ -122,15 +122,39 @@ class Model:
         if len(positional) + len(named) != len(dtypes) or len(given | named) != len(dtypes):
             raise InputError(f"the model takes {len(dtypes)} input(s), each once: {', '.join(dtypes):.200}")
         inputs = [(given | named)[name] for name in dtypes]
-        for (name, dtype), x in zip(dtypes.items(), inputs, strict=True):
-            arrays.check_array(name, x)
-            if x.dtype != np.dtype(dtype):
-                raise InputError(f"{name} is {x.dtype}, but the model takes {dtype}; convert it with astype")
-            if isinstance(x, Array) != isinstance(inputs[0], Array):
-                raise InputError("the inputs must all be NumPy arrays or all be device arrays")
-        if inputs and isinstance(inputs[0], Array) and inputs[0].queue is None:
-            raise InputError("the first input has no queue; give it one with with_queue(queue)")
+        if len({(isinstance(x, Array), dlpack.cuda_ordinal(x)) for x in inputs}) > 1:
+            raise InputError("the inputs must all be NumPy arrays, all be device arrays, or all be on one CUDA device")
         return inputs
+
+    def _place(self, first: object) -> Place:
+        """Where a call with this first input runs. On an NVIDIA card that is CUDA, unless it is OpenCL's own array."""
+        if isinstance(first, Array):
+            if first.queue is None:
+                raise InputError("the first input has no queue; give it one with with_queue(queue)")
+            return self._placement.queue_context(first.queue)
+        if (ordinal := dlpack.cuda_ordinal(first)) is not None:
+            return self._placement.card_at(ordinal)
+        return self._placement.card() or self._placement.queue_context(None)
+
+    def _run(self, place: Place, inputs: list[Any]) -> Sequence[Any]:
+        dtypes = self._planner.model.dtypes
+        borrowing = bool(inputs) and dlpack.cuda_ordinal(inputs[0]) is not None
+        for number, (name, dtype) in enumerate(dtypes.items()):
+            if borrowing and not isinstance(place, QueueContext):
+                inputs[number] = dlpack.Borrowed(inputs[number], place.gpu.stream, name)
+            else:
+                arrays.check_array(name, inputs[number])
+            if inputs[number].dtype != np.dtype(dtype):
+                raise InputError(
+                    f"{name} is {inputs[number].dtype}, but the model takes {dtype}; convert it with astype"
+                )
+        bound = self._bind(place, tuple(x.shape for x in inputs))
+        if recording.open_records:
+            for choice in filter(None, (step.choice for step in bound.steps)):
+                recording.note(choice)
+        return (
+            bound.on_device(inputs) if borrowing or (inputs and isinstance(inputs[0], Array)) else bound.on_host(inputs)
+        )
 
     def _shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
         """Without any, they are the model's own."""
@@ -145,20 +169,23 @@ class Model:
             raise InputError(f"give the shape of each input ({', '.join(model.dtypes):.200}), not {shapes!r:.60}")
         return tuple(tuple(map(int, shape)) for shape in shapes)
 
-    def _bind(self, context: QueueContext, shapes: tuple[Shape, ...]) -> BoundNetwork:
-        """The queue's lock is held."""
-        if bound := self._bound.get((context, shapes)):
+    def _bind(self, place: Place, shapes: tuple[Shape, ...]) -> "BoundNetwork | CardNetwork":
+        """The network for inputs of these shapes, which is planned if need be. The place's lock is held."""
+        if bound := self._bound.get((place, shapes)):
             return bound
-        self._last_queue, planner, device = None if context.private else context.queue, self._planner, context.device
+        self._latest, planner, device = place, self._planner, place.device
 
         def choose(layer: Layer) -> Choice:
-            where = device, planner.limits, self._db, context.opencl
+            where = (
+                device,
+                planner.limits,
+                self._db,
+                place.opencl if isinstance(place, QueueContext) else place.launcher,
+            )
             own = self._choices[layer.name, layer.problem.weights_shape]
             return checked_choice(layer.problem, *where, exact=False, preparing=False, layer=own)
 
         graph = planner.graph(dict(zip(planner.model.dtypes, shapes, strict=True)), device.facts)
         network = lower(graph, device.facts, choose, portable=planner.limits.portable)
-        bound = self._bound[context, shapes] = BoundNetwork(context, network)
-        for oldest in list(self._bound)[:-MAX_SHAPES]:
-            self._bound.pop(oldest, None)
-        return bound
+        bound = BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
+        return remember(self._bound, (place, shapes), bound, MAX_SHAPES)

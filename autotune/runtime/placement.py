@@ -1,11 +1,18 @@
-"""Which queue serves a call, given the `device` argument and the arrays."""
+"""Which queue or card serves a call, given the `device` argument and the arrays."""
+
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
 import pyopencl as cl
 
-from autotune.common.errors import InputError
-from autotune.devices import choose_device
+from autotune.common.errors import InputError, MissingExtraError
+from autotune.devices import Device, choose_device
 from autotune.runtime import forks
 from autotune.runtime.queues import QueueContext, host_queue_context, queue_context
+
+if TYPE_CHECKING:
+    from autotune.runtime.card import Card
 
 
 class Placement:
@@ -23,3 +30,29 @@ class Placement:
             raise InputError(f"x is on {queue.device.name}, not on device {self._device!r}; leave device out")
         forks.check(queue.device)
         return queue_context(queue)
+
+    def card(self) -> "Card | None":
+        """The chosen device as CUDA sees it, if it is NVIDIA's and the cuda extra is installed."""
+        self._chosen = self._chosen or choose_device()
+        forks.check(self._chosen.opencl)
+        return _card_of(self._chosen) if "NVIDIA" in self._chosen.facts.vendor else None
+
+    def card_at(self, ordinal: int) -> "Card":
+        """The card that holds a CUDA tensor."""
+        from autotune.runtime.card import card_at
+
+        card = card_at(ordinal)
+        if self._device is not None and self._chosen and self._chosen.opencl != card.device.opencl:
+            raise InputError(f"x is on CUDA device {ordinal}, not on device {self._device!r}; leave device out")
+        return card
+
+
+@cache
+def _card_of(device: Device) -> "Card | None":
+    with suppress(MissingExtraError):
+        from autotune.runners.cuda.gpu import ordinal_of
+        from autotune.runtime.card import card_at
+
+        if (ordinal := ordinal_of(device.opencl)) is not None:
+            return card_at(ordinal)
+    return None

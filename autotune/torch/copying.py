@@ -7,13 +7,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from autotune.torch.modules import uncompiled
+from autotune.torch.private import uncompiled
 
 FUNCTIONS = (FunctionType, MethodType, partial)
 
 
 def frozen_copy(model: nn.Module) -> nn.Module:
-    """In evaluation mode, and with no weight that requires gradients."""
+    """A copy in evaluation mode, with no weight that requires gradients."""
     # Pruning leaves a computed weight on its module, and `deepcopy` refuses those.
     tensors = (value for module in model.modules() for value in vars(module).values() if isinstance(value, Tensor))
     copies: dict[int, Any] = {id(tensor): tensor.detach().clone() for tensor in tensors if tensor.grad_fn}
@@ -49,9 +49,7 @@ def _rebound(value: Any, copies: dict[int, Any]) -> Any:
         return _rebound_function(value, copies)
     if type(value) in (tuple, list, dict):
         copies[id(value)] = value  # It may contain itself.
-        copies.setdefault(id(copies), []).append(
-            value
-        )  # As in `deepcopy`: an id is unique only while its object lives.
+        copies.setdefault(id(copies), []).append(value)  # An id is unique only while its object lives.
         items = list(value.values() if isinstance(value, dict) else value)
         rebound = [_rebound(item, copies) for item in items]
         if any(new is not old for new, old in zip(rebound, items, strict=True)):

@@ -1,29 +1,43 @@
-"""The custom operator `autotune::convolution`: a convolution with its epilogue.
+"""The custom operator `autotune::convolution`, which a converted layer calls and an exported program holds.
 
-The input and the residual are [N, C, H, W], in any strides. The weights are [K, C / groups, R, S], or
-[C, K / groups, R, S] if the convolution is transposed, and lack R if it is 1-D. In 3-D, all three have a depth too.
-The weights and the bias are converted to the input's type. See `Geometry` and `Settings` for the rest.
+The input is [N, C, H, W], in any strides. The weights are [K, C / groups, R, S], or [C, K / groups, R, S] if the
+convolution is transposed, and lack R if it is 1-D. In 3-D, both have a depth too. The weights and the bias are
+converted to the input's type, and the residual is None. See `Geometry` and `Settings` for the rest.
+
+In a traced graph it joins a region. Called by itself, it is a region of one node.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Hashable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch._C._dynamo import eval_frame
-from torch.autograd import forward_ad, profiler
+from torch import Tensor, fx, nn
 from torch.utils.flop_counter import register_flop_formula
 
-from autotune.common.errors import AutotuneError
-from autotune.torch.layer import layer_for
-from autotune.torch.problems import Geometry, layout_of, output_shape
-from autotune.torch.settings import Settings, memory_format_of
+from autotune.common.documents import context
+from autotune.common.errors import AutotuneError, InputError
+from autotune.runtime.choosing import LayerChoices
+from autotune.runtime.convolution import remember
+from autotune.torch import verdicts
+from autotune.torch.geometry import Geometry, in_pytorch, layout_of, output_shape
+from autotune.torch.options import Options, Settings, memory_format_of
+from autotune.torch.places import current_stream, is_nvidia
+from autotune.torch.policy import Policy
+from autotune.torch.region import MAX_PLANNED, NOT_WARM
+from autotune.torch.takeover import Takeover
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+MAX_LAYERS = 4096
 
-# `torch.library.custom_op` would wrap each call in Python that takes longer than the launch.
-_library = torch.library.Library("autotune", "DEF")
+#: While `layers` runs a model, this is its policy.
+listing: ContextVar[Policy | None] = ContextVar("listing", default=None)
+#: By a layer's settings: the kernels that it was given, and its takeover for each kind of operands.
+_layers: dict[str, tuple[dict[str, LayerChoices], dict[Hashable, tuple[Takeover, fx.Node]]]] = {}
+
+_library = torch.library.Library("autotune", "FRAGMENT")
 _library.define(
     "convolution(Tensor input, Tensor weight, Tensor? bias, Tensor? residual, "
     "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, SymInt[] output_padding, "
@@ -33,55 +47,84 @@ _library.define(
 convolution = torch.ops.autotune.convolution.default
 
 
-def untraced(function: Function) -> Function:
-    """Keeps Dynamo out of it and of all that it calls. Unlike `torch.compiler.disable`, this costs a call nothing."""
-    skip = eval_frame._FrameAction.SKIP
-    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
-    return function
-
-
-@untraced
-def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, *rest: Any) -> Tensor:
-    *geometry, settings = rest
-    _refuse_gradients(settings, x, weight, bias, residual)
-    return layer_for(settings).binding(x, weight, bias, residual, *geometry).run(x, weight, bias, residual)
-
-
-def _fake(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None, *rest: Any) -> Tensor:
-    *geometry, settings = rest
-    _refuse_gradients(settings, x, weight, bias, residual)  # Or a compiled backward pass would leave the layer out.
-    planar = Geometry(*geometry)
-    layout = Settings.from_json(settings).options.layout or layout_of(x, weight, planar.padding_mode)
-    shape = output_shape(x.shape, weight.shape, planar)
-    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format_of(layout, x.dim()))
-
-
-def is_observed() -> bool:
-    """Whether anything in PyTorch would notice a call of the operator: a mode, a transform, a tracer or a profiler."""
-    return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or torch._C._is_tracing()
-        or profiler._is_profiler_enabled
+def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: None, *rest: Any) -> Tensor:
+    *geometry, text = rest
+    settings, tensors = Settings.from_json(text), [x, weight] if bias is None else [x, weight, bias]
+    _refuse_gradients(settings, *tensors)
+    policy = listing.get() or Policy(settings.options)
+    choices, known = _layers.get(text) or remember(_layers, text, (defaultdict(LayerChoices), {}), MAX_LAYERS)
+    key = (
+        repr(geometry),
+        residual is None,
+        *((one.shape, one.stride(), one.dtype, one.device, type(one)) for one in tensors),
     )
+    takeover, node = known.get(key) or remember(known, key, _take_over(tensors, residual, rest, policy), MAX_PLANNED)
+    if latest := verdicts.converted.get(text):
+        latest.verdict = partial(takeover.verdict, node)
+    for region in takeover.regions:
+        region.choices = choices
+        return region([tensors[int(one.name[-1])] for one in (*region.inputs, *region.weights)], ())[0]
+    verdict = takeover.verdict(node)
+    if policy.lister:
+        policy.lister((settings.name, verdict.reason), None)
+    elif not policy.may_leave(x.device):
+        raise InputError(f"layer {settings.name!r}: {verdict.reason}")
+    y = in_pytorch(x, weight, bias, Geometry(*geometry), tf32=settings.options.precision == "tf32")
+    return y.contiguous(memory_format=_format(x, weight, geometry[-1], settings.options))
 
 
-def _refuse_gradients(settings: str, *tensors: Tensor | None) -> None:
+def _take_over(tensors: list[Tensor], residual: None, rest: Any, policy: Policy) -> tuple[Takeover, fx.Node]:
+    """Makes a graph of one call. Tensors with no data stand for the operands, so that it keeps none alive."""
+    x, weight, bias = [*tensors, None][:3]
+    if is_nvidia(x.device) and current_stream(x.device)[1]:
+        raise AutotuneError(NOT_WARM)
+    y, graph = _fake(x, weight, bias, residual, *rest), fx.Graph()
+    operands = {graph.placeholder(f"operand{n}"): tensor for n, tensor in enumerate(tensors)}
+    node = graph.call_function(convolution, (*[*operands, None][:3], None, *rest))
+    graph.output(node)
+    for one, tensor in (*operands.items(), (node, y)):
+        one.meta["val"] = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+    weights = [one for one, tensor in operands.items() if isinstance(tensor, nn.Parameter)]
+    return Takeover(graph, weights, x.device, policy, operands), node
+
+
+def _fake(x: Tensor, weight: Tensor, bias: Tensor | None, residual: None, *rest: Any) -> Tensor:
+    geometry, settings = Geometry(*rest[:-1]), Settings.from_json(rest[-1])
+    _refuse_gradients(settings, x, weight, bias)  # Or a compiled backward pass would leave the layer out.
+    with context(f"layer {settings.name!r}"):
+        if (x.dim(), weight.dim()) not in ((4, 3), (4, 4), (5, 5)) or residual is not None:
+            raise InputError(f"it cannot convolve an input of {list(x.shape)} with weights of {list(weight.shape)}")
+        (channels, filters), shape = geometry.channels(weight.shape), output_shape(x.shape, weight.shape, geometry)
+        if x.shape[1] != channels:
+            raise InputError(f"its input has {x.shape[1]} channels, but its weights take {channels}")
+        if bias is not None and bias.shape != (filters,):
+            raise InputError(f"its bias must have one value for each of {filters} filters, not {list(bias.shape)}")
+        if any(size < 1 for size in shape[2:]):
+            raise InputError(f"its input of {list(x.shape)} is too small for its kernel; add padding")
+        if any(one.device != x.device for one in (weight, bias) if one is not None):
+            raise InputError(f"its input is on {x.device} and its weights are on {weight.device}; move one of them")
+    memory_format = _format(x, weight, geometry.padding_mode, settings.options)
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format)
+
+
+def _format(x: Tensor, weight: Tensor, padding_mode: str, options: Options) -> torch.memory_format:
+    return memory_format_of(options.layout or layout_of(x, weight, padding_mode), x.dim())
+
+
+def _refuse_gradients(settings: Settings, *tensors: Tensor | None) -> None:
     if torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors):
         raise AutotuneError(
-            f"layer {Settings.from_json(settings).name!r} needs gradients here, and the tuned kernels only run "
-            "forward; call the model under torch.no_grad(), or train the original one"
+            f"layer {settings.name!r} needs gradients here, and the tuned kernels only run forward; "
+            "call the model under torch.no_grad(), or train the original one"
         )
 
 
 def _flops(images: Any, weight: Any, *rest: Any, out_shape: Any) -> Any:
-    """From the shapes, counted as PyTorch counts its own convolutions."""
+    """Counts operations from the shapes, as PyTorch counts those of its own convolutions."""
     *_, output_padding, _, _ = rest
     return 2 * math.prod(images if output_padding else out_shape) * math.prod(weight[1:])
 
 
-_library.impl("convolution", _run, "CompositeExplicitAutograd")
+_library.impl("convolution", torch.compiler.disable(_run), "CompositeExplicitAutograd")
 torch.library.register_fake(convolution, _fake, lib=_library)
 register_flop_formula(torch.ops.autotune.convolution)(_flops)

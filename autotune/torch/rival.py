@@ -1,35 +1,27 @@
-"""PyTorch's own kernels for a layer, and the timing that decides whether they or ours run it on CUDA."""
+"""Times our layers beside PyTorch's on a card, and decides which of them are left to it."""
 
 import statistics
 import struct
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.backends import cudnn
-from torch.nn import functional
 
+from autotune.algorithms.builder import CONSTANTS
 from autotune.layers.pruning import kept_weights
-from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import ActivationName, Residual
+from autotune.problems.epilogue import RESIDUAL, UNBOUNDED
 from autotune.runners import cache
-from autotune.torch.kernels import Kernels
-from autotune.torch.problems import padded_input
-from autotune.torch.settings import Settings, memory_format_of
-
-if TYPE_CHECKING:
-    from autotune.torch.on_cuda import Card
+from autotune.selection import Choice
+from autotune.torch.geometry import Geometry, in_pytorch
+from autotune.torch.options import memory_format_of
+from autotune.torch.places import OnCard
 
 SAMPLES, REPEATS = 3, 6
-
-#: They work in place where PyTorch can.
-ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
-    **{name: partial(getattr(functional, name), inplace=True) for name in ("relu6", "leaky_relu", "silu", "hardswish")},
-    **{"relu": torch.relu_, "sigmoid": torch.sigmoid_, "tanh": torch.tanh_},
-    **{"gelu": functional.gelu, "gelu_tanh": partial(functional.gelu, approximate="tanh")},
-}
+#: About what the host takes to launch one of PyTorch's layers, and to resume a region after one.
+LAYER_US, REGION_US = 30, 40
 
 
 class Times(NamedTuple):
@@ -37,79 +29,69 @@ class Times(NamedTuple):
     pytorch_us: float
 
 
-def convolution(problem: Problem, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """It uses TF32 if the problem allows that, whatever PyTorch's setting is."""
-    stride, dilation, sides, axes = problem.along("stride"), problem.along("dilation"), problem.pads, len(problem.axes)
-    padding, output_padding = sides[:axes], problem.output_padding if problem.transposed else (0,) * axes
-    if padding != sides[axes:] or not problem.pads_with_zeros:
-        x, padding = padded_input(x, problem), (0,) * axes
-    if weight.dtype != x.dtype or (bias is not None and bias.dtype != x.dtype):
-        weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
-    return torch._convolution(
-        *(x, weight.unsqueeze(2) if weight.dim() == 3 else weight, bias),
-        *(stride, padding, dilation, problem.transposed, output_padding, problem.groups),
-        *(*_cudnn_flags(), problem.precision == "tf32"),
-    )
+def left_to_pytorch(layers: Sequence[Times]) -> list[bool]:
+    """For layers in a row: who runs each so that all of them together take the least time, by Viterbi's algorithm."""
+    ours: tuple[float, list[bool]] = 0.0, []
+    theirs = ours
+    for times in layers:
+        (first, before_ours), (second, before_theirs) = min(ours, (theirs[0] + REGION_US, theirs[1])), min(ours, theirs)
+        ours = first + times.ours_us, [*before_ours, False]
+        theirs = second + max(times.pytorch_us, LAYER_US), [*before_theirs, True]
+    return min(ours, theirs)[1]
 
 
-def epilogue(y: Tensor, residual: Tensor | None, settings: Settings) -> Tensor:
-    if residual is None:
-        return _activated(y, settings.activation)
-    if settings.residual_last:
-        return _activated(y, settings.activation).add_(residual)
-    return _activated(y.add_(residual), settings.activation)
-
-
-def _activated(y: Tensor, activation: ActivationName) -> Tensor:
-    name, *constants = activation if isinstance(activation, tuple) else [activation]
-    return y if name is None else ACTIVATIONS[str(name)](y, *constants)
-
-
-def _cudnn_flags() -> tuple[bool, bool, bool]:
-    deterministic = torch._C._get_cudnn_deterministic() or torch.are_deterministic_algorithms_enabled()
-    return torch._C._get_cudnn_benchmark(), deterministic, torch._C._get_cudnn_enabled()
-
-
-def times(kernels: Kernels[Any], card: "Card", settings: Settings, *, has_bias: bool) -> Times:
-    """They are measured once, and then come from the cache on disk."""
-    choice, facts = kernels.choice, card.device.facts
-    # Inductor does a whole epilogue in one pass over the output, and a lone bias within whatever comes next.
-    adds_residual = choice.algorithm.problem.epilogue.residual != Residual.NONE
-    activates, has_bias = settings.activation is not None, has_bias and not settings.compiled
-    pytorch = torch.__version__, cudnn.version(), _cudnn_flags(), adds_residual, activates, has_bias
+def times(choice: Choice, place: OnCard, *, is_fused: bool) -> Times:
+    """Measures a layer once, and then gives it from the cache on disk. `is_fused` says that it has an epilogue."""
+    facts, pytorch = place.device.facts, (torch.__version__, cudnn.version(), cudnn.benchmark, cudnn.enabled, is_fused)
     key = "beside PyTorch", facts.name, facts.driver, repr(choice.algorithm.problem), choice.plan.digest, repr(pytorch)
     if not (stored := cache.get(key)):
         with torch.no_grad(), torch.autocast("cuda", enabled=False):
-            stored = struct.pack("<2d", *_measure(kernels, card, adds_residual, activates, has_bias))
+            stored = struct.pack("<2d", *_measure(choice, place, is_fused))
         cache.put(key, stored)
     return Times(*struct.unpack("<2d", stored))
 
 
-def _measure(kernels: Kernels[Any], card: "Card", adds_residual: bool, activates: bool, has_bias: bool) -> Times:
-    problem, device = kernels.choice.algorithm.problem, card.torch_device
+def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
+    from autotune.runners.cuda.executable import Executable
+    from autotune.runners.cuda.stopwatch import Stopwatch
+
+    problem, plan, device, gpu = choice.algorithm.problem, choice.plan, place.tensors, place.card.gpu
     generator = torch.Generator(device).manual_seed(0)  # The program's own random numbers are left alone.
 
-    def noise(*shape: int) -> Tensor:
-        values = torch.randn(shape, generator=generator, device=device, dtype=kernels.dtype)
-        return values.contiguous(memory_format=memory_format_of(problem.layout, len(shape)))
+    def noise(*shape: int, layout: str = problem.layout) -> Tensor:
+        values = torch.randn(shape, generator=generator, device=device, dtype=getattr(torch, problem.dtype))
+        return values.contiguous(memory_format=memory_format_of(layout, len(shape)))
 
     x = noise(problem.batch, problem.in_channels, *problem.input_size)
-    weight = noise(*problem.weights_shape).div_(problem.gemm_k**0.5)
+    y, residual = (noise(problem.batch, problem.out_channels, *problem.output_size) for _ in range(2))
+    weights = noise(*problem.weights_shape, layout="nchw").div_(problem.gemm_k**0.5)
     if problem.pruned:
-        weight.mul_(torch.tensor(kept_weights(problem), device=device))
-    bias = noise(problem.out_channels) if has_bias else None
-    y = noise(problem.batch, problem.out_channels, *problem.output_size)
-    residual = y.clone() if adds_residual else None
+        weights.mul_(torch.tensor(kept_weights(problem), device=device))
+    tensors = {"input": x, "weights": weights, "bias": noise(problem.out_channels), "output": y, RESIDUAL: residual}
+    for buffer in plan.buffers:
+        if buffer.name not in tensors:
+            data = torch.frombuffer(bytearray(buffer.data), dtype=torch.uint8) if buffer.data else None
+            tensors[buffer.name] = (
+                torch.empty(buffer.size, dtype=torch.uint8, device=device)
+                if data is None
+                else data.to(device, copy=True)
+            )
+    addresses, (stream, _) = {name: tensor.data_ptr() for name, tensor in tensors.items()}, place.stream()
+    prepare, call = (
+        Executable(gpu, stage, addresses, {CONSTANTS.name: bytes(UNBOUNDED)}) for stage in (plan.prepare, plan.launches)
+    )
+    prepare.enqueue(stream)
+
+    more = list(problem.along("output_padding")) if problem.transposed else []
+    stride, dilation = (list(problem.along(name)) for name in ("stride", "dilation"))
+    geometry = Geometry(stride, list(problem.pads), dilation, problem.groups, more, problem.padding_mode)
+    in_layout = weights.contiguous(memory_format=memory_format_of(problem.layout, weights.dim()))
 
     def theirs() -> None:
-        sums = convolution(problem, x, weight, bias)
-        if residual is not None:
-            sums.add_(residual)
-        elif activates:
-            sums.relu_()
+        """Inductor does a whole epilogue in one pass over the output."""
+        sums = in_pytorch(x, in_layout, None, geometry, tf32=problem.precision == "tf32")
+        if is_fused:
+            sums.add_(residual) if problem.epilogue.residual else sums.relu_()
 
-    ours = partial(kernels.run, x, residual, kernels.prepare(weight, bias, lasting=False), y)
-    runner = card.runner()
-    return Times(
-        *(statistics.median(runner.stopwatch.time(f, samples=SAMPLES, repeats=REPEATS)) for f in (ours, theirs))
-    )
+    time = partial(Stopwatch(gpu, stream).time, samples=SAMPLES, repeats=REPEATS)
+    return Times(statistics.median(time(partial(call.enqueue, stream))), statistics.median(time(theirs)))

@@ -1,6 +1,5 @@
 """The CUDA launch of a Plan, on a stand-in for the driver. tests/torch/test_on_cuda.py runs it on a real card."""
 
-import ctypes
 import dataclasses
 import inspect
 import math
@@ -31,14 +30,6 @@ OPENCL_PTX = b""".version 8.8
 \0\0"""
 
 
-class HostMemory:
-    def __init__(self, size):
-        self._bytes = ctypes.create_string_buffer(size + 128)
-
-    def data_ptr(self):
-        return -(-ctypes.addressof(self._bytes) // 128) * 128
-
-
 @pytest.fixture
 def driver(monkeypatch, cpu_device):
     return fake_cuda.install(monkeypatch, cpu_device)
@@ -49,7 +40,7 @@ def runner(driver):
     from autotune.runners.cuda.gpu import Gpu
     from autotune.runners.cuda.runner import CudaRunner
 
-    return CudaRunner(Gpu(0), 7, HostMemory)
+    return CudaRunner(Gpu(0))
 
 
 def filling(last, options=""):
@@ -78,9 +69,10 @@ def test_from_hopper_on_each_kernel_first_waits_for_the_one_before_it():
 def test_only_a_kernel_that_waits_is_launched_early(target, early, runner, driver, monkeypatch):
     monkeypatch.setattr(fake_cuda, "PTX", fake_cuda.PTX.replace("sm_90", target))
     runner.allocate("output", 32)
-    runner.load("plan", filling(7, f"-D{target}"), {"output": "output"}, {})
+    plan = filling(7, f"-D{target}")
+    runner.load("plan", dataclasses.replace(plan, launches=plan.launches * 2), {"output": "output"}, {})
     runner.run("plan")
-    assert driver.early == [early]
+    assert driver.early == [False, early]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +98,7 @@ def test_a_launch_has_its_stream_arguments_and_register_limit(driver, runner):
     assert runner.read("out", [0], 32) == b"\xff" * 32
     runner.run("plan")
     assert np.frombuffer(runner.read("out", [0, 16], 16), np.int32).tolist() == [7] * 8
-    assert (driver.launches, driver.jit_options) == ([("fill", 7)], [{"max registers": 96}])
+    assert (driver.launches, driver.jit_options) == ([("fill", 100)], [{"max registers": 96}])
     assert runner.overruns("plan") == []
     assert runner.time(["plan"], samples=2, repeats=4) == [250, 250]
     assert driver.contexts == []

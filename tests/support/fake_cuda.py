@@ -1,17 +1,21 @@
 """A stand-in for the CUDA driver that runs the launches on an OpenCL CPU device, in the host's own memory.
 
 It reads a launch's arguments through the array of pointers, as the driver does, and insists on a current context.
+A stream that is being captured keeps its work as the nodes of a graph, with the arguments that they had then.
 """
 
 import ctypes
 import importlib
+import itertools
 import re
 import sys
 import threading
 import warnings
 from enum import IntEnum
+from functools import cache, partial
 from types import SimpleNamespace
 
+import numpy as np
 import pyopencl as cl
 
 UUID, CONTEXT = b"a card's sixteen", 0xC0
@@ -34,10 +38,17 @@ class FakeDriver:
     CUresult = CUresult
     CUjit_option = SimpleNamespace(CU_JIT_MAX_REGISTERS="max registers")
     CUlaunchAttributeID = SimpleNamespace(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION="early")
+    CUstream_flags = SimpleNamespace(CU_STREAM_NON_BLOCKING=1)
+    CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_RELAXED=2)
+    CUgraphNodeType = SimpleNamespace(CU_GRAPH_NODE_TYPE_CONDITIONAL="conditional")
+    CUgraphConditionalNodeType = SimpleNamespace(CU_GRAPH_COND_TYPE_IF="if")
+    CUstreamUpdateCaptureDependencies_flags = SimpleNamespace(CU_STREAM_SET_CAPTURE_DEPENDENCIES=1)
+    CUstream = int
 
     def __init__(self, device):
         self._context = cl.Context([device])
         self._queue, self._thread = cl.CommandQueue(self._context), threading.local()
+        self._lock = threading.Lock()
         #: The name and the stream of each kernel that was launched, and the JIT options of each module.
         self.launches, self.jit_options = [], []
         #: For each launch, whether it could start before the one ahead of it had ended.
@@ -46,12 +57,18 @@ class FakeDriver:
         self.broken = set()
         #: What the events report for an interval with launches in it, and for one without.
         self.ours_ms, self.others_ms = 1.0, 2.0
+        #: Memory by its address, the graph of each stream that is being captured, and the stream of each replay.
+        self.allocations, self.capturing, self.replays = {}, {}, []
+        self._handles, self._conditions = itertools.count(100), {}
 
     def build(self, context, device, program):
         return SimpleNamespace(binaries=[PTX.format(program_number(program)).encode() + b"\0"])
 
     def cuInit(self, flags):
         return (OK,)
+
+    def cuDeviceGetCount(self):
+        return OK, 1
 
     def cuDeviceGet(self, ordinal):
         return OK, ordinal
@@ -77,6 +94,8 @@ class FakeDriver:
         return vars(self._thread).setdefault("contexts", [])
 
     def cuModuleLoadDataEx(self, image, count, options, values):
+        if b"cudaGraphSetConditional" in image:
+            return OK, None
         if not image.endswith(b"\0") or b"envreg" in image or b"texmode" in image:
             return CUresult.CUDA_ERROR_INVALID_PTX, None
         self.jit_options.append(dict(zip(options[:count], values, strict=True)))
@@ -86,7 +105,7 @@ class FakeDriver:
             return OK, cl.Program(cl._cl._Program(self._context, program.text)).build(options)
 
     def cuModuleGetFunction(self, module, name):
-        return OK, cl.Kernel(module, name.decode())
+        return OK, module and cl.Kernel(module, name.decode())
 
     def CUlaunchConfig(self):
         return SimpleNamespace(attrs=[], numAttrs=0)
@@ -100,37 +119,130 @@ class FakeDriver:
         self.early += [attribute.id == "early" for attribute in config.attrs[: config.numAttrs]] or [False]
         if self.contexts[-1:] != [CONTEXT]:
             return (CUresult.CUDA_ERROR_INVALID_CONTEXT,)
-        self.launches.append((kernel.function_name, config.hStream))
-        if kernel.function_name not in {"spin", *self.broken}:
-            pointers = (ctypes.c_void_p * kernel.num_args).from_address(parameters)
-            arguments = [self._argument(kernel, index, pointer) for index, pointer in enumerate(pointers)]
-            for index, argument in enumerate(arguments):
-                kernel.set_arg(index, argument)
-            size = tuple(groups * items for groups, items in zip(grid, block, strict=True))
-            cl.enqueue_nd_range_kernel(self._queue, kernel, size, block).wait()
+        node = SimpleNamespace(kernel=kernel, arguments=self._arguments(kernel, parameters))
+
+        def run(stream):
+            self.launches.append((kernel.function_name, stream))
+            if kernel.function_name not in {"spin", *self.broken}:
+                with self._lock:
+                    for index, argument in enumerate(node.arguments):
+                        kernel.set_arg(index, argument())
+                    size = tuple(groups * items for groups, items in zip(grid, block, strict=True))
+                    cl.enqueue_nd_range_kernel(self._queue, kernel, size, block).wait()
+
+        return self._enqueue(config.hStream, run, node)
+
+    def cuLaunchKernel(self, function, x, y, z, items_x, items_y, items_z, shared, stream, parameters, extra):
+        """Only the comparison of two hashes is launched this way."""
+        condition, *addresses = parameters[0]
+
+        def run(stream):
+            self._conditions[condition] = len({ctypes.string_at(address, 8) for address in addresses}) > 1
+
+        return self._enqueue(stream, run)
+
+    def _enqueue(self, stream, run, node=None):
+        if stream in self.capturing:
+            node = node or SimpleNamespace()
+            node.run = run
+            self.capturing[stream].append(node)
+        else:
+            run(stream)
         return (OK,)
+
+    def _arguments(self, kernel, parameters):
+        pointers = (ctypes.c_void_p * kernel.num_args).from_address(parameters)
+        return [self._argument(kernel, index, pointer) for index, pointer in enumerate(pointers)]
 
     def _argument(self, kernel, index, pointer):
         kind = kernel.get_arg_info(index, cl.kernel_arg_info.TYPE_NAME)
         if not kind.endswith("*"):
-            scalar, lanes = re.fullmatch(r"([a-z]+)(\d*)", kind).groups()
-            return ctypes.string_at(pointer, VALUE_BYTES[scalar] * int(lanes or 1))
-        address = ctypes.c_uint64.from_address(pointer).value
+            scalar, lanes = re.fullmatch(r"([a-z]+)(\d*)", kind.replace("EpilogueConstants", "float2")).groups()
+            return partial(bytes, ctypes.string_at(pointer, VALUE_BYTES[scalar] * int(lanes or 1)))
+        return cache(partial(self._buffer, ctypes.c_uint64.from_address(pointer).value))
+
+    def _buffer(self, address):
+        assert address, "a kernel was given no address"
         assert address % 64 == 0, "a kernel was given a misaligned pointer"
         # A CPU device hands the kernel the host's very address, so the buffer's size does not matter.
         memory = (ctypes.c_char * 4).from_address(address)
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
 
-    def cuMemsetD8Async(self, address, byte, count, stream):
-        ctypes.memset(address, byte, count)
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        return OK, mode
+
+    def cuStreamCreate(self, flags):
+        return OK, next(self._handles)
+
+    def cuStreamBeginCapture(self, stream, mode):
+        return self.cuStreamBeginCaptureToGraph(stream, [], None, None, 0, mode)
+
+    def cuStreamBeginCaptureToGraph(self, stream, graph, dependencies, edges, count, mode):
+        self.capturing[stream] = graph
         return (OK,)
 
+    def cuStreamEndCapture(self, stream):
+        return OK, self.capturing.pop(stream)
+
+    def cuStreamGetCaptureInfo(self, stream):
+        graph = self.capturing[stream]
+        return OK, "active", 1, graph, graph[-1:], [], len(graph[-1:])
+
+    def cuStreamUpdateCaptureDependencies(self, stream, nodes, edges, count, flags):
+        assert nodes == self.capturing[stream][-1:]
+        return (OK,)
+
+    def cuGraphConditionalHandleCreate(self, graph, context, default, flags):
+        return OK, next(self._handles)
+
+    def CUgraphNodeParams(self):
+        return SimpleNamespace(conditional=SimpleNamespace(phGraph_out=[[]]))
+
+    def cuGraphAddNode(self, graph, dependencies, edges, count, parameters):
+        condition, (body,) = parameters.conditional.handle, parameters.conditional.phGraph_out
+        graph.append(
+            SimpleNamespace(run=lambda stream: [one.run(stream) for one in body if self._conditions[condition]])
+        )
+        return OK, graph[-1]
+
+    def cuGraphInstantiate(self, graph, flags):
+        return OK, graph
+
+    def cuGraphKernelNodeGetParams(self, node):
+        return OK, SimpleNamespace()
+
+    def cuGraphExecKernelNodeSetParams(self, graph, node, parameters):
+        node.arguments = self._arguments(node.kernel, parameters.kernelParams)
+        return (OK,)
+
+    def cuGraphLaunch(self, graph, stream):
+        self.replays.append(stream)
+        for node in graph:
+            node.run(stream)
+        return (OK,)
+
+    def cuMemAlloc(self, size):
+        memory = np.full(size + 256, 0xFF, np.uint8)
+        address = -(-memory.ctypes.data // 256) * 256
+        self.allocations[address] = memory
+        return OK, address
+
+    def cuMemFree(self, address):
+        self.allocations.pop(address, None)  # It may be from an earlier test's driver.
+        return (OK,)
+
+    def cuMemsetD8Async(self, address, byte, count, stream):
+        return self._enqueue(stream, lambda _: ctypes.memset(address, byte, count))
+
+    def cuMemcpyDtoDAsync(self, target, source, count, stream):
+        return self._enqueue(stream, lambda _: ctypes.memmove(target, source, count))
+
     def cuMemcpyHtoDAsync(self, address, data, count, stream):
-        ctypes.memmove(address, data, count)
+        ctypes.memmove(address, bytes(data), count)
         return (OK,)
 
     def cuMemcpyDtoHAsync(self, data, address, count, stream):
-        data[:count] = ctypes.string_at(address, count)
+        memoryview(data)[:count] = ctypes.string_at(address, count)
         return (OK,)
 
     def cuEventCreate(self, flags):
@@ -149,7 +261,7 @@ class FakeDriver:
     def cuStreamSynchronize(self, handle):
         return (OK,)
 
-    cuEventSynchronize = cuEventDestroy = cuStreamSynchronize
+    cuEventSynchronize = cuEventDestroy = cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = cuStreamSynchronize
 
 
 #: The cache on disk outlives a test, so a fake binary's number must too.
@@ -168,11 +280,13 @@ def install(monkeypatch, device):
     except ImportError:
         with monkeypatch.context() as importing:
             importing.setitem(sys.modules, "cuda", SimpleNamespace())
-            importing.setitem(sys.modules, "cuda.bindings", SimpleNamespace(driver=None))
+            importing.setitem(sys.modules, "cuda.bindings", SimpleNamespace(driver=FakeDriver))
             importlib.import_module("autotune.runners.cuda.driver")
     driver = FakeDriver(device.opencl)
-    for name in ("driver", "gpu", "executable", "stopwatch", "runner"):
+    for name in ("driver", "gpu", "executable", "stopwatch", "runner", "memory", "watch", "graph"):
         monkeypatch.setattr(importlib.import_module(f"autotune.runners.cuda.{name}"), "cuda", driver)
     monkeypatch.setattr("autotune.runners.cuda.gpu.build", driver.build)
     monkeypatch.setattr("autotune.runners.cuda.gpu._uuid", lambda listed: UUID if listed == device.opencl else None)
+    monkeypatch.setattr("autotune.runtime.card.cuda", driver)
+    monkeypatch.setattr("autotune.runtime.card.card_at", cache(importlib.import_module("autotune.runtime.card").Card))
     return driver

@@ -48,8 +48,71 @@ def agree(model, fast, x, budget=1e-5):
 
 
 def compiled(model, **keywords):
-    return torch.compile(model, backend=autotune.torch.backend.NAME, fullgraph=True, **keywords)
+    return torch.compile(model, backend="autotune", fullgraph=True, **keywords)
 
 
 def column(model, key):
     return [row[key] for row in autotune.torch.summary(model)]
+
+
+#: Both ways to speed a model up. Each gives the fast model, and the one whose weights that uses.
+INTERFACES = {
+    "backend": lambda model, **options: (compiled(model, options=options), model),
+    "convert": lambda model, **options: (autotune.torch.convert(model, **options),) * 2,
+}
+each_interface = pytest.mark.parametrize("speed_up", INTERFACES.values(), ids=INTERFACES)
+
+
+def _step(optimiser, **keywords):
+    def write(model):
+        for parameter in model.parameters():
+            parameter.grad = torch.ones_like(parameter)
+        optimiser(model.parameters(), lr=0.05, **keywords).step()
+
+    return write
+
+
+def _through_dlpack(model):
+    torch.from_dlpack(model.conv2.weight.detach()).neg_()
+
+
+def _swap_tensors(model):
+    weight = model.conv1.weight
+    torch.utils.swap_tensors(weight, nn.Parameter(-weight.detach(), weight.requires_grad))
+
+
+#: Ways to change a `Block`'s weights.
+WRITES = {
+    "SGD": _step(torch.optim.SGD, foreach=True),
+    "fused AdamW": _step(torch.optim.AdamW, fused=True),
+    "a moving average": lambda model: torch._foreach_lerp_([model.conv1.weight], [-model.conv2.weight], 0.5),
+    "through .data": lambda model: model.conv1.weight.data.neg_(),
+    "through DLPack": _through_dlpack,
+    "one value": lambda model: model.bn2.running_mean[-1].add_(3),
+    "two filters swapped": lambda model: model.conv1.weight[:2].copy_(model.conv1.weight[:2].flip(0)),
+    "load_state_dict": lambda model: model.load_state_dict(Block(model.conv1.in_channels).state_dict()),
+    "new data": lambda model: setattr(model.bn1.weight, "data", model.bn1.weight.data * -2),
+    "misaligned data": lambda model: setattr(
+        model.bn1.bias, "data", model.bn1.bias.data.repeat(2)[1:][: len(model.bn1.bias)]
+    ),
+    "another view": lambda model: setattr(model.conv1.weight, "data", model.conv1.weight.data.mT),
+    "a new parameter": lambda model: setattr(model.conv2, "weight", nn.Parameter(-model.conv2.weight, False)),
+    "swap_tensors": _swap_tensors,
+}
+
+
+def plain_copy(model):
+    """A `Block` with the same weights, and nothing of ours."""
+    plain = Block(model.conv1.in_channels)
+    plain.load_state_dict(model.state_dict())
+    return plain
+
+
+def check_every_write(fast, model, x, budget=1e-5):
+    before = agree(plain_copy(model), fast, x, budget)
+    for name, write in WRITES.items():
+        with torch.no_grad():
+            write(model)
+        after = agree(plain_copy(model), fast, x, budget)
+        assert error(before, after) > 5 * budget, name
+        before = after

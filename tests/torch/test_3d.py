@@ -5,9 +5,9 @@ import pytest
 import autotune
 from tests.torch.models import agree, column, compiled, error, exact, nn, torch
 
-from autotune.torch import rival  # isort: skip
+from autotune.torch.geometry import Geometry, in_pytorch  # isort: skip
 from autotune.torch.operator import convolution  # isort: skip
-from autotune.torch.settings import Options, Settings  # isort: skip
+from autotune.torch.options import Options, Settings  # isort: skip
 
 
 class Video(nn.Module):
@@ -29,7 +29,7 @@ def x():
     return torch.randn(1, 3, 4, 6, 5)
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Using padding='same'")]
 
 
 def listed(model, x):
@@ -38,23 +38,14 @@ def listed(model, x):
 
 def test_convert_runs_what_layers_lists_and_keeps_the_memory_format(x):
     converted, x = autotune.torch.convert(model := Video()), x.contiguous(memory_format=torch.channels_last_3d)
-    for _ in range(2):  # A repeated call takes a shorter path.
-        agree(model, converted, x)
+    agree(model, converted, x)
     assert column(converted, "runner") == ["autotune"] * 2
     assert column(converted, "shape") == listed(model, x)
     assert converted(x).is_contiguous(memory_format=torch.channels_last_3d)
 
 
-def test_pytorch_keeps_what_we_cannot_run_as_it_did_in_the_first_release(x):
-    for options, given in (({"exact": True}, x), ({}, x.double())):
-        converted = autotune.torch.convert(model := nn.Conv3d(3, 2, 2, dtype=given.dtype), **options)
-        agree(model, converted, given)
-        assert column(converted, "runner") == ["pytorch"]
-
-
 @pytest.mark.parametrize(("layout", "dynamic"), [("nchw", True), ("nhwc", False)])
-def test_the_backend_folds_and_fuses(layout, dynamic, x, monkeypatch):
-    monkeypatch.setattr("autotune.torch.backend.compiling.compile_fx", lambda module, *_, **__: module.forward)
+def test_the_backend_folds_and_fuses(layout, dynamic, x, graphs):
     fast = compiled(model := Video(), options={"layout": layout}, dynamic=dynamic)
     agree(model, fast, x)
     assert column(fast, "runner") == ["autotune"] * 2
@@ -67,6 +58,5 @@ def test_the_operator_and_its_rival(x):
     settings = Settings(name="test", model="", options=Options()).to_json()
     arguments = x, module.weight, module.bias, None, [1, 2, 1], [2, 0, 1] * 2, [1] * 3, 1, [], "reflect", settings
     assert set(torch.library.opcheck(convolution, arguments).values()) == {"SUCCESS"}
-    (layer,) = autotune.torch.layers(module, x)
-    for y in (convolution(*arguments), rival.convolution(layer.problem, *arguments[:3])):
+    for y in (convolution(*arguments), in_pytorch(*arguments[:3], Geometry(*arguments[4:-1]), tf32=False)):
         assert error(y, exact(module, x)) < 1e-5

@@ -1,4 +1,4 @@
-"""The backend of `torch.compile`. Most tests run the rewritten graph as it is, since Inductor takes seconds."""
+"""The backend of `torch.compile`. Most tests run what is left for Inductor as it is."""
 
 import shutil
 import subprocess
@@ -8,23 +8,11 @@ import tomllib
 import pytest
 
 import autotune
+from autotune.selection.warning import warn_once
 from tests.helpers import ROOT
 from tests.torch.models import Block, agree, column, compiled, error, exact, nn, torch
 
 functional = nn.functional
-
-
-@pytest.fixture
-def graphs(monkeypatch):
-    """The operators of each graph that would have gone to Inductor."""
-    found = []
-
-    def interpret(module, inputs, **keywords):
-        found.append([str(node.target) for node in module.graph.nodes if node.op == "call_function"])
-        return module.forward
-
-    monkeypatch.setattr("autotune.torch.backend.compiling.compile_fx", interpret)
-    return found
 
 
 @pytest.fixture
@@ -44,14 +32,10 @@ class After(nn.Module):
         return self.function(self.conv(x), x, self.vector)
 
 
-def computing(graph):
-    return [name for name in graph if name.split(".")[1] not in ("contiguous", "permute")]
-
-
-def test_a_residual_block_is_two_launches(graphs, x):
+def test_a_residual_block_is_two_fused_layers_and_needs_no_inductor(graphs, x):
     fast = compiled(model := Block())
     agree(model, fast, x)
-    assert computing(*graphs) == ["autotune.convolution.default"] * 2
+    assert not graphs
     assert column(fast, "name") == ["conv1", "conv2"]
     assert column(fast, "fused") == [["batch_norm", "relu"], ["batch_norm", "residual", "relu"]]
     assert column(fast, "runner") == ["autotune"] * 2
@@ -61,8 +45,9 @@ def test_a_dynamic_size_that_is_needed_later_stops_no_fusion(graphs):
     model = nn.Sequential(nn.Conv2d(4, 4, 3, stride=2), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten()).eval()
     fast = compiled(model, dynamic=True)
     agree(model, fast, torch.randn(2, 4, 9, 11))
-    agree(model, fast, torch.randn(3, 4, 13, 7))
-    assert (len(graphs), column(fast, "fused")) == (1, [["batch_norm", "relu"]])
+    with torch.compiler.set_stance("fail_on_recompile"):
+        agree(model, fast, torch.randn(3, 4, 13, 7))
+    assert (graphs, column(fast, "fused")) == ([], [["batch_norm", "relu"]])
 
 
 EPILOGUES = {
@@ -71,14 +56,14 @@ EPILOGUES = {
     "gelu tanh": (lambda y, x, v: functional.gelu(4 * y, approximate="tanh"), ["scale", "gelu_tanh"]),
     "residual last": (lambda y, x, v: x + functional.dropout(functional.silu(y), training=False), ["silu", "residual"]),
     "frozen norm": (lambda y, x, v: (y - v) / v.sqrt() + v, ["shift", "scale", "shift"]),
-    "other clamp": (lambda y, x, v: functional.hardtanh(y, -0.1, 0.2), []),
+    "other clamp": (lambda y, x, v: functional.hardtanh(y, -0.1, 0.2), ["clamp"]),
     "scaled add": (lambda y, x, v: torch.add(y, x, alpha=2), []),
     "broadcast add": (lambda y, x, v: y + x[:, :1], []),
     "scale by column": (lambda y, x, v: y * torch.cat([v, v]).flatten(), []),
-    "reversed": (lambda y, x, v: v - y, []),
+    "reversed": (lambda y, x, v: v - y, ["shift"]),
     "two users": (lambda y, x, v: y.relu() + y, []),
-    "itself": (lambda y, x, v: y + y, []),
-    "two activations": (lambda y, x, v: y.relu().sigmoid(), ["relu"]),
+    "itself": (lambda y, x, v: y + y, ["shift"]),
+    "two activations": (lambda y, x, v: y.relu().sigmoid(), []),
     "batch statistics": (lambda y, x, v: functional.batch_norm(y, None, None, training=True), []),
 }
 
@@ -89,17 +74,6 @@ def test_only_what_the_kernel_computes_is_fused(graphs, x, name):
     fast = compiled(model := After(function))
     agree(model, fast, x)
     assert (column(fast, "fused"), column(fast, "runner")) == ([fused], ["autotune"])
-
-
-def test_the_other_activations_are_recognised():
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    from autotune.torch.backend.fuse_epilogue import fusion_after
-
-    for name in ("gelu", "hardswish", "sigmoid", "tanh", "leaky_relu"):
-        function = getattr(functional, name)
-        graph = make_fx(lambda y: function(y))(torch.ones(1)).graph  # noqa: B023
-        assert fusion_after(next(iter(graph.nodes))).names == [name]
 
 
 class Mixed(nn.Module):
@@ -149,27 +123,6 @@ def test_outputs_that_share_memory_still_do(graphs, x):
     assert (whole[:, 1] == 7).all()
 
 
-def test_changed_weights_take_effect_and_unchanged_ones_are_not_folded_again(graphs, x):
-    model, other = Block(), Block()
-    fast, fast_other = compiled(model), compiled(other)
-    changes = [
-        lambda: model.conv1.weight.data.neg_(),
-        lambda: model.bn2.running_mean.add_(1),
-        lambda: model.load_state_dict(Block().state_dict()),
-        lambda: model.load_state_dict(Block().state_dict(), assign=True),
-        lambda: setattr(model.conv2, "weight", nn.Parameter(torch.randn(4, 4, 3, 3))),
-    ]
-    for change in changes:
-        agree(model, fast, x)
-        agree(other, fast_other, x)
-        change()
-    agree(model, fast, x)
-    assert len(graphs) == 1
-    with torch.no_grad(), torch.profiler.profile() as profile:
-        fast(x), fast_other(x)
-    assert not {event.name for event in profile.events()} & {"aten::rsqrt", "aten::equal", "aten::copy_"}
-
-
 def test_a_buffer_that_the_graph_writes_is_no_constant(graphs, x):
     model = After(lambda y, x, v: y * v.add_(1))
     fast = compiled(model)
@@ -188,17 +141,55 @@ def test_autocast(graphs, x):
         assert error(y, exact(model, x)) < budget
         assert column(fast, "runner") == ["autotune"] * 2
     assert column(fast, "precision") == ["bf16"] * 2
-    assert graphs[0].count("aten._to_copy.default") == 2  # Of the block's input and output, and of no weight.
+    assert not graphs
 
 
 def test_a_graph_that_needs_gradients_is_unchanged(graphs, x):
     fast = compiled(model := Block())
-    fast(x).square().sum().backward()
+    warn_once.cache_clear()
+    with pytest.warns(RuntimeWarning, match=r"need gradients.*no_grad"):
+        fast(x).square().sum().backward()
     assert not any("autotune" in name for name in graphs[0])
     assert model.conv1.weight.grad.abs().sum() > 0
     assert all("needs gradients" in reason for reason in column(fast, "reason"))
     agree(model, fast, x)
     assert column(fast, "runner") == ["autotune"] * 2
+
+
+@pytest.mark.parametrize("freeze", ["requires_grad", "no_grad"])
+def test_a_frozen_backbone_under_a_head_that_trains_is_ours(graphs, x, freeze):
+    class Classifier(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.backbone, self.head = Block().requires_grad_(freeze == "no_grad"), nn.Conv2d(4, 2, 3)
+
+        def forward(self, x):
+            with torch.set_grad_enabled(freeze != "no_grad"):
+                features = self.backbone(x)
+            return self.head(features).square().sum()
+
+    fast = compiled(model := Classifier())
+    (expected,) = torch.autograd.grad(model(x), model.head.weight)
+    fast(x).backward()
+    assert error(model.head.weight.grad, expected) < 1e-5
+    assert column(fast, "runner") == ["autotune", "autotune", "pytorch"]
+
+
+def test_another_makers_gpu_keeps_a_region_with_one_copy_in_and_one_out(graphs, x, monkeypatch):
+    import pyopencl as cl
+
+    monkeypatch.setattr("autotune.runtime.bound_network.HOST_ALIGNMENT", 2**60)  # No tensor is used where it lies.
+    agree(model := nn.Sequential(Block(), nn.MaxPool2d(2), Block()), fast := compiled(model), x)
+    copies, copy = [], cl.enqueue_copy
+    monkeypatch.setattr(cl, "enqueue_copy", lambda *given: copies.append(copy(*given)))
+    agree(model, fast, x)
+    assert len(copies) == 2
+
+
+def test_a_release_of_pytorch_that_lacks_a_private_name_is_named(monkeypatch):
+    monkeypatch.setitem(autotune.torch.private.NAMES, "gone", "torch._guards:Gone")
+    with pytest.raises(autotune.AutotuneError, match=r"PyTorch 2\..* has no torch\._guards\.Gone"):
+        assert autotune.torch.private.gone
 
 
 def test_without_a_device_it_warns_and_leaves_the_layers(graphs, x, monkeypatch):
@@ -207,7 +198,6 @@ def test_without_a_device_it_warns_and_leaves_the_layers(graphs, x, monkeypatch)
     with pytest.warns(RuntimeWarning, match="no OpenCL device.*PyTorch runs"):
         agree(model, fast, x)
     assert column(fast, "runner") == ["pytorch"] * 2
-    assert column(fast, "fused") == [["batch_norm"]] * 2
 
 
 def test_options(graphs, x):
@@ -223,13 +213,13 @@ def test_with_inductor_and_dynamic_shapes(monkeypatch):
     # Inductor would spend most of a minute on finding the vector units and on compiling its headers.
     monkeypatch.setattr("torch._inductor.cpu_vec_isa.valid_vec_isa_list", list)
     monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
-    model = nn.Sequential(Block(), nn.MaxPool2d(2), nn.Flatten())
+    model = nn.Sequential(Block(), nn.Threshold(1, 2), nn.Conv2d(4, 4, 1, 2), nn.Flatten())
     fast = compiled(model, dynamic=True, options={"layout": "nhwc"})
     agree(model, fast, torch.randn(2, 4, 8, 6))
     with torch.compiler.set_stance("fail_on_recompile"):
         agree(model, fast, torch.randn(3, 4, 10, 12))
-    assert column(fast, "runner") == ["autotune"] * 2
-    assert [shape["batch"] for shape in column(fast, "shape")] == [3, 3]
+    assert column(fast, "runner") == ["autotune"] * 3
+    assert [shape["batch"] for shape in column(fast, "shape")] == [3] * 3
 
 
 def test_the_entry_point_needs_no_import_of_ours(tmp_path):

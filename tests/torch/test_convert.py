@@ -1,16 +1,17 @@
-"""A converted model under PyTorch's other features. test_torch.py has what the first release promised."""
+"""A converted model under PyTorch's other features."""
 
 import copy
 import functools
 import io
 import types
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import autotune
 from autotune.common.errors import AutotuneError, InputError
 from tests.torch.models import Block, agree, column, error, exact, nn, torch
+
+pytestmark = pytest.mark.slow
 
 
 class Standardised(nn.Conv2d):
@@ -94,9 +95,6 @@ def test_autocast_gives_pytorchs_types(x):
         first, _ = autotune.torch.layers(model, x)
         assert first.problem.precision == "bf16"
         assert (first.weights().astype("float32") == model[0].weight.detach().bfloat16().float().numpy()).all()
-        # The first release left these layers to PyTorch, so an option that we cannot meet does not stop them.
-        (strict := autotune.torch.convert(model, exact=True))(x)
-        assert column(strict, "runner") == ["pytorch"] * 2
     agree(model, converted, x)
 
 
@@ -109,19 +107,19 @@ def test_conv1d_runs_what_layers_lists():
     assert column(converted, "runner") == ["autotune"]
 
 
-def test_the_layout_is_that_of_pytorchs_own_result(x):
+def test_the_strides_are_those_of_pytorchs_own_result(x):
     for model, given in (
         (conv(), x.to(memory_format=torch.channels_last)),
         (conv().to(memory_format=torch.channels_last), x),
     ):
         converted = autotune.torch.convert(model)
         assert agree(model, converted, given).stride() == model(given).stride()
-        assert column(converted, "layout") == [autotune.torch.layers(model, given)[0].problem.layout] == ["nhwc"]
+        assert column(converted, "layout") == [autotune.torch.layers(model, given)[0].problem.layout]
 
 
 def test_results_for_nchw_serve_an_exact_model_in_channels_last(x):
     model = conv()
-    autotune.tune(autotune.torch.layers(model, x), trials=1, algorithm="direct")
+    autotune.tune(autotune.torch.layers(model, x), trials=1, algorithm="direct", layout="nchw")
     converted, given = autotune.torch.convert(model, exact=True), x.to(memory_format=torch.channels_last)
     assert agree(model, converted, given).stride() == model(given).stride()
     assert (column(converted, "source"), column(converted, "layout")) == (["tuned"], ["nchw"])
@@ -189,42 +187,37 @@ def test_what_cannot_work_is_refused_by_name(x):
         autotune.torch.convert(conv(), precision="fp16")(x)
 
 
-def test_a_warm_call_neither_reads_the_weights_nor_copies_on_a_cpu_device(x, monkeypatch, cpu_device):
-    model = conv()
-    converted = autotune.torch.convert(model, device=cpu_device.index)
-    converted(x)
-    monkeypatch.setattr("pyopencl.enqueue_copy", None)
-    with torch.profiler.profile() as profile:
-        y = converted(x)
-    operators = {event.name for event in profile.events()}
-    assert "autotune::convolution" in operators
-    assert not operators & {"aten::equal", "aten::copy_", "aten::clone"}
-    assert error(y, exact(model, x)) < 1e-5
-    misaligned = torch.randn(1 + x.numel())[1:].view_as(x)
-    agree(model, converted, misaligned)
+def test_unusual_inputs_of_a_known_shape(x):
+    agree(model := Block(), converted := autotune.torch.convert(model), x)
+    for given in (torch._neg_view(x), torch.randn(1 + x.numel())[1:].view_as(x), x[:, :1].expand_as(x)):
+        agree(model, converted, given)
+        agree(model.conv1, converted.conv1, given)
 
 
-def test_a_repeated_call_skips_the_dispatcher_only_while_nothing_has_changed(x, monkeypatch):
-    model = conv()
-    converted = autotune.torch.convert(model)
-    converted(x)
-    with monkeypatch.context() as patch:
-        patch.setattr("autotune.torch.modules.convolution", None)
-        assert error(converted(2 * x), exact(model, 2 * x)) < 1e-5
-    with torch.autocast("cpu", torch.float16):
-        assert converted(x).dtype == torch.float16
-    agree(model, converted, torch._neg_view(x))
+def test_a_bad_call_gets_its_own_error_and_later_ones_are_still_fused(x):
+    converted = autotune.torch.convert(model := nn.Sequential(Block(), nn.Linear(8, 2)))
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        converted(x[..., :6])
+    for bad, reason in ((x[:, :3], "3 channels"), (x.half(), "float16"), (x.clone().requires_grad_(), "gradients")):
+        with pytest.raises(AutotuneError, match=reason):
+            converted(bad)
     agree(model, converted, x)
-    model.stride = converted.stride = (2, 2)
-    agree(model, converted, x)
+    assert column(converted, "fused")[0] == ["batch_norm", "relu"]
 
 
-def test_threads_share_a_model():
-    model = Block()
-    converted, inputs = autotune.torch.convert(model), torch.randn(16, 1, 4, 8, 8)
-    with ThreadPoolExecutor(4) as threads:
-        outputs = list(threads.map(converted, inputs))
-    assert max(error(y, exact(model, x)) for x, y in zip(inputs, outputs, strict=True)) < 1e-5
+def test_python_that_cannot_be_traced_still_runs_in_each_call(x):
+    class Branching(Block):
+        calls = 0
+
+        def forward(self, x):
+            Branching.calls += 1
+            y = super().forward(x)
+            return self.conv1(y) if float(x.sum()) > 0 else self.conv2(y)
+
+    converted = autotune.torch.convert(model := Branching())
+    for given in (x, -x, x):
+        agree(model, converted, given)
+    assert Branching.calls == 6
 
 
 def test_summary_names_every_convolution(x):
@@ -233,5 +226,5 @@ def test_summary_names_every_convolution(x):
     converted(x)
     ours, theirs = autotune.torch.summary(converted)
     assert (ours["name"], ours["runner"], ours["precision"]) == ("0", "autotune", "fp32")
-    assert ours["algorithm"] == autotune.best("1,4,8,8,4,3,3,pad=1")["algorithm"]
+    assert ours["algorithm"] == autotune.best("1,4,8,8,4,3,3,pad=1", layout=ours["layout"])["algorithm"]
     assert (theirs["name"], theirs["reason"]) == ("1", "it is transposed and has three spatial dimensions")

@@ -8,7 +8,19 @@ import pytest
 import autotune
 from autotune.common.errors import AutotuneError
 from autotune.problems.precisions import BUDGETS
-from tests.torch.models import Block, agree, column, compiled, error, exact, nn, torch
+from tests.torch.models import (
+    Block,
+    agree,
+    check_every_write,
+    column,
+    compiled,
+    each_interface,
+    error,
+    exact,
+    nn,
+    plain_copy,
+    torch,
+)
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA device")]
 OURS = {"max_error": BUDGETS["fp32"]}
@@ -107,62 +119,85 @@ def test_streams_threads_writes_and_graphs_of_a_converted_model():
         captured(converted, x[:1])
 
 
-def test_a_graph_of_a_converted_model_sees_writes_to_a_folded_batch_norm():
-    model = nn.Sequential(nn.Conv2d(32, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32)).cuda().eval()
-    converted, x = autotune.torch.convert(model), noise(2, 32, 14, 14)
-    agree(model, converted, x)
-    assert column(converted, "fused") == [["batch_norm"]]
-    replay = captured(converted, x)
-    for each in (model, converted):
-        each[1].running_mean.add_(1)
-    agree(model, replay, noise(*x.shape))
-    agree(model, converted, x)
+@each_interface
+@pytest.mark.parametrize(("dtype", "budget"), [(torch.float32, 1e-5), (torch.float16, 2e-3)])
+def test_every_write_to_the_weights_shows(speed_up, dtype, budget):
+    fast, model = speed_up(Block(32).to("cuda", dtype))
+    check_every_write(fast, model, noise(2, 32, 14, 14, dtype=dtype), budget)
+    assert column(fast, "runner") == ["autotune"] * 2
 
 
-@pytest.fixture(params=["autotune", "pytorch"])
-def runner(request, monkeypatch):
-    """Decides the timing beside PyTorch. `max_error` would keep the modules apart."""
-    times = autotune.torch.rival.Times(*(1, 2) if request.param == "autotune" else (2, 1))
-    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: times)
-    return request.param
+@each_interface
+def test_writes_by_a_graph_or_an_earlier_view_show_in_calls_and_in_replays(speed_up):
+    (fast, model), x = speed_up(Block(32).cuda()), noise(2, 32, 14, 14)
+    view, writing = torch.from_dlpack(model.bn1.bias.detach()), torch.cuda.CUDAGraph()
+    with torch.no_grad(), torch.cuda.graph(writing):
+        model.conv1.weight.neg_()
+    before = agree(plain_copy(model), fast, x)
+    replay = captured(fast, x.clone())
+    for write in (writing.replay, view.neg_, lambda: model.load_state_dict(Block(32).state_dict())):
+        for run in (replay, fast):
+            write()
+            after = agree(plain_copy(model), run, x)
+            assert error(after, before) > 0.01
+            before = after
 
 
-@pytest.mark.parametrize(("activation", "dtype"), [(nn.ReLU, torch.float32), (nn.SiLU, torch.float16)])
-def test_fused_activations_on_other_streams_and_in_a_later_graph(runner, activation, dtype):
-    block, name = Block(32), activation.__name__.lower()
-    model = nn.Sequential(block.conv1, block.bn1, activation(), block.conv2, activation()).to("cuda", dtype)
-    converted, x = autotune.torch.convert(model), noise(2, 32, 14, 14, dtype=dtype)
-    budget = 1e-5 if dtype == torch.float32 else 3e-3
-    for stream in (torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.current_stream()):
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
+@each_interface
+@pytest.mark.parametrize("freezing", [False, True])
+def test_threads_on_busy_streams_keep_their_results(speed_up, freezing):
+    (fast, model), x = speed_up(Block(32).cuda(), freezing=freezing), noise(2, 32, 14, 14)
+    agree(plain := plain_copy(model), fast, x)
+
+    def on_a_busy_stream(seed):
+        with torch.cuda.stream(torch.cuda.Stream()), torch.no_grad():
             torch.cuda._sleep(10_000_000)  # A launch on any other stream would read the input too early.
-            agree(model, converted, torch.randn_like(x), budget)
-        assert column(converted, "fused") == [["batch_norm", name], [name]]
-        assert column(converted, "runner") == [runner] * 2
+            results = [(given := x * (seed + n), fast(given)) for n in range(8)]
+            return max(error(y, exact(plain, given)) for given, y in results)
 
-    replay = captured(converted, x)
-    for each in (model, converted):
-        each[1].running_mean.add_(1)
-        each[3].weight.data.neg_()
-    agree(model, replay, torch.randn_like(x), budget)
-    agree(model, converted, x, budget)
-    assert converted(torch.full_like(x, torch.nan)).isnan().all()
+    torch.cuda.synchronize()
+    with ThreadPoolExecutor(3) as threads:
+        assert max(threads.map(on_a_busy_stream, range(2, 8))) < 1e-5
+    agree(plain, captured(fast, x), torch.randn_like(x))
 
 
-def test_repeated_calls_skip_the_operator_and_keep_no_outdated_weights(runner, monkeypatch):
-    block = Block(32)
-    model, x = nn.Sequential(block.conv1, block.bn1, nn.ReLU()).cuda(), noise(2, 32, 14, 14)
-    converted, allocated = autotune.torch.convert(model), []
-    for _ in range(4):
-        for each in (model, converted):
-            each[0].weight.data = -each[0].weight.data
-        agree(model, converted, x)
+def test_a_model_that_is_freed_during_a_capture_does_not_spoil_it():
+    models, x = [autotune.torch.convert(Block(32).cuda()) for _ in range(2)], noise(2, 32, 14, 14)
+    for model in models:
+        model(x)
+    del model
+
+    def call(x):
+        models.pop()
         gc.collect()
-        allocated.append(torch.cuda.memory_allocated())
-    assert allocated[-1] <= allocated[1]
-    monkeypatch.setattr("autotune.torch.modules.convolution", None)
-    agree(model, converted, noise(1 + x.numel())[1:].view_as(x))
+        return models[0](x)
+
+    replay = captured(call, x)
+    agree(plain_copy(models[0]), replay, torch.randn_like(x))
+
+
+def test_a_frozen_backbone_under_a_head_that_inductor_trains():
+    model, x = nn.Sequential(Block(32).requires_grad_(False), nn.Conv2d(32, 2, 1)).cuda(), noise(2, 32, 14, 14)
+    (expected,) = torch.autograd.grad(model(x).square().sum(), model[1].weight)
+    (fast := compiled(model))(x).square().sum().backward()
+    assert error(model[1].weight.grad, expected) < 1e-4
+    assert column(fast, "runner") == ["autotune", "autotune", "pytorch"]
+
+
+def test_model_takes_arrays_and_cuda_tensors(tmp_path):
+    pytest.importorskip("onnx", reason="the onnx extra is not installed")
+    block, x = Block(32), noise(2, 32, 14, 14)
+    torch.onnx.export(block, (x.cpu(),), tmp_path / "block.onnx", dynamo=False)
+    model = autotune.Model(tmp_path / "block.onnx")
+    agree(block, lambda x: torch.from_numpy(model(x.numpy())), x.cpu())
+    agree(block, model, noise(1 + x.numel())[1:].view_as(x))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10_000_000)
+        agree(block, model, 2 * x)
+    with pytest.raises(AutotuneError, match="contiguous"):
+        model(x.mT)
+    cupy = pytest.importorskip("cupy", reason="CuPy is optional")
+    agree(block, lambda x: torch.from_dlpack(model(cupy.from_dlpack(x))), x)
 
 
 def test_the_faster_kernel_runs_and_float32_keeps_its_accuracy(monkeypatch):
@@ -170,50 +205,20 @@ def test_the_faster_kernel_runs_and_float32_keeps_its_accuracy(monkeypatch):
     model, x = nn.Conv2d(64, 64, 3, padding=1).cuda(), noise(2, 64, 28, 28)
     agree(model, converted := autotune.torch.convert(model), x)
     (row,) = autotune.torch.summary(converted)
-    assert row["runner"] == ("pytorch" if row["pytorch_us"] < row["time_us"] else "autotune")
-    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: autotune.torch.rival.Times(2, 1))
+    assert row["runner"] == ("pytorch" if max(row["pytorch_us"], 30) < row["time_us"] else "autotune")
+    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: autotune.torch.rival.Times(200, 100))
     agree(model, converted := autotune.torch.convert(model), x)
     assert column(converted, "runner") == ["pytorch"]
 
 
-def test_opcheck():
-    from autotune.torch.operator import convolution
-    from autotune.torch.settings import Options, Settings
-
-    settings = Settings(name="test", model="", options=Options(**OURS), activation="silu", residual_last=True)
-    x, weight, bias, residual = noise(2, 8, 9, 9), noise(8, 8, 3, 3), noise(8), noise(2, 8, 9, 9)
-    arguments = x, weight, bias, residual, [1, 1], [1] * 4, [1, 1], 1, [], "zeros", settings.to_json()
-    assert set(torch.library.opcheck(convolution, arguments).values()) == {"SUCCESS"}
-    expected = nn.functional.silu(torch.conv2d(x.double(), weight.double(), bias.double(), padding=1)) + residual
-    assert error(convolution(*arguments), expected) < 1e-5
-
-
-def test_a_compiled_model_in_a_graph_sees_new_weights_after_a_call():
-    model, x = Block(64).cuda().half(), noise(2, 64, 14, 14, dtype=torch.float16)
-    fast = compiled(model, options=HALF)
-    assert agree(model, fast, x, 2e-3).is_contiguous()
-    assert column(fast, "fused") == [["batch_norm", "relu"], ["batch_norm", "residual", "relu"]]
-    assert column(fast, "layout") == [layer.problem.layout for layer in autotune.torch.layers(fast, x)] == ["nhwc"] * 2
-    fast = torch.no_grad()(fast)
-    fast(x)
-    assert "aten::rsqrt" not in operators(lambda: fast(x))
-
-    model.bn1.bias.data.add_(1)
-    replay = captured(fast, x)
-    agree(model, replay, torch.randn_like(x), 2e-3)
-    model.load_state_dict(Block(64).state_dict())
-    fast(x)
-    agree(model, replay, torch.randn_like(x), 2e-3)
-
-
 def test_inductors_own_graphs_never_replay_stale_weights():
-    model, x = Block(32).cuda(), noise(2, 32, 14, 14)
+    model, x = nn.Sequential(Block(32), nn.Threshold(0, -1)).cuda(), noise(2, 32, 14, 14)
     fast = compiled(model, options={**OURS, "triton.cudagraphs": True})
     for _ in range(2):
         for _ in range(3):
             agree(model, fast, torch.randn_like(x))
-        assert "autotune::convolution" not in operators(lambda: fast(x))
-        model.conv2.weight.data.neg_()
+        assert "autotune::region" not in operators(lambda: fast(x))
+        model[0].conv2.weight.data.neg_()
 
 
 def test_inductors_own_graphs_of_a_converted_model():

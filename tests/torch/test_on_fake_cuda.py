@@ -1,6 +1,7 @@
-"""The operator's CUDA path, with CPU tensors and a stand-in for the driver."""
+"""The CUDA path, with CPU tensors and a stand-in for the driver."""
 
-from functools import cache, partial
+import gc
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -8,25 +9,36 @@ import pytest
 import autotune
 from autotune.common.errors import AutotuneError, DeviceError
 from tests.support import fake_cuda
-from tests.torch.models import Block, agree, column, compiled, nn, torch
+from tests.torch.models import (
+    Block,
+    agree,
+    check_every_write,
+    column,
+    compiled,
+    each_interface,
+    error,
+    exact,
+    nn,
+    plain_copy,
+    torch,
+)
+
+from autotune.torch.rival import Times, left_to_pytorch  # isort: skip
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def driver(monkeypatch, cpu_device, tmp_path):
+def driver(monkeypatch, cpu_device, graphs):
     driver = fake_cuda.install(monkeypatch, cpu_device)
-    from autotune.torch import on_cuda, streams
-
-    driver.capturing = False
-    monkeypatch.setattr("autotune.torch.assigning.is_nvidia", lambda device: True)
-    monkeypatch.setattr(on_cuda, "card_of", cache(on_cuda.Card))
-    monkeypatch.setattr(streams, "current_stream", lambda device: 5)
-    monkeypatch.setattr(streams, "can_capture", lambda device: True)
-    monkeypatch.setattr(streams, "is_capturing", lambda device: driver.capturing)
-    monkeypatch.setattr(streams, "allocate_lasting", streams.allocate)
-    monkeypatch.setattr(streams, "SharedAcrossStreams", lambda memory: SimpleNamespace(streams={0, 5}))
+    driver.stream = 5
+    for name in ("places", "policy", "operator"):
+        monkeypatch.setattr(f"autotune.torch.{name}.is_nvidia", lambda device: True)
+    monkeypatch.setitem(vars(autotune.torch.private), "current_raw_stream", lambda index: driver.stream)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: driver.stream in driver.capturing)
+    monkeypatch.setattr("autotune.torch.places.OnCard.alignment", 64)
     timings = {}  # Each test has its own.
     monkeypatch.setattr("autotune.torch.rival.cache", SimpleNamespace(get=timings.get, put=timings.__setitem__))
-    monkeypatch.setattr("autotune.torch.backend.compiling.compile_fx", lambda module, *_, **__: module.forward)
     return driver
 
 
@@ -35,88 +47,79 @@ def x():
     return torch.randn(1, 4, 8, 8)
 
 
-def launches(driver, work):
-    driver.launches.clear()
+def launched(driver, fast, x):
+    driver.launches.clear(), driver.replays.clear()
     with torch.no_grad():
-        work()
-    assert {stream for _, stream in driver.launches} <= {5}
-    return len(driver.launches)
+        fast(x)
+    return [name for name, _ in driver.launches]
 
 
-def test_a_3d_layer_in_bfloat16_is_timed_beside_pytorch_and_run(driver):
-    model = nn.Conv3d(4, 8, 2, padding=1).to(torch.bfloat16, memory_format=torch.channels_last_3d)
-    agree(model, converted := autotune.torch.convert(model), torch.randn(1, 4, 3, 4, 5).bfloat16(), 8e-3)
-    assert (column(converted, "reason"), column(converted, "layout")) == (["our kernel is faster"], ["nhwc"])
+@each_interface
+def test_a_call_is_one_replay_that_prepares_the_weights_only_after_a_write(driver, speed_up, x):
+    fast, model = speed_up(Block())
+    agree(plain_copy(model), fast, x)
+    assert column(fast, "reason") == ["our kernel is faster"] * 2
+    warm = launched(driver, fast, x)
+    assert (driver.replays, warm[0]) == ([5], "fingerprint")
+    model.bn2.running_var.add_(1)
+    assert len(launched(driver, fast, x)) > len(warm)
+    assert launched(driver, fast, x) == warm
+    check_every_write(fast, model, x)
+
+    frozen, model = speed_up(Block(), freezing=True)
+    agree(plain_copy(model), frozen, x)
+    assert launched(driver, frozen, x) == warm[1:]
 
 
-def test_weights_are_prepared_once_and_again_after_a_write_or_in_a_graph(driver):
-    model, x = nn.Conv2d(32, 32, 3, padding=1), torch.randn(1, 32, 8, 8)
-    call = partial(converted := autotune.torch.convert(model), x)
+def test_a_change_of_any_one_weight_shows(driver):
+    model, x = nn.Conv2d(96, 97, 1, bias=False), torch.ones(1, 96, 1, 1)  # Its hash takes two pieces.
+    converted = autotune.torch.convert(model)
+    for index in (0, 1, 2, 3, 1023, 1024, 8191, 8192, -1):
+        for each in (model, converted):
+            each.weight.data.view(-1)[index] += 1
+        agree(model, converted, x)
+
+
+@each_interface
+def test_results_are_the_callers_and_inputs_may_lie_anywhere(driver, speed_up, x):
+    fast, _ = speed_up(model := Block())
+    inputs = [x, 2 * x, torch.randn(1 + x.numel())[1:].view_as(x), x.mT, x.repeat(1, 1, 1, 2)[..., ::2]]
+    with torch.no_grad():
+        results = list(map(fast, inputs))
+    assert max(error(y, exact(model, given)) for given, y in zip(inputs, results, strict=True)) < 1e-5
+
+
+def test_each_stream_has_a_graph_and_memory_goes_with_the_model(driver, x):
+    converted = autotune.torch.convert(model := Block())
     agree(model, converted, x)
-    assert (column(converted, "runner"), column(converted, "reason")) == (["autotune"], ["our kernel is faster"])
-    warm = launches(driver, call)
-    for each in (model, converted):
-        each.bias.data.add_(1)
-    preparing = launches(driver, partial(agree, model, converted, x))
-    assert 0 < warm == launches(driver, call) < preparing
-    agree(model, converted, torch.randn(1 + x.numel())[1:].view_as(x))
-
-    driver.capturing = True
-    assert launches(driver, partial(agree, model, converted, x)) == preparing
-    with pytest.raises(AutotuneError, match="call the model once before capturing"):
-        converted(x[..., :6])
-
-
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU])
-def test_a_graph_runs_the_modules_that_earlier_calls_fused_with_a_batch_norm(driver, x, activation):
-    block = Block()
-    model = nn.Sequential(block.conv1, block.bn1, activation(), block.conv2, activation())
-    converted, name = autotune.torch.convert(model), activation.__name__.lower()
-    for capturing in (False, False, True, False):
-        driver.capturing = capturing
+    gc.collect()
+    one_stream = len(driver.allocations)
+    for driver.stream in (0, 5, 5, 0):
+        driver.replays.clear()
         agree(model, converted, x)
-        assert column(converted, "fused") == [[] if capturing else ["batch_norm", name], [name]]
-        assert column(converted, "runner") == ["autotune"] * 2
+        assert driver.replays == [driver.stream]
+    assert len(driver.allocations) == 2 * one_stream
+    del converted
+    gc.collect()
+    assert not driver.allocations
 
 
-def test_a_capture_does_not_start_cudnn_for_a_batch_norm_that_was_folded(driver, x, monkeypatch):
-    block = Block()
-    converted = autotune.torch.convert(nn.Sequential(block.conv1, block.bn1))
-    expected = converted(x)
-    driver.capturing = True
-    monkeypatch.setattr(torch, "batch_norm", lambda *_: pytest.fail("on CUDA, this goes to cuDNN"))
-    torch.testing.assert_close(converted(x), expected)
-
-
-def test_a_layer_that_stays_with_pytorch_still_includes_the_modules_after_it(driver, x):
-    driver.ours_ms, block = 3.0, Block()
-    converted = autotune.torch.convert(model := nn.Sequential(block.conv1, block.bn1, nn.LeakyReLU(0.3)))
+@each_interface
+def test_the_users_own_graph_sees_later_writes(driver, speed_up, x, monkeypatch):
+    fast, model = speed_up(Block())
+    agree(plain_copy(model), fast, x)
+    pool, empty = [], torch.empty
+    monkeypatch.setattr(torch, "empty", lambda *given, **more: pool.append(empty(*given, **more)) or pool[-1])
+    driver.cuStreamBeginCapture(5, 0)
+    with torch.no_grad():
+        y = fast(x)
+        with pytest.raises(AutotuneError, match="once before capturing"):
+            autotune.torch.convert(model.conv1)(x)
+    _, graph = driver.cuStreamEndCapture(5)
     for _ in range(2):
-        agree(model, converted, x)
-        assert (column(converted, "runner"), column(converted, "fused")) == (
-            ["pytorch"],
-            [["batch_norm", "leaky_relu"]],
-        )
-
-
-def test_each_launch_goes_to_the_stream_of_its_call(driver, x, monkeypatch):
-    converted = autotune.torch.convert(nn.Conv2d(4, 4, 1))
-    converted(x)
-    for stream in (0, 5, 5, 0):
-        monkeypatch.setattr("autotune.torch.streams.current_stream", lambda device, stream=stream: stream)
-        driver.launches.clear()
-        converted(x)
-        assert {used for _, used in driver.launches} == {stream}
-
-
-def test_a_compiled_graphs_weights_are_prepared_outside_a_capture(driver):
-    fast, x = compiled(model := Block(32)), torch.randn(1, 32, 8, 8)
-    agree(model, fast, x)
-    warm = launches(driver, partial(fast, x))
-    model.bn1.bias.data.add_(1)
-    agree(model, fast, x)
-    driver.capturing = True
-    assert launches(driver, partial(agree, model, fast, x)) == warm > 0
+        driver.cuGraphLaunch(graph, 0)
+        assert error(y, exact(plain_copy(model), x)) < 1e-5
+        model.load_state_dict(Block().state_dict())
 
 
 @pytest.mark.parametrize("speed_up", [autotune.torch.convert, compiled, partial(compiled, dynamic=True)])
@@ -125,7 +128,7 @@ def test_a_layer_stays_with_pytorch_where_that_is_faster_and_is_timed_once(drive
     agree(model, fast := speed_up(model), x)
     assert column(fast, "reason") == ["PyTorch's kernel is faster"] * 2
     assert (column(fast, "time_us"), column(fast, "pytorch_us")) == ([500] * 2, [pytest.approx(1000 / 3)] * 2)
-    assert launches(driver, partial(fast, x)) == 0
+    assert not launched(driver, fast, x)
 
     torch.compiler.reset()
     driver.ours_ms = 0.1
@@ -135,18 +138,45 @@ def test_a_layer_stays_with_pytorch_where_that_is_faster_and_is_timed_once(drive
     assert column(insisting, "runner") == ["autotune"] * 2
 
 
+@each_interface
+def test_a_slow_layer_splits_the_graph(driver, speed_up, x, monkeypatch):
+    def times(choice, *_, **__):
+        return Times(500 if choice.algorithm.problem.taps == 1 else 5, 100)
+
+    monkeypatch.setattr("autotune.torch.rival.times", times)
+    fast, _ = speed_up(model := nn.Sequential(Block(), nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), Block()).eval())
+    agree(model, fast, x)
+    assert column(fast, "runner") == ["autotune"] * 2 + ["pytorch"] + ["autotune"] * 2
+    launched(driver, fast, x)
+    assert len(driver.replays) == 2
+
+
+def test_a_layer_leaves_a_region_only_if_that_pays_for_another_launch():
+    won, close, lost = Times(10, 100), Times(110, 100), Times(200, 100)
+    assert left_to_pytorch([won, close, won, lost, won]) == [False, False, False, True, False]
+    assert left_to_pytorch([won, *[close] * 5, won]) == [False, *[True] * 5, False]
+    assert left_to_pytorch([Times(8, 4)] * 3) == [False] * 3
+
+
 def test_without_nvidias_opencl_it_says_so_and_pytorch_runs_the_layer(driver, x, monkeypatch):
     monkeypatch.setattr("autotune.runners.cuda.gpu._uuid", lambda device: None)
     model = nn.Conv2d(4, 4, 2, padding="same")
-    with pytest.warns(RuntimeWarning, match=r"container.*PyTorch runs"):
+    with pytest.warns(RuntimeWarning, match=r"container.*WSL2.*PyTorch runs"):
         agree(model, converted := autotune.torch.convert(model), x)
     assert "nvidia.icd" in column(converted, "reason")[0]
     with pytest.raises(DeviceError, match="OpenCL driver"):
         autotune.torch.convert(model, exact=True)(x)
 
 
-def test_a_transposed_layer_is_timed_beside_pytorchs_and_runs(driver, x):
-    converted = autotune.torch.convert(model := nn.ConvTranspose2d(4, 2, 2, 2, bias=False))
-    agree(model, converted, x)
+@pytest.mark.parametrize(
+    ("layer", "shape", "budget"),
+    [
+        (lambda: nn.ConvTranspose2d(4, 2, 2, 2, bias=False), (1, 4, 8, 8), 1e-5),
+        (lambda: nn.Conv3d(4, 8, 2, padding=1, padding_mode="circular").bfloat16(), (1, 4, 3, 4, 5), 8e-3),
+    ],
+    ids=["transposed", "3-D"],
+)
+def test_other_kinds_of_layer_are_timed_beside_pytorchs_and_run(driver, layer, shape, budget):
+    converted = autotune.torch.convert(model := layer())
+    agree(model, converted, torch.randn(shape, dtype=model.weight.dtype), budget)
     assert column(converted, "reason") == ["our kernel is faster"]
-    assert launches(driver, partial(converted, x)) == 2

@@ -3,9 +3,9 @@
 import pytest
 
 import autotune
-from tests.torch.models import agree, column, compiled, error, exact, nn, torch
+from tests.torch.models import agree, column, compiled, nn, torch
 
-from autotune.torch import rival  # isort: skip
+pytestmark = pytest.mark.slow
 
 
 def padded_model():
@@ -27,37 +27,23 @@ def x():
 
 def test_convert_runs_what_layers_lists(x):
     converted = autotune.torch.convert(model := padded_model())
-    for _ in range(2):  # A repeated call takes a shorter path.
-        agree(model, converted, x)
-    assert modes(converted) == ["reflect", "circular", None]
+    agree(model, converted, x)
+    assert modes(converted) == ["reflect", "circular", "replicate"]
     assert column(converted, "shape") == [layer.problem.shape() for layer in autotune.torch.layers(model, x)]
-    (layer,) = autotune.torch.layers(model[0], x)
-    assert error(rival.convolution(layer.problem, x, model[0].weight, model[0].bias), exact(model[0], x)) < 1e-5
 
 
-def test_the_backend_fuses_the_padding_that_layers_lists(x, monkeypatch):
-    graphs = []
-    monkeypatch.setattr(
-        "autotune.torch.backend.compiling.compile_fx", lambda module, *_, **__: graphs.append(module) or module.forward
-    )
+def test_the_backend_fuses_the_padding_that_layers_lists(x, graphs):
     fast = compiled(model := padded_model(), options={"layout": "nchw"})
     agree(model, fast, x)
     assert modes(fast) == ["reflect", None, "replicate"]
     assert column(fast, "shape") == [layer.problem.shape() for layer in autotune.torch.layers(fast, x)]
-    assert not [node for node in graphs[0].graph.nodes if "_pad" in str(node.target)]
+    assert not [name for name in graphs[0] if "_pad" in name]
 
 
 @pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
 def test_the_result_has_pytorchs_strides(mode, x):
     model, x = nn.Conv2d(4, 2, 1, padding=1, padding_mode=mode), x.contiguous(memory_format=torch.channels_last)
     assert agree(model, autotune.torch.convert(model), x).stride() == model(x).stride()
-
-
-def test_a_result_for_the_padded_copy_serves_as_in_the_first_release(x):
-    autotune.tune("1,4,7,8,2,3,3", trials=1)
-    converted = autotune.torch.convert(model := nn.Conv2d(4, 2, 3, padding=1, padding_mode="reflect"), exact=True)
-    agree(model, converted, x)
-    assert (column(converted, "source"), modes(converted)) == (["tuned"], [None])
 
 
 def test_a_converted_model_is_traced_whole(x):

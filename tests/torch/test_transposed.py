@@ -5,9 +5,11 @@ import pytest
 import autotune
 from tests.torch.models import agree, column, compiled, error, exact, nn, torch
 
-from autotune.torch import rival  # isort: skip
+from autotune.torch.geometry import Geometry, in_pytorch  # isort: skip
 from autotune.torch.operator import convolution  # isort: skip
-from autotune.torch.settings import Options, Settings  # isort: skip
+from autotune.torch.options import Options, Settings  # isort: skip
+
+pytestmark = pytest.mark.slow
 
 
 class Decoder(nn.Module):
@@ -31,24 +33,14 @@ def x():
 
 def test_convert_runs_what_layers_lists(x):
     converted = autotune.torch.convert(model := Decoder())
-    for _ in range(2):  # A repeated call takes a shorter path.
-        agree(model, converted, x)
+    agree(model, converted, x)
     assert column(converted, "runner") == ["autotune"] * 2
     assert column(converted, "shape") == [layer.problem.shape() for layer in autotune.torch.layers(model, x)]
     assert column(converted, "shape")[0]["output_padding"] == [1, 0]
 
 
-@pytest.mark.parametrize(("option", "reason"), [({"exact": True}, "not tuned"), ({"max_workspace": 0}, "workspace")])
-def test_pytorch_keeps_a_layer_that_the_options_rule_out_as_it_did_in_the_first_release(option, reason, x):
-    converted = autotune.torch.convert(model := nn.ConvTranspose2d(4, 2, 2, 2), **option)
-    agree(model, converted, x)
-    assert column(converted, "runner") == ["pytorch"]
-    assert reason in column(converted, "reason")[0]
-
-
 @pytest.mark.parametrize(("layout", "dynamic"), [("nchw", True), ("nhwc", False)])
-def test_the_backend_folds_and_fuses(layout, dynamic, x, monkeypatch):
-    monkeypatch.setattr("autotune.torch.backend.compiling.compile_fx", lambda module, *_, **__: module.forward)
+def test_the_backend_folds_and_fuses(layout, dynamic, x, graphs):
     fast = compiled(model := Decoder(), options={"layout": layout}, dynamic=dynamic)
     agree(model, fast, x)
     assert (column(fast, "runner"), column(fast, "fused")) == (["autotune"] * 2, [["batch_norm", "relu"], []])
@@ -67,7 +59,10 @@ def test_the_operator_its_count_of_operations_and_its_rival(x):
     with FlopCounterMode(display=False) as theirs:
         expected = exact(module, x)
     assert ours.get_total_flops() == theirs.get_total_flops() == layer.problem.flops
-    assert max(error(y, expected), error(rival.convolution(layer.problem, *arguments[:3]), expected)) < 1e-5
+    assert (
+        max(error(y, expected), error(in_pytorch(*arguments[:3], Geometry(*arguments[4:-1]), tf32=False), expected))
+        < 1e-5
+    )
 
 
 def test_a_converted_model_is_traced_whole(x):
@@ -78,7 +73,6 @@ def test_a_converted_model_is_traced_whole(x):
     agree(model, program.module(), x)
 
 
-def test_pytorch_keeps_a_layer_in_float64_as_it_did_in_the_first_release():
-    converted = autotune.torch.convert(model := nn.ConvTranspose2d(3, 2, 2, dtype=torch.float64))
-    agree(model, converted, torch.randn(1, 3, 4, 4, dtype=torch.float64))
-    assert column(converted, "runner") == ["pytorch"]
+def test_an_option_that_a_layer_cannot_meet_is_an_error(x):
+    with pytest.raises(autotune.AutotuneError, match="not tuned"):
+        autotune.torch.convert(nn.ConvTranspose2d(4, 2, 2, 2), exact=True)(x)

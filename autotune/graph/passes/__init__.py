@@ -11,12 +11,14 @@ from autotune.graph.passes.fuse_maps import fuse_maps, fuse_unary_maps
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.merging import merge_pairs
 from autotune.graph.passes.store_weights import store_weights
+from autotune.graph.passes.write_in_place import write_in_place
 from autotune.plans.facts import Facts
 
 
-def optimised(graph: Graph, facts: Facts) -> Graph:
+def optimised(graph: Graph, facts: Facts | None) -> Graph:
     """A convolution takes in what follows it, in the order of its epilogue. Only then are other maps fused freely."""
     graph = fuse_unary_maps(reduce(merge_pairs, (partial(fold_affine, graph.static), fuse_residual), graph))
-    if has_gates(facts):
+    if facts and has_gates(facts):
         graph = gather_gates(graph)
-    return store_weights(reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph))
+    graph = reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph)
+    return store_weights(write_in_place(graph))

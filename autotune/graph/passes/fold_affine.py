@@ -11,6 +11,9 @@ from autotune.graph.operations import Convolution, Map, Operation
 from autotune.graph.passes.merging import read_in_place
 from autotune.graph.tensors import Tensor, View, views_of
 
+#: A scale outside these could take weights out of their type's range, where the unfolded result is still inside it.
+SCALES, HALF_SCALES = (2.0**-64, 2.0**64), (2.0**-8, 2.0**10)
+
 
 class _Term(NamedTuple):
     """A part of an expression that is linear in the convolution's result. Its slope is None if it lacks that."""
@@ -29,7 +32,10 @@ def fold_affine(static: Set[Tensor], producer: Operation, consumer: Map) -> Oper
         return None
     value = substituted(consumer.value, vectors)
     term = fold(value, lambda leaf: _Term(leaf, 1.0 if leaf == sums else None), _linear)
-    if not term or _is_known_not_finite(term.slope) or _is_known_not_finite(substituted(value, {sums: 0.0})):
+    if not term or not np.isfinite(_largest(substituted(value, {sums: 0.0}))):
+        return None
+    least, most = HALF_SCALES if sums.dtype == "float16" else SCALES
+    if not least <= _largest(term.slope) <= most:
         return None
 
     shape = views_of(producer.weights)[0].shape
@@ -62,10 +68,10 @@ def _linear(function: str, *arguments: _Term | None) -> _Term | None:
     return None
 
 
-def _is_known_not_finite(value: Expression) -> bool:
-    """An infinite scale would turn a zero weight into a NaN."""
+def _largest(value: Expression) -> float:
+    """The largest magnitude of an expression of constants. Any other counts as 1."""
     constants = {view: view.values.astype(np.float32) for view in views_of(value) if view.tensor.data is not None}
-    return constants.keys() == set(views_of(value)) and not np.isfinite(evaluate(value, constants)).all()
+    return float(np.max(np.abs(evaluate(value, constants)))) if constants.keys() == set(views_of(value)) else 1.0
 
 
 def _by_channel(view: View, sums: View, convolution: Convolution) -> View | None:

@@ -31,6 +31,7 @@ def fuse_unary_maps(graph: Graph) -> Graph:
 
     def merge(producer: Operation, consumer: Map) -> Operation | None:
         unary = producer.output.tensor in sources and consumer.output.tensor in sources
-        return fuse_maps(producer, consumer) if unary else None
+        # A copy into another layout belongs to no node. It would keep an activation from its convolution.
+        return fuse_maps(producer, consumer) if unary and consumer.origins else None
 
     return merge_pairs(graph, merge)

@@ -1,75 +1,73 @@
 """A Plan's launches as CUDA kernels, ready to be given addresses and enqueued."""
 
 import ctypes
-import struct
-import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Argument, Image, Launch, Plan, Variable
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.gpu import Gpu
 
-#: OpenCL aligns every buffer at least to its widest type, and the kernels count on that.
-ALIGNMENT = 128
-
 
 def check_launchable(plan: Plan) -> None:
-    arguments = (argument for launch in plan.prepare + plan.launches for argument in launch.arguments)
-    if any(buffer.texture for buffer in plan.buffers) or any(isinstance(argument, Image) for argument in arguments):
+    if plan.viewed or any(buffer.texture for buffer in plan.buffers):
         raise Failure(Status.INVALID, "it uses an OpenCL image, which a CUDA launch cannot pass")
 
 
+class Kernel(NamedTuple):
+    """A launch as the driver takes it."""
+
+    configuration: Any
+    handle: Any
+    #: The address of an array of pointers to the arguments' values.
+    arguments: int
+
+    def enqueue(self, stream: int) -> None:
+        self.configuration.hStream = stream
+        checked(cuda.cuLaunchKernelEx(self.configuration, self.handle, self.arguments, 0), Status.INVALID)
+
+
 class Executable:
-    """`buffers` names the addresses that `enqueue` takes, in their order. Threads may share it."""
+    """Launches whose buffers have addresses. Not safe to share between threads.
+
+    With `overlapping`, a kernel may start while the one before it ends. The first never does, since what is ahead of
+    it may be no kernel.
+    """
 
     def __init__(
-        self, gpu: Gpu, launches: Sequence[Launch], buffers: Sequence[str], variables: Mapping[str, bytes]
+        self,
+        gpu: Gpu,
+        launches: Sequence[Launch],
+        addresses: Mapping[str, int],
+        variables: Mapping[str, bytes] | None = None,
+        *,
+        overlapping: bool = True,
     ) -> None:
-        self._gpu, self._lock = gpu, threading.Lock()
-        # The driver takes a launch's arguments as an array of pointers to their values. A buffer's value lies in
-        # `_addresses`, so one assignment to that sets the buffers of all the launches.
-        self._addresses: Any = (ctypes.c_uint64 * len(buffers))()
-        self._pack = struct.Struct(f"{len(buffers)}Q").pack_into
+        self._gpu = gpu
+        #: Setting the `value` of one moves that buffer for the launches that are enqueued afterwards.
+        self.addresses = {name: ctypes.c_uint64(address) for name, address in addresses.items()}
         self._kept_alive: list[object] = []
-        self._stream: int | None = None
 
         def pointer_to(argument: Argument) -> int:
             assert not isinstance(argument, Image)
             if isinstance(argument, str):
-                return ctypes.addressof(self._addresses) + buffers.index(argument) * ctypes.sizeof(ctypes.c_uint64)
-            value = variables[argument.name] if isinstance(argument, Variable) else argument
+                return ctypes.addressof(self.addresses[argument])
+            value = (variables or {})[argument.name] if isinstance(argument, Variable) else argument
             return self._keep(ctypes.create_string_buffer(value))
 
-        self._launches: list[tuple[Any, Any, int]] = []
+        self.kernels: list[Kernel] = []
         for launch in launches:
             pointers = (ctypes.c_void_p * len(launch.arguments))(*map(pointer_to, launch.arguments))
-            kernel = gpu.kernel(launch.program, launch.kernel)
-            self._launches.append((_configuration(launch, kernel.starts_early), kernel.handle, self._keep(pointers)))
+            loaded = gpu.kernel(launch.program, launch.kernel)
+            starts_early = loaded.starts_early and overlapping and bool(self.kernels)
+            self.kernels.append(Kernel(_configuration(launch, starts_early), loaded.handle, self._keep(pointers)))
 
-    def __len__(self) -> int:
-        return len(self._launches)
-
-    def enqueue(self, stream: int, addresses: Sequence[int]) -> None:
-        """It allocates nothing and waits for nothing, so a CUDA graph can capture it."""
-        if not self._gpu.is_current():
-            with self._gpu.current():
-                return self.enqueue(stream, addresses)
-        with self._lock:  # The driver has copied the arguments by the time that a launch returns.
-            if stream != self._stream:
-                self._set_stream(stream)
-            self._pack(self._addresses, 0, *addresses)
-            for configuration, kernel, arguments in self._launches:
-                returned = cuda.cuLaunchKernelEx(configuration, kernel, arguments, 0)
-                if returned[0]:
-                    checked(returned, Status.INVALID)
-
-    def _set_stream(self, stream: int) -> None:
-        self._stream = None  # An interrupt may leave the launches on different streams.
-        for configuration, _, _ in self._launches:
-            configuration.hStream = stream
-        self._stream = stream
+    def enqueue(self, stream: int) -> None:
+        """Enqueues every launch. It allocates nothing and waits for nothing, so a CUDA graph can capture it."""
+        with self._gpu.current():
+            for kernel in self.kernels:
+                kernel.enqueue(stream)
 
     def _keep(self, array: ctypes.Array[Any]) -> int:
         self._kept_alive.append(array)

@@ -21,8 +21,11 @@ IN_A_CONTAINER = "in a container, run it with --gpus all and NVIDIA_DRIVER_CAPAB
 NO_OPENCL = (
     "NVIDIA's OpenCL driver, which compiles the kernels, does not list CUDA device {}; install the driver's OpenCL "
     f"package (nvidia-opencl-icd on Debian, libnvidia-compute on Ubuntu) or, {IN_A_CONTAINER}, and register the "
-    "library: mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd"
+    "library: mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd. "
+    "WSL2 has no such driver, so there it takes Windows or Linux itself"
 )
+#: The mode of a capture that lets other calls of the driver go on beside it.
+RELAXED = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 class Loaded(NamedTuple):
@@ -41,7 +44,7 @@ class Gpu:
             checked(cuda.cuInit(0))
             device = checked(cuda.cuDeviceGet(ordinal))
             uuid = checked(cuda.cuDeviceGetUuid(device)).bytes
-            self._context = checked(cuda.cuDevicePrimaryCtxRetain(device))
+            self.context = checked(cuda.cuDevicePrimaryCtxRetain(device))
         except (RuntimeError, Failure) as error:  # The first is how the bindings report that there is no libcuda.
             raise DeviceError(
                 f"cannot open CUDA device {ordinal} ({error}); install NVIDIA's driver or, {IN_A_CONTAINER}"
@@ -51,21 +54,41 @@ class Gpu:
         if not same_card:
             raise DeviceError(NO_OPENCL.format(ordinal))
         self.opencl = same_card[0]
-        self._context_address = int(self._context)
+        self._context_address = int(self.context)
         #: They are never unloaded, since a CUDA graph may still launch their kernels.
         self._modules: dict[Program, Loaded] = {}
+        #: The card's own stream, for checks and copies.
+        self.stream = self._create_stream()
 
     def is_current(self) -> bool:
         return int(cuda.cuCtxGetCurrent()[1] or 0) == self._context_address
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Directs this thread's calls of the driver to this card."""
-        checked(cuda.cuCtxPushCurrent(self._context))
+        """Directs this thread's calls of the driver to this card, and lets them allocate while a graph is captured."""
+        checked(cuda.cuCtxPushCurrent(self.context))
+        mode = checked(cuda.cuThreadExchangeStreamCaptureMode(RELAXED))
         try:
             yield
         finally:
+            cuda.cuThreadExchangeStreamCaptureMode(mode)
             cuda.cuCtxPopCurrent()
+
+    def wait(self, stream: int) -> None:
+        with self.current():
+            checked(cuda.cuStreamSynchronize(stream))
+
+    @contextmanager
+    def new_stream(self) -> Iterator[int]:
+        stream = self._create_stream()
+        try:
+            yield stream
+        finally:
+            cuda.cuStreamDestroy(stream)
+
+    def _create_stream(self) -> int:
+        with self.current():
+            return int(checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)))
 
     def kernel(self, program: Program, name: str) -> Loaded:
         if program not in self._modules:
@@ -89,6 +112,16 @@ class Gpu:
             binary = bytes(build(shared_context(self.opencl), self.opencl, program).binaries[0])
             cache.put(key, binary)
         return binary
+
+
+def ordinal_of(device: cl.Device) -> int | None:
+    """CUDA's number for an OpenCL device, or None if CUDA does not list it."""
+    try:
+        checked(cuda.cuInit(0))
+        cards = [checked(cuda.cuDeviceGet(ordinal)) for ordinal in range(checked(cuda.cuDeviceGetCount()))]
+        return [checked(cuda.cuDeviceGetUuid(card)).bytes for card in cards].index(_uuid(device))
+    except (RuntimeError, Failure, ValueError):
+        return None
 
 
 def _uuid(device: cl.Device) -> bytes | None:

@@ -8,14 +8,13 @@ from typing import Any
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.executable import Executable
 from autotune.runners.cuda.gpu import Gpu
+from autotune.runners.cuda.memory import Memory
 from autotune.runners.opencl.stopwatch import spin_lengths, spinning
 
 
 class Stopwatch:
-    """`scratch` is the address of four bytes that the spin kernel may write."""
-
-    def __init__(self, gpu: Gpu, stream: int, scratch: int) -> None:
-        self._gpu, self._stream, self._scratch = gpu, stream, scratch
+    def __init__(self, gpu: Gpu, stream: int) -> None:
+        self._gpu, self._stream, self._spin_result = gpu, stream, Memory(gpu, 4)
 
     def once(self, work: Callable[[], object]) -> float:
         """The microseconds of what `work` enqueues, with any time for which the device waits for the host."""
@@ -44,7 +43,7 @@ class Stopwatch:
 
     def _spin(self, iterations: int) -> None:
         plan = spinning(struct.pack("<i", iterations))
-        Executable(self._gpu, plan.launches, [plan.buffers[0].name], {}).enqueue(self._stream, [self._scratch])
+        Executable(self._gpu, plan.launches, {plan.buffers[0].name: self._spin_result.address}).enqueue(self._stream)
 
     def _event(self) -> Any:
         event = checked(cuda.cuEventCreate(0))

@@ -1,0 +1,48 @@
+"""Convolutions, and matrix products, which run as 1×1 convolutions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from autotune.graph.aten.call import Call, Translator, per_axis
+from autotune.graph.tensors import View
+from autotune.layers.network import TRANSPOSED_3D, Unsupported
+from autotune.problems.convolution import size_fields
+
+
+def _own_convolution(op: Call, x: View, weights: View, bias: View | None, _: None, *geometry: Any) -> View:
+    """`autotune::convolution`, whose geometry has two axes or three. Only a transposed one has an output padding."""
+    stride, padding, dilation, groups, output_padding, padding_mode, *_ = geometry
+    size, kernel = ((1, *one.shape[2:])[-len(stride) :] for one in (x, weights))
+    if output_padding and len(size) > 2:
+        raise Unsupported(TRANSPOSED_3D)
+    fields = {"batch": x.shape[0], "in_channels": x.shape[1], "out_channels": op.shape[1], **size_fields(size)}
+    layer = {"kernel": list(kernel), "stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    layer |= (
+        {"transposed": True, "output_padding": output_padding} if output_padding else {"padding_mode": padding_mode}
+    )
+    rows = op.builder.reshape(x, (*x.shape[:2], *size[2 - weights.rank :]))  # In 1-D, as any padding saw it.
+    y = op.builder.convolve(rows, weights, bias, {**fields, **layer, "precision": op.precision})
+    return op.builder.reshape(y, op.shape)
+
+
+def _convolution(op: Call, x: View, weights: View, bias: View | None, *geometry: Any) -> View:
+    stride, padding, dilation, transposed, output_padding, groups = geometry
+
+    def along(values: Sequence[int], height: int) -> list[int]:
+        """A 1-D convolution gets a second axis, along which the value is `height`."""
+        return [height, *values] if x.rank == 3 else per_axis(values, x.rank - 2)
+
+    more = along(output_padding, 0) if transposed else []
+    own = along(stride, 1), along(padding, 0) * 2, along(dilation, 1), groups, more, "zeros"
+    return _own_convolution(op, x, weights, bias, None, *own)
+
+
+def _product(op: Call, x: View, weights: View) -> View:
+    return op.builder.matrix_product(x, weights, op.precision)
+
+
+CONVOLUTIONS: dict[str, Translator] = {"convolution": _convolution, "autotune.convolution": _own_convolution}
+PRODUCTS: dict[str, Translator] = {
+    "mm": _product,
+    "addmm": lambda op, bias, x, weights: op.builder.map(_product(op, x, weights) + bias, op.shape),
+}

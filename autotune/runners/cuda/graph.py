@@ -1,0 +1,129 @@
+"""A whole Plan as one CUDA graph, which a call launches on the caller's own tensors."""
+
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.plans.plan import Buffer, Plan, Role
+from autotune.runners.cuda.driver import checked, cuda
+from autotune.runners.cuda.executable import Executable
+from autotune.runners.cuda.gpu import RELAXED, Gpu
+from autotune.runners.cuda.memory import Layout, Memory
+from autotune.runners.cuda.watch import HASH_BYTES, Watch, capture_state
+
+HASH = Buffer("hash of the weights", Role.SCRATCH, HASH_BYTES)
+
+#: The graphs of a stream run one after another, so each new one shares the largest scratch so far.
+_scratch: "weakref.WeakValueDictionary[tuple[Gpu, int], Memory]" = weakref.WeakValueDictionary()
+
+
+class PreparedPlan:
+    """A Plan with its weights on a card. It can be recorded into any graph that is being captured.
+
+    `constants` are weights on the host. `supplied` has the addresses of the others, which must be ready. If those are
+    `watched`, each replay prepares them again if they have changed. Otherwise they are prepared now.
+    """
+
+    def __init__(
+        self, gpu: Gpu, plan: Plan, constants: Mapping[str, NDArray[Any]], supplied: Mapping[str, int], *, watched: bool
+    ) -> None:
+        self.gpu, self.plan = gpu, plan
+        #: The caller's tensors, in the order in which their addresses are given.
+        self.tensors = [one.name for one in plan.buffers if one.role in (Role.INPUT, Role.OUTPUT)]
+        self.scratch = Layout([HASH, *(one for one in plan.buffers if one.role == Role.SCRATCH)])
+        extents = [(supplied[one.name], one.size) for one in plan.buffers if one.name in supplied]
+        self._watch = Watch(gpu, extents) if watched and extents and plan.prepare else None
+
+        data = {name: array.view(np.uint8) for name, array in constants.items()}
+        contents = data | {one.name: one.data for one in plan.buffers if one.data}
+        own = [one for one in plan.buffers if one.name in contents or one.role == Role.PREPARED]
+        self._memory, addresses = _filled(gpu, [one for one in own if self._watch or one.name in plan.called], contents)
+        self._addresses = {**supplied, **addresses}
+        if plan.prepare and not self._watch:
+            rest = [one for one in own if one.name not in addresses]
+            _kept_until_done, temporary = _filled(
+                gpu, rest + [one for one in plan.buffers if one.role == Role.SCRATCH], contents
+            )
+            Executable(gpu, plan.prepare, self._addresses | temporary).enqueue(gpu.stream)
+            gpu.wait(gpu.stream)
+
+    def record(self, stream: int, tensors: Sequence[int], scratch: int) -> tuple[Executable, list[Any]]:
+        """Adds a call to the graph that `stream` is capturing. Returns its launches, and the node of each."""
+        addresses = self._addresses | self.scratch.at(scratch) | dict(zip(self.tensors, tensors, strict=True))
+        call, nodes = Executable(self.gpu, self.plan.launches, addresses), []
+        with self.gpu.current():
+            if self._watch:
+                prepare = Executable(self.gpu, self.plan.prepare, addresses, overlapping=False)
+                self._watch.record(stream, prepare, addresses[HASH.name])
+            for kernel in call.kernels:
+                kernel.enqueue(stream)
+                nodes += capture_state(stream)[1]
+        return call, nodes
+
+
+class Replay:
+    """A prepared Plan's own graph, for one stream. Threads may share it."""
+
+    def __init__(self, prepared: PreparedPlan, stream: int) -> None:
+        gpu = prepared.gpu
+        self._prepared, self._stream, self._lock = prepared, cuda.CUstream(stream), threading.Lock()
+        shared = _scratch.get((gpu, stream))
+        if shared is None or shared.size < prepared.scratch.size:
+            shared = _scratch[gpu, stream] = Memory(gpu, prepared.scratch.size)
+        self._scratch = shared
+
+        with gpu.current(), gpu.new_stream() as capturing:
+            checked(cuda.cuStreamBeginCapture(capturing, RELAXED))
+            try:
+                self._call, nodes = prepared.record(capturing, [0] * len(prepared.tensors), shared.address)
+            finally:
+                ended = cuda.cuStreamEndCapture(capturing)
+            self._graph = checked(cuda.cuGraphInstantiate(captured := checked(ended), 0))
+            weakref.finalize(self, _destroy, gpu, self._graph, captured).atexit = False
+
+            #: For each of the caller's tensors: its address in the graph, and the nodes that use it.
+            self._uses: list[tuple[Any, list[tuple[Any, Any]]]] = [
+                (self._call.addresses[name], []) for name in prepared.tensors
+            ]
+            for launch, kernel, node in zip(prepared.plan.launches, self._call.kernels, nodes, strict=True):
+                for name, (_, users) in zip(prepared.tensors, self._uses, strict=True):
+                    if name in launch.arguments:
+                        parameters = checked(cuda.cuGraphKernelNodeGetParams(node))
+                        parameters.kernelParams = kernel.arguments
+                        users.append((node, parameters))
+
+    def launch(self, tensors: Sequence[int]) -> None:
+        """Enqueues the graph. Moving a tensor leaves the launches that were enqueued earlier as they are."""
+        gpu = self._prepared.gpu
+        if not gpu.is_current():
+            with gpu.current():
+                return self.launch(tensors)
+        with self._lock:
+            for address, (slot, users) in zip(tensors, self._uses, strict=True):
+                if slot.value != address:
+                    try:
+                        slot.value = address
+                        for node, parameters in users:
+                            checked(cuda.cuGraphExecKernelNodeSetParams(self._graph, node, parameters))
+                    except BaseException:  # After an interrupt, the next call must set all of its nodes again.
+                        slot.value = 0
+                        raise
+            checked(cuda.cuGraphLaunch(self._graph, self._stream))
+
+
+def _filled(gpu: Gpu, buffers: Sequence[Buffer], contents: Mapping[str, Any]) -> tuple[Memory, dict[str, int]]:
+    """An allocation for the buffers that holds any contents which they have, and their addresses."""
+    layout = Layout(buffers)
+    memory = Memory(gpu, layout.size)
+    memory.write({offset: contents[name] for name, offset in layout.offsets.items() if name in contents})
+    return memory, layout.at(memory.address)
+
+
+def _destroy(gpu: Gpu, executable: Any, graph: Any) -> None:
+    with gpu.current():
+        cuda.cuGraphExecDestroy(executable)
+        cuda.cuGraphDestroy(graph)

@@ -1,0 +1,59 @@
+"""A card's memory, straight from the CUDA driver. No framework's allocator can reuse it while a graph needs it."""
+
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from autotune.algorithms.builder import round_up
+from autotune.plans.plan import Buffer
+from autotune.runners.cuda.driver import checked, cuda
+from autotune.runners.cuda.gpu import Gpu
+
+#: OpenCL aligns every buffer at least to its widest type, and the kernels count on that.
+ALIGNMENT = 128
+
+
+class Memory:
+    """An allocation that lasts as long as this object, and until the work that was queued before then has ended."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        with gpu.current():
+            self.address = int(checked(cuda.cuMemAlloc(max(size, 1))))
+        self._gpu, self.size = gpu, size
+        weakref.finalize(self, _free, gpu, self.address).atexit = False
+
+    def write(self, pieces: Mapping[int, Any]) -> None:
+        """Copies each contiguous piece of the host's memory to its offset, and waits for the card's own stream."""
+        with self._gpu.current():
+            for offset, data in pieces.items():
+                size = memoryview(data).nbytes
+                checked(cuda.cuMemcpyHtoDAsync(self.address + offset, data, size, self._gpu.stream))
+        self._gpu.wait(self._gpu.stream)
+
+    def read(self, offset: int, into: Any) -> None:
+        """Fills contiguous memory of the host, once the card's own stream has done its work."""
+        with self._gpu.current():
+            checked(cuda.cuMemcpyDtoHAsync(into, self.address + offset, memoryview(into).nbytes, self._gpu.stream))
+        self._gpu.wait(self._gpu.stream)
+
+
+def _free(gpu: Gpu, address: int) -> None:
+    with gpu.current():
+        cuda.cuMemFree(address)
+
+
+class Layout:
+    """Buffers placed one after another in an allocation. One that has a region lies inside its arena."""
+
+    def __init__(self, buffers: Iterable[Buffer]) -> None:
+        self.offsets: dict[str, int] = {}
+        self.size = 0
+        for buffer in buffers:
+            if buffer.region:
+                self.offsets[buffer.name] = self.offsets[buffer.region.arena] + buffer.region.offset
+            else:
+                self.offsets[buffer.name], self.size = self.size, self.size + round_up(buffer.size, ALIGNMENT)
+
+    def at(self, address: int) -> dict[str, int]:
+        """Each buffer's address, in an allocation that starts there."""
+        return {name: address + offset for name, offset in self.offsets.items()}

@@ -1,0 +1,61 @@
+"""Reads another library's CUDA tensor through DLPack, with no copy."""
+
+import ctypes
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from autotune.common.errors import InputError
+from autotune.runtime.arrays import c_strides
+
+#: DLPack's number for CUDA's memory, and its numbers for the kinds of element.
+CUDA = 2
+KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        *((name, ctypes.c_int32) for name in ("device_type", "device_id", "rank")),
+        *(("kind", ctypes.c_uint8), ("bits", ctypes.c_uint8), ("lanes", ctypes.c_uint16)),
+        *((name, ctypes.POINTER(ctypes.c_int64)) for name in ("shape", "strides")),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_contents = ctypes.PYFUNCTYPE(ctypes.POINTER(_DLTensor), ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def cuda_ordinal(tensor: object) -> int | None:
+    """CUDA's number for the card that holds a tensor, or None if it is no CUDA tensor."""
+    kind, ordinal = getattr(tensor, "__dlpack_device__", lambda: (None, None))()
+    return ordinal if kind == CUDA else None
+
+
+class Borrowed:
+    """A contiguous tensor that is ready for `stream`. Its memory lasts as long as this object."""
+
+    def __init__(self, tensor: Any, stream: int, name: str = "a tensor") -> None:
+        try:
+            self._tensor, self._capsule = tensor, tensor.__dlpack__(stream=stream)
+        except BufferError as error:
+            raise InputError(f"{name} cannot be read through DLPack: {error}") from None
+        found = _contents(self._capsule, b"dltensor").contents
+        self.address, self.shape = found.data + found.byte_offset, tuple(found.shape[: found.rank])
+        self.dtype, self.nbytes = (
+            f"{KINDS.get(found.kind, 'other')}{found.bits}",
+            math.prod(self.shape) * found.bits // 8,
+        )
+        dense = c_strides(self.shape, 1)
+        if found.strides and any(n > 1 and found.strides[axis] != dense[axis] for axis, n in enumerate(self.shape)):
+            raise InputError(f"{name} is a view with strides; make a contiguous tensor of it")
+
+    def new_empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        """A tensor of the same library, such as PyTorch or CuPy, on the same card."""
+        owner = next(kind for kind in reversed(type(self._tensor).__mro__) if hasattr(kind, "__dlpack__"))
+        library = sys.modules[owner.__module__.partition(".")[0]]
+        return library.empty(shape, dtype=getattr(library, dtype, np.dtype(dtype)), device=self._tensor.device)

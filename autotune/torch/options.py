@@ -1,0 +1,124 @@
+"""The options of `convert` and of the backend."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
+from typing import Any, Self
+
+import torch
+
+from autotune.common import paths
+from autotune.common.errors import InputError, unknown
+from autotune.devices.discovery import device_text
+from autotune.layers.network import wrong_type
+from autotune.problems.limits import Limits
+from autotune.problems.precisions import BUDGETS, precisions_for
+
+LAYOUTS = ("nchw", "nhwc")
+#: The precisions that each type can be computed in, the most accurate first.
+PRECISIONS = {getattr(torch, name): precisions_for(name) for name in ("float32", "float16", "bfloat16")}
+
+
+def memory_format_of(layout: str, dimensions: int) -> torch.memory_format:
+    channels_last = {4: torch.channels_last, 5: torch.channels_last_3d} if layout == "nhwc" else {}
+    return channels_last.get(dimensions, torch.contiguous_format)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `autotune.Conv2d` that say how a layer is computed, and the promise that weights are frozen."""
+
+    layout: str | None = None
+    precision: str | None = None
+    max_workspace: float | None = None
+    max_error: float | None = None
+    portable: bool = False
+    exact: bool = False
+    device: str | None = None
+    db: str | None = None
+    freezing: bool = False
+
+    @classmethod
+    def given(cls, keywords: Mapping[str, Any]) -> Self:
+        for name in keywords:
+            if name not in OPTIONS:
+                raise unknown("option", name, OPTIONS)
+        raw = cls(**keywords)
+        if raw.layout not in (None, *LAYOUTS):
+            raise unknown("layout for PyTorch", raw.layout, LAYOUTS)
+        if raw.precision not in (None, *BUDGETS):
+            raise unknown("precision", raw.precision, BUDGETS)
+        limits = raw.limits
+        return cls(
+            layout=raw.layout,
+            precision=raw.precision,
+            max_workspace=None if limits.max_workspace is None else float(limits.max_workspace),
+            max_error=None if limits.max_error is None else float(limits.max_error),
+            portable=bool(raw.portable),
+            exact=bool(raw.exact),
+            device=None if raw.device is None else device_text(raw.device),
+            db=_alias(raw.db) if raw.db else None,
+            freezing=bool(raw.freezing),
+        )
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_workspace, self.max_error, self.portable)
+
+    @property
+    def database(self) -> paths.Location:
+        if self.db is None or not self.db.startswith(_SERVER):
+            return paths.database(self.db)
+        if self.db not in _servers:
+            raise InputError(
+                f"the model was converted with the {self.db}, whose password was not saved; convert it again"
+            )
+        return _servers[self.db]
+
+    @property
+    def insists(self) -> bool:
+        """Whether they ask for something that PyTorch's kernels cannot promise, so that none may stand in."""
+        return self.exact or self.portable or self.max_error is not None or self.max_workspace is not None
+
+    def precision_of(self, dtype: torch.dtype, *, tf32: bool = False) -> str:
+        """`tf32` allows that for float32, unless a precision was asked for."""
+        if dtype not in PRECISIONS:
+            raise wrong_type(dtype)
+        allowed = PRECISIONS[dtype]
+        return self.precision if self.precision in allowed else allowed[-1 if tf32 else 0]
+
+
+OPTIONS = tuple(field.name for field in fields(Options))
+
+_SERVER = "server "
+#: Settings end up in logs, in generated code and in saved graphs, so they name a server without its password.
+_servers: dict[str, paths.Server] = {}
+
+
+def _alias(given: Any) -> str:
+    if isinstance(given, str) and given.startswith(_SERVER):
+        return given
+    if isinstance(db := paths.database(given), paths.Server):
+        _servers[_SERVER + db.name] = db
+        return _SERVER + db.name
+    return str(db)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A converted layer's name and options. The operator takes them as JSON, so an exported graph is complete."""
+
+    name: str
+    #: Tells apart the layers of the same name in different models.
+    model: str
+    options: Options
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def from_json(text: str) -> "Settings":
+        values = json.loads(text)
+        return Settings(name=values["name"], model=values["model"], options=Options(**values["options"]))

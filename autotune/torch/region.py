@@ -1,0 +1,209 @@
+"""A part of an ATen graph that runs as one Plan. A warm call is one look-up, its outputs' allocation and a launch."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, fx
+
+from autotune.common.documents import context
+from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
+from autotune.graph.aten import AtenReader, is_convolution
+from autotune.graph.lowering import PlannedNetwork, layers_of, lower
+from autotune.graph.operations import Convolution, Graph
+from autotune.graph.passes import optimised
+from autotune.graph.planning import layout_for
+from autotune.layers import Layer
+from autotune.layers.pruning import with_weights
+from autotune.plans.facts import Facts
+from autotune.plans.outcome import Failure
+from autotune.runtime import recording
+from autotune.runtime.choosing import LayerChoices, checked_choice
+from autotune.runtime.convolution import device_failed, remember
+from autotune.selection import Choice
+from autotune.torch import private
+from autotune.torch.geometry import Geometry, in_pytorch
+from autotune.torch.nodes import Symbols, concrete, evaluate, name_of, settings_of, source_of, traced
+from autotune.torch.options import LAYOUTS
+from autotune.torch.places import Bound, OnCard, OnQueue, place_for
+from autotune.torch.policy import Policy
+from autotune.torch.verdicts import ByTensor
+
+#: How many kinds of input are kept planned, and how many of those are ready for one set of weights, on all streams.
+#: Each that is ready has its own prepared weights on the device.
+MAX_PLANNED, MAX_BOUND = 256, 16
+
+NOT_WARM = (
+    "the model has not yet run on such an input, and cannot build and check its kernels inside a CUDA graph; "
+    "call it once before capturing it"
+)
+
+#: First uses take turns, so that none disturbs the timing of another.
+first_use = threading.RLock()
+
+
+class Planned(NamedTuple):
+    """How a region serves one kind of input."""
+
+    #: Why PyTorch runs it, if it does.
+    error: AutotuneError | None
+    network: PlannedNetwork | None = None
+    #: The convolutions that are left after fusion, by their nodes' names.
+    convolutions: Mapping[str, Convolution] = {}
+
+
+@dataclass(eq=False, kw_only=True)
+class Region:
+    """A call takes the tensors of `inputs` and then of `weights`, and the values of `symbols`."""
+
+    nodes: Sequence[fx.Node]
+    inputs: Sequence[fx.Node]
+    weights: Sequence[fx.Node]
+    outputs: Sequence[fx.Node]
+    symbols: Sequence[Any]
+    #: Where the tensors are.
+    device: torch.device
+    policy: Policy
+    #: What each layer was given for its sizes, by its node's name.
+    choices: dict[str, LayerChoices] = field(default_factory=lambda: defaultdict(LayerChoices))
+
+    def __post_init__(self) -> None:
+        self.latest: Planned | None = None
+        self.by_name = {node.name: node for node in self.nodes}
+        self._planned: dict[Hashable, Planned] = {}
+        self._by_weights, self._without_weights = ByTensor(), dict[Hashable, Any]()
+
+    @cached_property
+    def place(self) -> OnCard | OnQueue:
+        return place_for(self.device, self.policy.options)
+
+    def __call__(self, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Tensor]:
+        if self.policy.lister:
+            return self._list(tensors, sizes)
+        place, count = self.place, len(self.inputs)
+        inputs, weights = list(map(place.ready, tensors[:count])), tensors[count:]
+        kind = *sizes, *map(Tensor.stride, inputs), self.policy.allows_tf32(self.device)
+        key = kind, place.stream(), *map(Tensor.data_ptr, weights)
+        ready = self._by_weights[weights[0]] if weights else self._without_weights
+        try:
+            self.latest, bound, results = ready.get(key) or remember(
+                ready, key, self._bind(kind, inputs, weights, sizes), MAX_BOUND
+            )
+            if bound is None:
+                return self._in_pytorch(tensors, sizes)
+            outputs = [allocate() for allocate in results]
+            bound(inputs, outputs)
+        except (cl.Error, Failure) as error:
+            raise device_failed(error) from error
+        if recording.open_records:
+            for choice in filter(None, (step.choice for step in self.latest.network.steps)):
+                recording.note(choice)
+        return outputs
+
+    def graph(self, symbols: Symbols, facts: Facts | None, tensors: Sequence[Tensor] = (), layout: str = "") -> Graph:
+        """The fused graph, for real tensors or else for the traced ones. `facts` are None where there is no device."""
+        options, first = self.policy.options, next(filter(is_convolution, self.nodes))
+        layout = layout or options.layout or layout_for(facts, self.policy.precision(first), portable=options.portable)
+        reader = AtenReader(layout, partial(concrete, symbols), self.policy.precision, self.weights)
+        for node, tensor in zip((*self.inputs, *self.weights), tensors, strict=False):
+            # A weight that starts anywhere is read from the aligned address before it.
+            reader.input(node, tensor.stride(), tensor.data_ptr() % self.place.alignment // tensor.itemsize)
+        for node in self.nodes:
+            reader.add(node)
+        return optimised(reader.finish(self.outputs), facts)
+
+    def choose(self, values: dict[fx.Node, Any], symbols: Symbols, layer: Layer) -> Choice:
+        """A checked kernel. No kernel depends on where the zeros are, so later edits can only make it suit less."""
+        options, place = self.policy.options, self.place
+        with context(f"layer {name_of(self.by_name[layer.name])!r}"):
+            problem = self._with_zeros(layer, values, symbols).problem
+            where = place.device, options.limits, options.database, place.through
+            return checked_choice(problem, *where, exact=options.exact, preparing=False, layer=self.choices[layer.name])
+
+    def _bind(
+        self, kind: Hashable, inputs: Sequence[Tensor], weights: Sequence[Tensor], sizes: Sequence[int]
+    ) -> tuple[Planned, Bound | None, list[Any]]:
+        symbols, place = dict(zip(self.symbols, sizes, strict=True)), self.place
+        kind = kind, *(weight.data_ptr() % place.alignment for weight in weights)
+        with first_use:
+            if not (planned := self._planned.get(kind)):
+                if place.stream()[1]:
+                    raise AutotuneError(NOT_WARM)
+                planned = remember(self._planned, kind, self._plan([*inputs, *weights], symbols), MAX_PLANNED)
+            if not planned.network:
+                return planned, None, []
+            bound = place.bind(planned.network, weights, watched=not self.policy.options.freezing)
+        values = [traced(node) for node in self.outputs]
+        shapes = [[[concrete(symbols, size) for size in sizes] for sizes in (y.shape, y.stride())] for y in values]
+        allocate = partial(partial, torch.empty_strided, device=self.device)
+        return planned, bound, [allocate(*shape, dtype=y.dtype) for shape, y in zip(shapes, values, strict=True)]
+
+    def _plan(self, tensors: Sequence[Tensor], symbols: Symbols, layout: str = "") -> Planned:
+        options, facts, graph = self.policy.options, self.place.device.facts, None
+        try:
+            graph = self.graph(symbols, facts, tensors, layout)
+            network = lower(
+                graph, facts, partial(self.choose, self._values(tensors), symbols), portable=options.portable
+            )
+        except AutotuneError as error:
+            if isinstance(error, NotTunedError) and graph and not (layout or options.layout):
+                with suppress(NotTunedError):  # Its layers may have been tuned in the other layout.
+                    return self._plan(tensors, symbols, LAYOUTS[layers_of(graph)[0].problem.layout == LAYOUTS[0]])
+            if not self.policy.may_leave(self.device):
+                raise
+            return Planned(error.with_traceback(None))
+        return Planned(
+            None, network, {one.origins[0].name: one for one in graph.operations if isinstance(one, Convolution)}
+        )
+
+    def _with_zeros(self, layer: Layer, values: dict[fx.Node, Any], symbols: Symbols) -> Layer:
+        """The layer with its real weights, where those are known before the region runs."""
+        node, problem = self.by_name[layer.name], layer.problem
+        if not (is_convolution(node) and source_of(node, values)):
+            return layer
+        weight = evaluate(node.args[1], dict(values), symbols, _call_in_pytorch).detach()
+        if weight.is_meta:
+            return layer
+        layer = replace(layer, weights=partial(_on_host, weight, problem.dtype, problem.weights_shape))
+        return with_weights([layer])[0] if 10 * weight.count_nonzero() < 9 * weight.numel() else layer
+
+    def _list(self, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Tensor]:
+        symbols, values, facts = dict(zip(self.symbols, sizes, strict=True)), self._values(tensors), None
+        with suppress(DeviceError):  # The layers may be meant for another machine.
+            facts = self.place.device.facts
+        for layer in layers_of(self.graph(symbols, facts)):
+            if self.policy.lister and is_convolution(node := self.by_name[layer.name]):
+                source = None if settings_of(node) else values.get(source_of(node, values))
+                self.policy.lister(replace(self._with_zeros(layer, values, symbols), name=name_of(node)), source)
+        return self._in_pytorch(tensors, sizes)
+
+    def _in_pytorch(self, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Tensor]:
+        symbols, values = dict(zip(self.symbols, sizes, strict=True)), self._values(tensors)
+        for node in self.nodes:
+            evaluate(node, values, symbols, _call_in_pytorch)
+        return [values[node] for node in self.outputs]
+
+    def _values(self, tensors: Sequence[Tensor]) -> dict[fx.Node, Any]:
+        return dict(zip((*self.inputs, *self.weights), tensors, strict=True))
+
+
+def _call_in_pytorch(node: fx.Node, *arguments: Any, **keywords: Any) -> Any:
+    if not settings_of(node):
+        return node.target(*arguments, **keywords)
+    x, weight, bias, _, *geometry, _ = arguments
+    y = in_pytorch(x, weight, bias, Geometry(*geometry), tf32=False)
+    return y.contiguous(memory_format=private.suggest_memory_format(traced(node)))
+
+
+def _on_host(weight: Tensor, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
+    copy = weight.to("cpu", getattr(torch, dtype), copy=True)
+    # PyTorch cannot hand bfloat16 to NumPy, but it can hand over the bytes.
+    array: NDArray[Any] = copy.contiguous().flatten().view(torch.uint8).numpy()
+    return array.view(dtype).reshape(shape)

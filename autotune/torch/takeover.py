@@ -1,0 +1,234 @@
+"""Decides which nodes of an ATen graph are ours, and gathers them into regions."""
+
+import operator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pyopencl as cl
+import torch
+from torch import SymInt, Tensor, fx
+
+from autotune.common.errors import AutotuneError, DeviceError, InputError, MissingExtraError
+from autotune.graph.aten import AtenReader, is_convolution, is_view, operator_of
+from autotune.graph.operations import Convolution
+from autotune.graph.partition import regions_of
+from autotune.layers import Layer
+from autotune.plans.outcome import Failure
+from autotune.problems.epilogue import ACTIVATIONS, Residual
+from autotune.runtime.convolution import device_failed
+from autotune.selection.warning import warn_once
+from autotune.torch import private, rival
+from autotune.torch.nodes import concrete, is_known, settings_of, traced
+from autotune.torch.options import Settings
+from autotune.torch.places import OnCard, is_nvidia, place_for
+from autotune.torch.policy import Policy
+from autotune.torch.region import Region, first_use
+from autotune.torch.verdicts import NOT_RUN, Verdict
+
+#: The key in a node's `meta["custom"]` that says that its result needs gradients.
+NEEDS_GRADIENTS = "it needs gradients; call the model under torch.no_grad()"
+#: A matrix product with more bytes of weights and fewer rows takes no longer than checking those weights would.
+MAX_WATCHED_BYTES, MIN_ROWS = 2**25, 64
+FOLDED = dict.fromkeys(("add", "sub", "rsub", "addmm"), "shift")
+
+
+class Takeover:
+    """Takes what it can of the nodes on one device. `weights` are the graph's parameters and buffers.
+
+    A view, a size, or a function of the weights alone belongs to nobody: it is computed wherever it is needed.
+    `examples` are real values for some of the graph's inputs.
+    """
+
+    def __init__(
+        self,
+        graph: fx.Graph,
+        weights: Collection[fx.Node],
+        device: torch.device,
+        policy: Policy,
+        examples: Mapping[fx.Node, Any],
+    ) -> None:
+        self._nodes, self._device, self._policy = list(graph.nodes), device, policy
+        # Weights that must be copied to the host in each call are prepared in each, like any other input.
+        self._weights = set(weights if device.type == "cpu" or (is_nvidia(device) and self._stays_on_card()) else ())
+        sizes = [one for one in graph.find_nodes(op="placeholder") if isinstance(traced(one), SymInt)]
+        #: The inputs that give the values of the symbols in dynamic sizes.
+        self.sizes = {
+            private.expression_of(traced(one)): one for one in sizes if private.hint_of(traced(one)) is not None
+        }
+        self.sizes = {symbol: one for symbol, one in self.sizes.items() if symbol.is_Symbol}
+        self._hints = {symbol: int(private.hint_of(traced(one)) or 0) for symbol, one in self.sizes.items()}
+
+        self._left: dict[fx.Node, Verdict] = {}
+        self._times: dict[fx.Node, rival.Times] = {}
+        self.floating: set[fx.Node] = set()
+        self._read()
+        self.regions = self._partition()
+        if policy.may_leave(device) and not policy.lister:
+            for region in self.regions:
+                self._contest(region, dict(examples))
+            self.regions = self._partition()
+
+    def verdict(self, node: fx.Node) -> Verdict:
+        """Who ran a convolution in its latest call."""
+        if node in self._left:
+            return self._left[node]
+        region = next(region for region in self.regions if node.name in region.by_name)
+        if not (planned := region.latest) or not planned.network:
+            return Verdict(str(planned.error)) if planned else NOT_RUN
+        if not (convolution := planned.convolutions.get(node.name)):
+            return Verdict("it is part of a squeeze-and-excitation kernel", "autotune")
+        choice = next(step.choice for step in planned.network.steps if step.name == node.name and step.choice)
+        times, reason = self._times.get(node), f"we have a kernel for it on {choice.algorithm.facts.name}"
+        if times:
+            reason = (
+                "our kernel is faster" if times.ours_us <= times.pytorch_us else "leaving our graph would cost more"
+            )
+        return Verdict(reason, "autotune", choice.algorithm.problem, choice, times, _fused(convolution))
+
+    def _stays_on_card(self) -> bool:
+        with suppress(AutotuneError):  # It is raised again, or reported, when a region needs the device.
+            return isinstance(place_for(self._device, self._policy.options), OnCard)
+        return True
+
+    def _read(self) -> None:
+        """Tries every node on the sizes that were traced."""
+        reader = AtenReader("nchw", partial(concrete, self._hints), self._policy.precision, self._weights)
+        static = set(self._weights)
+        for node in self._nodes:
+            if isinstance(traced(node), SymInt) and node.op == "call_function" and is_known(traced(node), self._hints):
+                self.floating.add(node)
+                continue
+            try:
+                if reason := self._refusal(node):
+                    raise InputError(reason)
+                reader.add(node)
+            except InputError as error:
+                self._left[node] = Verdict(str(error), error=error.with_traceback(None))
+                continue
+            if not is_convolution(node) and static.issuperset(_tensors(node)):
+                static.add(node)
+            if node in static or is_view(node):
+                self.floating.add(node)
+
+    def _refusal(self, node: fx.Node) -> str | None:
+        policy, values = self._policy, [traced(one) for one in (node, *node.all_input_nodes)]
+        if node.op != "call_function" or not isinstance(values[0], Tensor):
+            return "it gives no tensor"
+        if node.meta.get("custom", {}).get(NEEDS_GRADIENTS):
+            return NEEDS_GRADIENTS
+        if any(value.device != self._device and not value.is_meta for value in values if isinstance(value, Tensor)):
+            return "its tensors are on several devices"
+        if not all(is_known(value, self._hints) for value in values):
+            return "its sizes depend on the data"
+        if self._device.type == "meta" and not policy.lister:
+            return "its tensors hold no data"
+        if settings := settings_of(node):
+            is_own = not policy.is_backend and (policy.lister or Settings.from_json(settings).options == policy.options)
+            return None if is_own else "it was converted with options of its own"
+        if not (self._device.type in ("cpu", "meta") or is_nvidia(self._device) or not policy.is_backend):
+            return f"its tensors are on {self._device}, which is neither the CPU nor an NVIDIA card"
+        is_product = operator_of(node) in ("mm", "addmm")
+        if policy.options.insists and (is_product or (is_convolution(node) and not policy.is_backend)):
+            return "the options are for convolution modules"
+        if is_product and not policy.options.freezing:
+            rows, weights = concrete(self._hints, values[0].shape[0]), traced(node.args[-1])
+            if rows < MIN_ROWS and concrete(self._hints, weights.numel()) * weights.itemsize > MAX_WATCHED_BYTES:
+                return "checking its weights would take as long as it does"
+        return None
+
+    def _partition(self) -> list[Region]:
+        def is_ours(node: fx.Node) -> bool:
+            return node not in self._left and (node.target is not operator.getitem or node.args[0] not in self._left)
+
+        def sources(node: fx.Node) -> list[fx.Node]:
+            return [one for one in self._reached([node], sizes=not is_ours(node)) if one not in self.floating]
+
+        fixed = [node for node in self._nodes if node not in self.floating]
+        inputs = {node: sources(node) for node in fixed}
+        regions = []
+        for members in regions_of(fixed, inputs.__getitem__, is_ours, is_convolution):
+            reached, inside = set(self._reached(members, sizes=False)), set(members)
+            needed = {source for node in fixed if node not in inside for source in inputs[node]}
+            given = [node for node in fixed if node in reached and node not in inside]
+            region = Region(
+                nodes=[node for node in self._nodes if node in inside or (node in reached and node in self.floating)],
+                inputs=[node for node in given if node not in self._weights],
+                weights=[node for node in given if node in self._weights],
+                outputs=[node for node in members if node in needed],
+                symbols=list(self.sizes),
+                device=self._device,
+                policy=self._policy,
+            )
+            regions.append(region)
+        return regions
+
+    def _reached(self, nodes: Iterable[fx.Node], *, sizes: bool) -> Iterator[fx.Node]:
+        """What the nodes read, directly or through floating ones. A region needs no node for a size."""
+        waiting, seen = list(nodes), set()
+        while waiting:
+            node = waiting.pop()
+            for source in node.all_input_nodes if sizes else _tensors(node):
+                if source not in seen:
+                    seen.add(source)
+                    yield source
+                    waiting += [source] * (source in self.floating)
+
+    def _contest(self, region: Region, examples: dict[fx.Node, Any]) -> None:
+        """Leaves to PyTorch the layers that we have no kernel for, and on a card those that it runs faster."""
+        timed: dict[Convolution, Verdict] = {}
+        try:
+            with private.without_fake_tensors(), first_use:
+                for one in region.graph(self._hints, region.place.device.facts).operations:
+                    if isinstance(one, Convolution):
+                        timed |= self._timed(region, one, examples)
+        except (AutotuneError, cl.Error, Failure) as error:
+            failure = error if isinstance(error, AutotuneError) else device_failed(error)
+            if isinstance(failure, DeviceError | MissingExtraError):
+                warn_once(f"{failure}. Until then, PyTorch runs the convolutions.")
+            elif self._policy.options.device is not None:
+                raise
+            self._left |= dict.fromkeys(region.nodes, Verdict(str(failure)))
+            return
+        losses = rival.left_to_pytorch([verdict.times for verdict in timed.values() if verdict.times])
+        for (convolution, verdict), lost in zip(timed.items(), losses, strict=True):
+            if lost:
+                self._leave(region, convolution, verdict)
+
+    def _timed(
+        self, region: Region, convolution: Convolution, examples: dict[fx.Node, Any]
+    ) -> dict[Convolution, Verdict]:
+        name, problem = convolution.origins[0].name, convolution.problem
+        try:
+            choice = region.choose(examples, self._hints, Layer(name, problem))
+        except DeviceError:
+            raise
+        except AutotuneError as error:
+            self._leave(region, convolution, Verdict(str(error), problem=problem))
+            return {}
+        if not isinstance(region.place, OnCard):
+            return {}
+        times = self._times[region.by_name[name]] = rival.times(
+            choice, region.place, is_fused=bool(_fused(convolution))
+        )
+        return {convolution: Verdict("PyTorch's kernel is faster", "pytorch", problem, choice, times)}
+
+    def _leave(self, region: Region, convolution: Convolution, verdict: Verdict) -> None:
+        self._left |= {region.by_name[origin.name]: verdict for origin in convolution.origins}
+
+
+def _fused(convolution: Convolution) -> tuple[str, ...]:
+    """The names of what was folded into a convolution, and then those of its epilogue."""
+    names = [
+        "batch_norm" if "norm" in one.operator else FOLDED.get(one.operator, "scale") for one in convolution.folded
+    ]
+    epilogue = convolution.problem.epilogue
+    named = (name for name, known in ACTIVATIONS.items() if known == (epilogue.activation, convolution.constants))
+    activation = [] if convolution.is_linear else [next(named, epilogue.activation.name.lower())]
+    before, after = (["residual"] * (epilogue.residual == when) for when in (Residual.BEFORE, Residual.AFTER))
+    return *names, *before, *activation, *after
+
+
+def _tensors(node: fx.Node) -> list[fx.Node]:
+    return [source for source in node.all_input_nodes if not isinstance(traced(source), SymInt | int)]
