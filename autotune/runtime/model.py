@@ -15,6 +15,7 @@ from autotune.graph.lowering import layers_of, lower
 from autotune.graph.planning import Planner
 from autotune.graph.tensors import Shape
 from autotune.layers import Layer
+from autotune.migrations import pickles
 from autotune.plans.outcome import Failure
 from autotune.problems.limits import Limits
 from autotune.runtime import arrays, dlpack, recording
@@ -24,6 +25,7 @@ from autotune.runtime.choosing import LayerChoices, checked_choice
 from autotune.runtime.convolution import device_failed, remember
 from autotune.runtime.placement import Placement
 from autotune.runtime.queues import QueueContext
+from autotune.runtime.saving import Saved, db_argument
 from autotune.selection import Choice
 
 if TYPE_CHECKING:
@@ -37,13 +39,16 @@ Place: TypeAlias = "QueueContext | Card"
 MAX_SHAPES = 8
 
 
-class Model:
+class Model(Saved):
     """An ONNX network that runs on an OpenCL device from its inputs to its outputs. It never starts a search.
 
     `source` is its path, its bytes or an `onnx.ModelProto`. `external_data` holds the files of its weights, by name,
     where they do not lie beside it. `precision="fp16"` runs a float32 model in half inside.
     Each new shape of the inputs is planned once.
     """
+
+    __module__ = "autotune"
+    _migrated = staticmethod(pickles.model_arguments)
 
     def __init__(
         self,
@@ -61,23 +66,19 @@ class Model:
             raise InputError("path is another name for source; give only one")
         limits = Limits(None, max_error, portable)
         self._planner = Planner(source if path is None else path, precision, limits, external_data)
-        self._device, self._db = device, paths.database(db)
-        self._start_unbound()
-
-    def _start_unbound(self) -> None:
-        """Sets all that belongs to this process's OpenCL objects. It is rebuilt on demand."""
-        self._placement = Placement(self._device)
+        self._device, self._db, self._has_own_db = device, paths.database(db), bool(db)
+        self._placement = Placement(device)
         self._bound: dict[tuple[Place, tuple[Shape, ...]], BoundNetwork | CardNetwork] = {}
         self._choices: dict[Hashable, LayerChoices] = defaultdict(LayerChoices)
         self._latest: Place | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle has the model and the arguments, and loads its kernels again when it is called."""
-        return {name: vars(self)[name] for name in ("_planner", "_device", "_db")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start_unbound()
+    def _arguments(self) -> dict[str, Any]:
+        planner, (source, external_data) = self._planner, self._planner.model.source()
+        return {
+            **{"source": source, "external_data": dict(external_data), "precision": planner.precision},
+            **{"portable": planner.limits.portable, "max_error": planner.limits.max_error},
+            **{"device": self._device, "db": db_argument(self._db if self._has_own_db else None)},
+        }
 
     def __call__(self, /, *positional: Tensor, **named: Tensor) -> Any:
         """Inputs go by position or by name. Several outputs come as a tuple."""

@@ -4,8 +4,10 @@ import copy
 import inspect
 import pickle
 import pickletools
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +62,31 @@ def test_a_released_convolution_loads_and_is_saved_again_by_its_public_name(stem
     documented = {*inspect.signature(autotune.conv2d).parameters, "output_padding"}
     assert arguments_of(convolution).keys() <= documented
     assert_same_output(pickle.loads(pickle.dumps(convolution)), stem)
+
+
+def test_a_released_model_loads_and_is_saved_again_by_its_public_name():
+    pytest.importorskip("onnx", reason="onnx is not installed")
+    model = loaded(stem := SECOND / "saved/model")
+    assert arguments_of(model).items() >= {"portable": True, "max_error": 1e-5, "precision": None}.items()
+    assert_same_output(model, stem)
+
+    assert globals_in(model) == {"autotune Model"}
+    assert arguments_of(model).keys() <= inspect.signature(autotune.Model).parameters.keys()
+    assert_same_output(pickle.loads(pickle.dumps(model)), stem)
+
+
+def test_a_released_model_needs_its_external_weights_only_once(tmp_path):
+    pytest.importorskip("onnx", reason="onnx is not installed")
+    stem = SECOND / "saved/model_external"
+    moved = stem.with_suffix(".pickle").read_bytes().replace(b"Vmodels\n", f"V{tmp_path}\n".encode())
+    with pytest.raises(autotune.AutotuneError, match="put them back in"):
+        pickle.loads(moved)
+    weights = Path(shutil.copy(SECOND / "saved/external.weights", tmp_path))
+    saved_again = pickle.dumps(pickle.loads(moved))
+    weights.unlink()
+    model = pickle.loads(saved_again)
+    assert arguments_of(model)["precision"] == "fp16"
+    assert_same_output(model, stem)
 
 
 def test_a_released_pickle_needs_no_import_first():
