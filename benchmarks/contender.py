@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from autotune.torch.problems import FORWARD, padded_input
 from numpy.typing import NDArray
 
 from autotune.layers import Layer
 from autotune.problems.convolution import Problem
+from autotune.torch.geometry import FORWARD, padded
 
 TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -84,9 +84,11 @@ def torch_convolution(problem: Problem, x: Any, w: Any) -> Callable[[], Any]:
         geometry = stride, padding, problem.output_padding, problem.groups, dilation
         return lambda: torch.nn.functional.conv_transpose2d(x, w, None, *geometry)
     if not problem.pads_with_zeros:  # As a module with a padding_mode does it, in every call.
-        return lambda: FORWARD[axes](padded_input(x, problem), w, None, stride, 0, dilation, problem.groups)
+        return lambda: FORWARD[axes](
+            padded(x, sides, problem.padding_mode), w, None, stride, 0, dilation, problem.groups
+        )
     if not is_even:
-        x, padding = padded_input(x, problem), (0,) * axes
+        x, padding = padded(x, sides, problem.padding_mode), (0,) * axes
     return lambda: FORWARD[axes](x, w, None, stride, padding, dilation, problem.groups)
 
 

@@ -4,16 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyopencl as cl
 from pyopencl.array import to_device
 
 import autotune
 from autotune.devices import Device
-from autotune.problems.epilogue import UNBOUNDED
 from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.torch.options import memory_format_of
+from autotune.torch.places import current_stream
 from autotune.tuning.timing import time_network
 from benchmarks import pytorch
 from benchmarks.contender import IN_ORDER, WALL_CLOCK, Case, Figures, wall_clock_us
@@ -53,23 +54,29 @@ def on_device(cases: Sequence[Case], device: Device, limits: Limits, db: Path, l
 
 
 def from_cuda_graph(cases: Sequence[Case], device: Device, limits: Limits, db: Path, layout: str) -> Figures:
-    """Times our kernels as the PyTorch operator launches them, exactly as cuDNN is timed."""
-    from autotune.torch.on_cuda import CudaKernels, card_of  # It needs the cuda extra.
+    """Times our kernels from a CUDA graph, exactly as cuDNN is timed."""
+    from autotune.runtime.card import LoadedLayer, card_at  # It needs the cuda extra.
 
     ours, calls, selector = Figures("autotune"), [], Selector.open(device, limits, db)
     for case in cases:
-        problem, card = dataclasses.replace(case.problem, layout=layout), card_of(case.x.device)
-        kernels = CudaKernels(selector.select(problem), card, bytes(UNBOUNDED))
+        problem, card = dataclasses.replace(case.problem, layout=layout), card_at(case.x.device.index)
+        choice = selector.select(problem)
         memory_format = memory_format_of(layout, case.x.dim())
         x = case.x.contiguous(memory_format=memory_format)
         y = x.new_empty((problem.batch, problem.out_channels, *problem.output_size))
         y = y.contiguous(memory_format=memory_format)
-        prepared = (kernels.prepare(case.w, None, lasting=True) for _ in range(case.layer.count))
-        own = [partial(kernels.run, x, None, weights, y) for weights in prepared]
-        ours.add(pytorch.alone_us(own[0]), case.error(y), kernels.choice.algorithm.name)
+        tensors = {"input": x, "weights": case.w.contiguous(), "bias": x.new_zeros(problem.out_channels), "output": y}
+        addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
+        layers = (LoadedLayer(card, choice.plan, addresses, 0) for _ in range(case.layer.count))
+        own = [partial(_on_current_stream, layer, tensors) for layer in layers]
+        ours.add(pytorch.alone_us(own[0]), case.error(y), choice.algorithm.name)
         calls += own
     ours.network_us = {IN_ORDER: pytorch.graph_us(calls, 1)}
     return ours
+
+
+def _on_current_stream(layer: Any, tensors: dict[str, Any]) -> None:
+    layer.enqueue(current_stream(tensors["input"].device)[0])
 
 
 def through_numpy(cases: Sequence[Case], device: Device, limits: Limits, db: Path, layout: str) -> list[Figures]:

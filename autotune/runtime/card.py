@@ -1,20 +1,23 @@
 """Networks on an NVIDIA card through CUDA, where a whole Plan is one launch."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.algorithms.builder import CONSTANTS
 from autotune.devices import device_of
 from autotune.graph.lowering import PlannedNetwork
-from autotune.plans.plan import Role
+from autotune.plans.plan import Plan, Role
+from autotune.problems.epilogue import UNBOUNDED
 from autotune.runners.base import Launcher
 from autotune.runners.cuda.driver import checked, cuda
+from autotune.runners.cuda.executable import Executable
 from autotune.runners.cuda.gpu import Gpu
-from autotune.runners.cuda.graph import PreparedPlan, Replay
+from autotune.runners.cuda.graph import PreparedPlan, Replay, filled
 from autotune.runners.cuda.memory import ALIGNMENT, Layout, Memory
 from autotune.runners.cuda.runner import CudaRunner
 from autotune.runtime import dlpack
@@ -75,3 +78,14 @@ class CardNetwork:
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+class LoadedLayer:
+    """A layer's Plan on the caller's tensors, with no clamp, for timing. `addresses` has those by the Plan's names."""
+
+    def __init__(self, card: Card, plan: Plan, addresses: Mapping[str, int], stream: int) -> None:
+        own = [one for one in plan.buffers if not one.role.external]
+        self._memory, placed = filled(card.gpu, own, {one.name: one.data for one in own if one.data})
+        given = {**addresses, **placed}, {CONSTANTS.name: bytes(UNBOUNDED)}
+        Executable(card.gpu, plan.prepare, *given).enqueue(stream)
+        self.enqueue = Executable(card.gpu, plan.launches, *given).enqueue

@@ -104,13 +104,18 @@ def output_shape(images: Sequence[Any], weight: Sequence[Any], geometry: Geometr
     return images[0], geometry.channels(weight)[1], *size
 
 
+def padded(x: Tensor, sides: Sequence[int], mode: str) -> Tensor:
+    """A copy with a `Geometry`'s padding."""
+    pairs = [side for axis in reversed(range(len(sides) // 2)) for side in sides[axis :: len(sides) // 2]]
+    return functional.pad(x, pairs, "constant" if mode == "zeros" else mode)
+
+
 def in_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, *, tf32: bool) -> Tensor:
     """What PyTorch's own kernel gives. It may use TF32 only with `tf32`, whatever PyTorch's setting is."""
     stride, sides, dilation, groups, output_padding, mode = geometry
     padding, zeros = sides[: len(stride)], [0] * len(stride)
     if padding != sides[len(stride) :] or mode != "zeros":
-        pairs = [side for axis in reversed(range(len(stride))) for side in sides[axis :: len(stride)]]
-        x, padding = functional.pad(x, pairs, "constant" if mode == "zeros" else mode), zeros
+        x, padding = padded(x, sides, mode), zeros
     operands = (
         x,
         (weight.unsqueeze(2) if weight.dim() == 3 else weight).to(x.dtype),

@@ -10,14 +10,13 @@ import torch
 from torch import Tensor
 from torch.backends import cudnn
 
-from autotune.algorithms.builder import CONSTANTS
 from autotune.layers.pruning import kept_weights
-from autotune.problems.epilogue import RESIDUAL, UNBOUNDED
+from autotune.problems.epilogue import RESIDUAL
 from autotune.runners import cache
 from autotune.selection import Choice
 from autotune.torch.geometry import Geometry, in_pytorch
 from autotune.torch.options import memory_format_of
-from autotune.torch.places import OnCard
+from autotune.torch.places import OnCard, current_stream
 
 SAMPLES, REPEATS = 3, 6
 #: About what the host takes to launch one of PyTorch's layers, and to resume a region after one.
@@ -52,10 +51,10 @@ def times(choice: Choice, place: OnCard, *, is_fused: bool) -> Times:
 
 
 def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
-    from autotune.runners.cuda.executable import Executable
     from autotune.runners.cuda.stopwatch import Stopwatch
+    from autotune.runtime.card import LoadedLayer
 
-    problem, plan, device, gpu = choice.algorithm.problem, choice.plan, place.tensors, place.card.gpu
+    problem, device = choice.algorithm.problem, place.tensors
     generator = torch.Generator(device).manual_seed(0)  # The program's own random numbers are left alone.
 
     def noise(*shape: int, layout: str = problem.layout) -> Tensor:
@@ -68,19 +67,8 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
     if problem.pruned:
         weights.mul_(torch.tensor(kept_weights(problem), device=device))
     tensors = {"input": x, "weights": weights, "bias": noise(problem.out_channels), "output": y, RESIDUAL: residual}
-    for buffer in plan.buffers:
-        if buffer.name not in tensors:
-            data = torch.frombuffer(bytearray(buffer.data), dtype=torch.uint8) if buffer.data else None
-            tensors[buffer.name] = (
-                torch.empty(buffer.size, dtype=torch.uint8, device=device)
-                if data is None
-                else data.to(device, copy=True)
-            )
-    addresses, (stream, _) = {name: tensor.data_ptr() for name, tensor in tensors.items()}, place.stream()
-    prepare, call = (
-        Executable(gpu, stage, addresses, {CONSTANTS.name: bytes(UNBOUNDED)}) for stage in (plan.prepare, plan.launches)
-    )
-    prepare.enqueue(stream)
+    stream, _ = current_stream(device)
+    ours = LoadedLayer(place.card, choice.plan, {name: one.data_ptr() for name, one in tensors.items()}, stream)
 
     more = list(problem.along("output_padding")) if problem.transposed else []
     stride, dilation = (list(problem.along(name)) for name in ("stride", "dilation"))
@@ -93,5 +81,5 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
         if is_fused:
             sums.add_(residual) if problem.epilogue.residual else sums.relu_()
 
-    time = partial(Stopwatch(gpu, stream).time, samples=SAMPLES, repeats=REPEATS)
-    return Times(statistics.median(time(partial(call.enqueue, stream))), statistics.median(time(theirs)))
+    time = partial(Stopwatch(place.card.gpu, stream).time, samples=SAMPLES, repeats=REPEATS)
+    return Times(statistics.median(time(partial(ours.enqueue, stream))), statistics.median(time(theirs)))

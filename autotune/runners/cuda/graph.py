@@ -41,11 +41,11 @@ class PreparedPlan:
         data = {name: array.view(np.uint8) for name, array in constants.items()}
         contents = data | {one.name: one.data for one in plan.buffers if one.data}
         own = [one for one in plan.buffers if one.name in contents or one.role == Role.PREPARED]
-        self._memory, addresses = _filled(gpu, [one for one in own if self._watch or one.name in plan.called], contents)
+        self._memory, addresses = filled(gpu, [one for one in own if self._watch or one.name in plan.called], contents)
         self._addresses = {**supplied, **addresses}
         if plan.prepare and not self._watch:
             rest = [one for one in own if one.name not in addresses]
-            _kept_until_done, temporary = _filled(
+            _kept_until_done, temporary = filled(
                 gpu, rest + [one for one in plan.buffers if one.role == Role.SCRATCH], contents
             )
             Executable(gpu, plan.prepare, self._addresses | temporary).enqueue(gpu.stream)
@@ -115,7 +115,7 @@ class Replay:
             checked(cuda.cuGraphLaunch(self._graph, self._stream))
 
 
-def _filled(gpu: Gpu, buffers: Sequence[Buffer], contents: Mapping[str, Any]) -> tuple[Memory, dict[str, int]]:
+def filled(gpu: Gpu, buffers: Sequence[Buffer], contents: Mapping[str, Any]) -> tuple[Memory, dict[str, int]]:
     """An allocation for the buffers that holds any contents which they have, and their addresses."""
     layout = Layout(buffers)
     memory = Memory(gpu, layout.size)
