@@ -182,7 +182,6 @@ typedef struct {
 INLINE void begin_work_tile(Consumer* consumer, const Tensors* tensors, const WorkTile work,
                             const int warpgroup, const int4 sizes) {
   const OutputTile tile = output_tile(work, warpgroup);
-  prefetch_residual(tensors->residual, tile, sizes);
   if (!SCALE_PER_TILE) load_row_constants(&consumer->rows, tensors, tile);
   EACH_ACCUMULATOR (repeat, i)
     consumer->totals.at[repeat][i] = SCALED ? 0 : OWN_CONSTANT(consumer->rows.biases, repeat, i);

@@ -121,39 +121,17 @@ INLINE Access own_access(const OutputTile tile, const int subtile, const int i, 
   return access;
 }
 
-// The residual is read only once, so it need not displace anything: not in the L1 cache, and not the outputs
-// in L2.
+// The residual is read only once, so it need not displace anything in the L1 cache.
 INLINE Stored load_once(global const Target* from, const bool valid) {
 #if PTX && STORE_BYTES == 16
-  ulong policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   uint x = 0, y = 0, z = 0, w = 0;
   asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %6, 0;"
-      "@p ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5; }"
+      "{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4]; }"
       : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
-      : "l"(from), "l"(policy), "r"((uint)valid));
+      : "l"(from), "r"((uint)valid));
   return (Stored)(x, y, z, w);
 #else
   return valid ? *(global const Stored*)from : 0;
-#endif
-}
-
-#define PREFETCH_BYTES 128
-#define LINE_PREFETCHES (LINE_STORES * STORE_BYTES / PREFETCH_BYTES)
-
-// Starts to bring the subtiles that have no registers yet into the L2 cache, while memory would be idle.
-INLINE void prefetch_residual(global const Target* from, const OutputTile tile, const int4 sizes) {
-#if PTX && HAS_RESIDUAL
-  EACH (i, CEIL_DIV((SUBTILES - RESIDUAL_AHEAD) * LINES * LINE_PREFETCHES, WARPGROUP)) {
-    uint piece = i * WARPGROUP + THREAD;
-    const int along = peel(&piece, LINE_PREFETCHES) * PREFETCH_BYTES / TARGET_BYTES,
-              line = peel(&piece, LINES);
-    const Access access = subtile_access(tile, RESIDUAL_AHEAD + piece, line, along, sizes);
-    asm volatile(
-        "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(from + access.index),
-        "r"((uint)(access.valid & (RESIDUAL_AHEAD + piece < SUBTILES))));
-  }
 #endif
 }
 
