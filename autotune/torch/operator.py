@@ -25,9 +25,9 @@ from autotune.runtime.convolution import remember
 from autotune.torch import verdicts
 from autotune.torch.geometry import Geometry, in_pytorch, layout_of, output_shape
 from autotune.torch.options import Options, Settings, memory_format_of
-from autotune.torch.places import current_stream, is_nvidia
+from autotune.torch.places import is_capturing
 from autotune.torch.policy import Policy
-from autotune.torch.region import MAX_PLANNED, NOT_WARM
+from autotune.torch.region import MAX_PLANNED
 from autotune.torch.takeover import Takeover
 
 MAX_LAYERS = 4096
@@ -76,8 +76,8 @@ def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: None, *rest: 
 def _take_over(tensors: list[Tensor], residual: None, rest: Any, policy: Policy) -> tuple[Takeover, fx.Node]:
     """Makes a graph of one call. Tensors with no data stand for the operands, so that it keeps none alive."""
     x, weight, bias = [*tensors, None][:3]
-    if is_nvidia(x.device) and current_stream(x.device)[1]:
-        raise AutotuneError(NOT_WARM)
+    if is_capturing(x.device):
+        raise AutotuneError("a layer cannot be timed inside a CUDA graph; call the model once before capturing it")
     y, graph = _fake(x, weight, bias, residual, *rest), fx.Graph()
     operands = {graph.placeholder(f"operand{n}"): tensor for n, tensor in enumerate(tensors)}
     node = graph.call_function(convolution, (*[*operands, None][:3], None, *rest))

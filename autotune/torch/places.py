@@ -38,6 +38,10 @@ def current_stream(device: torch.device) -> tuple[int, bool]:
     return stream, bool(stream) and torch.cuda.is_current_stream_capturing()
 
 
+def is_capturing(device: torch.device) -> bool:
+    return is_nvidia(device) and current_stream(device)[1]
+
+
 class OnCard:
     """Launches one CUDA graph on PyTorch's current stream, or adds its nodes to the graph that is being captured."""
 

@@ -32,7 +32,7 @@ from autotune.torch import private
 from autotune.torch.geometry import Geometry, in_pytorch
 from autotune.torch.nodes import Symbols, concrete, evaluate, name_of, settings_of, source_of, traced
 from autotune.torch.options import LAYOUTS
-from autotune.torch.places import Bound, OnCard, OnQueue, place_for
+from autotune.torch.places import Bound, OnCard, OnQueue, is_capturing, place_for
 from autotune.torch.policy import Policy
 from autotune.torch.verdicts import ByTensor
 
@@ -40,10 +40,6 @@ from autotune.torch.verdicts import ByTensor
 #: Each that is ready has its own prepared weights on the device.
 MAX_PLANNED, MAX_BOUND = 256, 16
 
-NOT_WARM = (
-    "the model has not yet run on such an input, and cannot build and check its kernels inside a CUDA graph; "
-    "call it once before capturing it"
-)
 
 #: First uses take turns, so that none disturbs the timing of another.
 first_use = threading.RLock()
@@ -134,8 +130,6 @@ class Region:
         kind = kind, *(weight.data_ptr() % place.alignment for weight in weights)
         with first_use:
             if not (planned := self._planned.get(kind)):
-                if place.stream()[1]:
-                    raise AutotuneError(NOT_WARM)
                 planned = remember(self._planned, kind, self._plan([*inputs, *weights], symbols), MAX_PLANNED)
             if not planned.network:
                 return planned, None, []
@@ -166,7 +160,7 @@ class Region:
     def _with_zeros(self, layer: Layer, values: dict[fx.Node, Any], symbols: Symbols) -> Layer:
         """The layer with its real weights, where those are known before the region runs."""
         node, problem = self.by_name[layer.name], layer.problem
-        if not (is_convolution(node) and source_of(node, values)):
+        if not (is_convolution(node) and source_of(node, values)) or is_capturing(self.device):
             return layer
         weight = evaluate(node.args[1], dict(values), symbols, _call_in_pytorch).detach()
         if weight.is_meta:

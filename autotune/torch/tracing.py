@@ -33,6 +33,7 @@ class TunedModule:
         self._module, self._options = module, Options.given(options)
         self._traced: Callable[..., Any] | None = None
         self._is_current: Callable[[], bool] = bool
+        self._had_grad = False
         self._modules: list[nn.Module] = []
         vars(module)[private.COMPILED_CALL] = self  # PyTorch leaves this attribute out of a pickle or a copy.
 
@@ -47,6 +48,14 @@ class TunedModule:
             self._survey()
         if self._traced is None or private.has_hooks(self._modules):
             return private.call_with_hooks(module, *arguments, **keywords)
+        if (
+            torch.is_grad_enabled() != self._had_grad
+            and torch.cuda.is_initialized()
+            and torch.cuda.is_current_stream_capturing()
+        ):
+            with torch.set_grad_enabled(self._had_grad):  # Dynamo cannot trace another graph during a capture.
+                return self(*arguments, **keywords)
+        self._had_grad = torch.is_grad_enabled()
         try:
             return self._traced(module, *arguments, **keywords)
         except AutotuneError:

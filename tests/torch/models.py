@@ -9,6 +9,7 @@ from tests.helpers import error_of
 
 torch = pytest.importorskip("torch", reason="the torch extra is not installed")
 nn = torch.nn
+BACKEND = autotune.torch.backend.NAME  # The import registers it in a checkout that is not installed.
 
 
 class Block(nn.Module):
@@ -48,7 +49,7 @@ def agree(model, fast, x, budget=1e-5):
 
 
 def compiled(model, **keywords):
-    return torch.compile(model, backend="autotune", fullgraph=True, **keywords)
+    return torch.compile(model, backend=BACKEND, fullgraph=True, **keywords)
 
 
 def column(model, key):
@@ -66,8 +67,8 @@ each_interface = pytest.mark.parametrize("speed_up", INTERFACES.values(), ids=IN
 def _step(optimiser, **keywords):
     def write(model):
         for parameter in model.parameters():
-            parameter.grad = torch.ones_like(parameter)
-        optimiser(model.parameters(), lr=0.05, **keywords).step()
+            parameter.grad = torch.randn_like(parameter).sign()
+        optimiser(model.parameters(), lr=0.02, **keywords).step()
 
     return write
 

@@ -176,6 +176,16 @@ def test_a_model_that_is_freed_during_a_capture_does_not_spoil_it():
     agree(plain_copy(models[0]), replay, torch.randn_like(x))
 
 
+@each_interface
+def test_each_shape_that_has_run_can_be_captured(speed_up):
+    fast, _ = speed_up(model := Block(32).cuda())
+    inputs = noise(2, 32, 14, 14), noise(3, 32, 10, 10), noise(4, 32, 6, 6)  # The second makes the sizes dynamic.
+    for x in inputs:
+        agree(model, fast, x)
+    for x in inputs:
+        agree(model, captured(fast, x), torch.randn_like(x))
+
+
 def test_a_frozen_backbone_under_a_head_that_inductor_trains():
     model, x = nn.Sequential(Block(32).requires_grad_(False), nn.Conv2d(32, 2, 1)).cuda(), noise(2, 32, 14, 14)
     (expected,) = torch.autograd.grad(model(x).square().sum(), model[1].weight)

@@ -32,7 +32,7 @@ pytestmark = pytest.mark.slow
 def driver(monkeypatch, cpu_device, graphs):
     driver = fake_cuda.install(monkeypatch, cpu_device)
     driver.stream = 5
-    for name in ("places", "policy", "operator"):
+    for name in ("places", "policy"):
         monkeypatch.setattr(f"autotune.torch.{name}.is_nvidia", lambda device: True)
     monkeypatch.setitem(vars(autotune.torch.private), "current_raw_stream", lambda index: driver.stream)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: driver.stream in driver.capturing)
