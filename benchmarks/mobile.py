@@ -15,7 +15,7 @@ from autotune.cli.output import print_table
 from autotune.common.wording import duration, relative_error, size
 from autotune.devices import choose_device
 from autotune.layers import read_layers
-from autotune.runners.workers.runner import Timeouts
+from autotune.runners.base import Timeouts
 from autotune.selection import Choice
 from autotune.tuning import LocalMeasurer, Settings, Tuner
 from benchmarks.search import time_in_turns

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autotune.devices import choose_device
 from autotune.layers import parse_shape
-from autotune.runners.workers.runner import Timeouts
+from autotune.runners.base import Timeouts
 from autotune.store.records import INCUMBENT
 from autotune.tuning import LocalMeasurer, Settings, Tuner
 from benchmarks.databases import opened

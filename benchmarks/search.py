@@ -24,7 +24,7 @@ from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.problems.operand import LAYOUTS
 from autotune.problems.precisions import BUDGETS
-from autotune.runners.workers.runner import Timeouts
+from autotune.runners.base import Timeouts
 from autotune.selection import Selector, SpecialisationCache
 from autotune.store import Store
 from autotune.tuning import LocalMeasurer, Settings, Tuner

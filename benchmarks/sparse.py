@@ -21,7 +21,7 @@ from autotune.devices import choose_device
 from autotune.layers import Layer, read_layers
 from autotune.layers.pruning import sparsity_from
 from autotune.problems.limits import Limits
-from autotune.runners.workers.runner import Timeouts
+from autotune.runners.base import Timeouts
 from autotune.selection import Choice, Selector
 from autotune.tuning import LocalMeasurer, Settings, Tuner
 from benchmarks.search import time_in_turns

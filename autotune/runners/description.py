@@ -76,9 +76,8 @@ class Description:
                 values[field.name] = int.from_bytes(data, "little")
             else:
                 step = max(1, len(data) // max(1, values["max_work_item_dimensions"]))
-                values[field.name] = tuple(
-                    int.from_bytes(data[i : i + step], "little") for i in range(0, len(data), step)
-                )
+                parts = (data[start : start + step] for start in range(0, len(data), step))
+                values[field.name] = tuple(int.from_bytes(part, "little") for part in parts)
         return cls(**values)
 
 

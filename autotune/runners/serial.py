@@ -2,17 +2,15 @@
 
 import io
 import struct
-from collections.abc import Callable
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from enum import IntEnum
-from typing import Any, TypeVar
+from typing import Any
 
-from autotune.plans.plan import Argument, Buffer, Image, Launch, Plan, Program, Region, Role, Texture, Variable
+from autotune.plans.plan import Argument, Buffer, Image, Launch, Plan, Variable
 
 MAGIC = b"ATPLAN\0\0"
 VERSION = 3
 
-Item = TypeVar("Item")
 #: A value that `fields` can encode. A list's items follow their count, and a tuple's items have no count.
 Field = int | str | bytes | list[Any] | tuple[Any, ...]
 
@@ -58,12 +56,6 @@ class Reader:
     def data(self) -> bytes:
         return self.take(self.number())
 
-    def text(self) -> str:
-        return self.data().decode()
-
-    def listed(self, read: Callable[[], Item]) -> tuple[Item, ...]:
-        return tuple(read() for _ in range(self.number()))
-
 
 def dumps(plan: Plan) -> bytes:
     programs, numbers = plan.programs, {buffer.name: number for number, buffer in enumerate(plan.buffers)}
@@ -95,37 +87,3 @@ def dumps(plan: Plan) -> bytes:
         list(map(launch, plan.launches)),
         regions,
     )
-
-
-def loads(serial: bytes) -> Plan:
-    reader = Reader(serial)
-    number, data, text, listed = reader.number, reader.data, reader.text, reader.listed
-
-    def argument() -> Argument:
-        match Kind(number()):
-            case Kind.BUFFER:
-                return buffers[number()].name
-            case Kind.VALUE:
-                return data()
-            case Kind.VARIABLE:
-                return Variable(text())
-            case Kind.IMAGE:
-                return Image(buffers[number()].name, number(), number(), number())
-
-    def buffer() -> Buffer:
-        head, texture = (text(), Role(number()), number(), data()), Texture(number(), number(), number())
-        return Buffer(*head, texture if texture.size else None)
-
-    def launch() -> Launch:
-        program, kernel = programs[number()], text()
-        groups, items = zip(*listed(lambda: (number(), number())), strict=True)
-        return Launch(program, kernel, groups, items, listed(argument))
-
-    if reader.take(len(MAGIC)) != MAGIC or number() != VERSION:
-        raise ValueError(f"this is not a Plan of version {VERSION}")
-    programs = listed(lambda: Program(text(), text(), text()))
-    buffers = list(listed(buffer))
-    prepare, launches = listed(launch), listed(launch)
-    for part, arena, offset in listed(lambda: (number(), number(), number())):
-        buffers[part] = replace(buffers[part], region=Region(buffers[arena].name, offset))
-    return Plan(tuple(buffers), prepare, launches)

@@ -9,7 +9,7 @@ from pathlib import Path
 from autotune.algorithms import Space, algorithm_named, overridden, packaged_spaces
 from autotune.common.errors import InputError, unknown
 from autotune.problems.limits import Limits
-from autotune.runners.workers.runner import Timeouts
+from autotune.runners.base import Timeouts
 from autotune.search.strategies import STRATEGIES
 
 #: The budget when neither it nor a number of trials is given.

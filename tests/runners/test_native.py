@@ -132,7 +132,7 @@ def test_every_kind_of_buffer_works(any_runner, cpu_device):
         Launch(program, "add", (1,), (1,), arguments),
     )
     plan = Plan(buffers, (pack,), (add,))
-    assert (plan.prepared_bytes, serial.loads(serial.dumps(plan))) == (32 + 48, plan)
+    assert plan.prepared_bytes == 32 + 48
 
     for name, tensor in {"x": x, "weights": weights, "y": x}.items():
         any_runner.allocate(name, 32)
@@ -165,7 +165,7 @@ def in_an_arena(body, offset=4096):
 
 def test_parts_of_an_arena_share_its_memory_its_poison_and_its_guard_bands(any_runner):
     plan = in_an_arena("b[0] = a[1];")
-    assert (plan.workspace_bytes, serial.loads(serial.dumps(plan))) == (4096 + 8, plan)
+    assert plan.workspace_bytes == 4096 + 8
     assert execute(any_runner, plan) == ([], 175)
     assert execute(any_runner, in_an_arena("b[0] = b[2] = a[1];")) == (["arena"], 175)
     # No sub-buffer can start at this offset, so that part has memory and bands of its own.

@@ -10,7 +10,8 @@ from autotune.algorithms.probe import Probe
 from autotune.devices.probing import probed
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Buffer, Launch, Plan, Program, Role
-from autotune.runners.workers.runner import IsolatedRunner, Timeouts
+from autotune.runners.base import Timeouts
+from autotune.runners.workers.runner import IsolatedRunner
 
 pytestmark = pytest.mark.slow
 

@@ -20,7 +20,8 @@ from autotune.checking import ReferenceChecker
 from autotune.devices import choose_device
 from autotune.layers import parse_shape
 from autotune.plans.outcome import Failure, Status
-from autotune.runners.workers.runner import IsolatedRunner, Timeouts
+from autotune.runners.base import Timeouts
+from autotune.runners.workers.runner import IsolatedRunner
 from autotune.store import Store
 from autotune.tuning import Settings, Tuner
 from autotune.tuning.benchmarker import Benchmarker

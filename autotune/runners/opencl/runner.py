@@ -135,10 +135,9 @@ class LocalRunner:
 
     def run(self, name: str) -> tuple[float, float]:
         loaded = self._plans[name]
-        if self.wall_clock:
-            with _failing_as(Status.CRASHED):
-                return wall_us(self._queue, [loaded.prepare]), wall_us(self._queue, [loaded.call])
         with _failing_as(Status.CRASHED):
+            if self.wall_clock:
+                return wall_us(self._queue, [loaded.prepare]), wall_us(self._queue, [loaded.call])
             try:
                 with _failing_as(Status.INVALID):
                     stages = [stage.enqueue(watched=len(stage)) for stage in (loaded.prepare, loaded.call)]

@@ -55,7 +55,7 @@ class Connection:
     def describe(self) -> list[Description]:
         """Every device of the remote machine, in the order of its OpenCL loader."""
         reply = self.call(OPEN_SECONDS, Verb.DESCRIBE, Description.queries())
-        return list(reply.listed(lambda: Description.read(reply)))
+        return [Description.read(reply) for _ in range(reply.number())]
 
     def call(self, seconds: float, verb: Verb, *fields: serial.Field) -> serial.Reader:
         request = serial.fields(min(int(1000 * seconds), 2**31 - 2), verb, *fields)

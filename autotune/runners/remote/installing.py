@@ -68,9 +68,8 @@ def install(link: Link) -> None:
         making = f'base64 -d >"$runner.$$" && [ $(wc -c <"$runner.$$") -eq {len(program)} ] && chmod 700 "$runner.$$"'
     log.warning("Installing the runner on %s", link)
     # The file is renamed last, so that a partial one is never run.
-    done = _run(
-        link.command(f'{_path_variables(link)}; mkdir -p "$folder" && {making} && mv "$runner.$$" "$runner"'), payload
-    )
+    script = f'{_path_variables(link)}; mkdir -p "$folder" && {making} && mv "$runner.$$" "$runner"'
+    done = _run(link.command(script), payload)
     if done.returncode:
         raise DeviceError(f"cannot install the runner on {link} ({_error_line(done)}); check its compiler and its disk")
 

@@ -7,8 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Program
 from autotune.runners import control
+from autotune.runners.base import Timeouts
 from autotune.runners.locks import PROCESSOR, DeviceLock
-from autotune.runners.workers.runner import IsolatedRunner, Timeouts
+from autotune.runners.workers.runner import IsolatedRunner
 
 
 class Builders:

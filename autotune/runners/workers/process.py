@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 import pyopencl as cl
 
 from autotune.plans.outcome import Failure
-from autotune.runners import serial
 from autotune.runners.opencl.platforms import opencl_devices
 from autotune.runners.opencl.runner import LocalRunner
 
@@ -42,8 +41,6 @@ def main(device_index: int) -> None:
         pickle.dump(reply, replies)
         replies.flush()
         method, arguments, keywords, runner.wall_clock = calls.get()
-        if method == "load":
-            keywords["plan"] = serial.loads(keywords["plan"])
         try:
             reply = getattr(runner, method)(*arguments, **keywords)
         except Failure as failure:

@@ -11,11 +11,8 @@ from autotune.common import paths
 from autotune.common.errors import DeviceError
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Program
-from autotune.runners import serial
 from autotune.runners.base import Timeouts
 from autotune.runners.child import Child, ChildExited
-
-__all__ = ["IsolatedRunner", "Timeouts"]
 
 START_SECONDS = 120
 #: These signals come from a user or the operating system, so they say nothing about the kernel that was running.
@@ -59,8 +56,7 @@ class IsolatedRunner:
         self._call(self.timeouts.run, "write", name, data)
 
     def load(self, name: str, plan: Plan, buffers: Mapping[str, str], variables: Mapping[str, bytes]) -> None:
-        data = serial.dumps(plan)
-        self._call(self.timeouts.build, "load", name, plan=data, buffers=buffers, variables=variables)
+        self._call(self.timeouts.build, "load", name, plan, buffers, variables)
 
     def release(self, *names: str) -> None:
         if self.child.process:
