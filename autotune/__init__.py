@@ -7,19 +7,9 @@ from autotune.common.errors import AutotuneError
 from autotune.migrations.pickles import provide_released_names
 
 if TYPE_CHECKING:
-    from autotune.api import (
-        Conv2d,
-        Conv3d,
-        ConvTranspose2d,
-        Model,
-        best,
-        conv2d,
-        conv3d,
-        conv_transpose2d,
-        filter2d,
-        record,
-        tune,
-    )
+    from autotune.api import best, tune
+    from autotune.runtime import Conv2d, Conv3d, ConvTranspose2d, Model, conv2d, conv3d, conv_transpose2d, filter2d
+    from autotune.runtime.recording import record
 
 __all__ = [
     "AutotuneError",
@@ -45,9 +35,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"autotune.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from autotune import api
-
-    globals()[name] = getattr(api, name)
+    module = importlib.import_module("autotune.api" if name in ("best", "tune") else "autotune.runtime")
+    globals()[name] = getattr(module, name)
     return globals()[name]
 
 

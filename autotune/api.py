@@ -1,4 +1,4 @@
-"""The public functions. Everything else in the package may change."""
+"""`tune` and `best`, which do for a program what the commands `run` and `best` do."""
 
 import dataclasses
 import os
@@ -14,23 +14,12 @@ from autotune.layers.network import Network
 from autotune.layers.pruning import Arrays, with_weights
 from autotune.layers.shapes import is_shape
 from autotune.problems.limits import Limits
-from autotune.runtime import Conv2d, Conv3d, ConvTranspose2d, Model, conv2d, conv3d, conv_transpose2d, filter2d, record
 from autotune.runtime.choosing import choose
 from autotune.selection.recorded import attached_or_recorded
-
-__all__ = [
-    "Conv2d",
-    "Conv3d",
-    "ConvTranspose2d",
-    "Model",
-    "best",
-    "conv2d",
-    "conv3d",
-    "conv_transpose2d",
-    "filter2d",
-    "record",
-    "tune",
-]
+from autotune.tuning import Settings
+from autotune.tuning.cluster import Scheduler
+from autotune.tuning.multi_device import MultiDeviceTuner, members
+from autotune.tuning.settings import seconds_in
 
 PathLike = str | os.PathLike[str]
 Sizes = int | str | Sequence[int]
@@ -66,11 +55,6 @@ def tune(
     `autotune.torch.layers` gives. `budget` is in seconds. `device` may be a list, or "all". With a Dask
     `scheduler`'s address, the devices are that cluster's.
     """
-    from autotune.tuning import Settings  # Only tuning needs Optuna.
-    from autotune.tuning.cluster import Scheduler
-    from autotune.tuning.multi_device import MultiDeviceTuner, members
-    from autotune.tuning.settings import seconds_in
-
     settings = Settings(
         budget=seconds_in(budget),
         trials=trials,
@@ -138,7 +122,7 @@ def _changed(layer: Layer, overrides: dict[str, Any]) -> Layer:
 
 
 def _as_options(input_shape: InputShape | None) -> list[str]:
-    """As `--input-shape` spells them."""
+    """The inputs' shapes as the values of `--input-shape`."""
     if isinstance(input_shape, Mapping):
         return [f"{name}={text}" for name, sizes in input_shape.items() for text in _as_options(sizes)]
     if isinstance(input_shape, list | tuple):

@@ -1,18 +1,16 @@
 """`autotune bench`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from autotune.cli import options
+from autotune.cli.model import GivenModel
 from autotune.cli.output import gflops, label, print_json, print_table
 from autotune.common.wording import duration, relative_error
 from autotune.devices import choose_device
 from autotune.layers import Layer
 from autotune.runners.locks import DeviceLock
 from autotune.selection import Choice, Selector
-
-if TYPE_CHECKING:
-    from autotune.tuning.timing import Timing
+from autotune.tuning.timing import Timing, time_network
 
 
 @options.grouped
@@ -27,13 +25,9 @@ def bench(
     json: options.Json = False,
 ) -> None:
     """Time the selected kernels again, alone and in the file's order, or a whole model and its steps."""
-    from autotune.tuning.timing import time_network
-
     options.load_plugins(plugins)
     limits = given_limits.read()
     if model is not None:
-        from autotune.cli.model import GivenModel
-
         given = GivenModel(model, layers, limits)
         selector = Selector.open(choose_device(device).with_profile(profile), limits, options.database_to_read(db))
         return given.bench(selector, with_peer=True, json=json)
@@ -45,23 +39,18 @@ def bench(
     timings, in_order_us = time_network(choices, [layer.count for layer in found], chosen)
     if not json:
         return _print_timings(found, choices, timings, in_order_us)
-    print_json(
-        [
-            choice.report(layer.name)
-            | {
-                "time_us": timing.time_us,
-                "prepare_us": max(timing.with_preparing_us - timing.time_us, 0.0),
-                "outdated": False,
-                "error": timing.error,
-                "network_us": in_order_us,
-            }
-            for layer, choice, timing in zip(found, choices, timings, strict=True)
-        ]
-    )
+    reports = (choice.report(layer.name) for layer, choice in zip(found, choices, strict=True))
+    print_json([report | _measured(timing, in_order_us) for report, timing in zip(reports, timings, strict=True)])
+
+
+def _measured(timing: Timing, in_order_us: float) -> dict[str, object]:
+    """The fields that take the place of a report's stored ones."""
+    times = {"time_us": timing.time_us, "prepare_us": max(timing.with_preparing_us - timing.time_us, 0.0)}
+    return times | {"outdated": False, "error": timing.error, "network_us": in_order_us}
 
 
 def _print_timings(
-    layers: Sequence[Layer], choices: Sequence[Choice], timings: Sequence["Timing"], in_order_us: float
+    layers: Sequence[Layer], choices: Sequence[Choice], timings: Sequence[Timing], in_order_us: float
 ) -> None:
     rows: list[Sequence[object]] = []
     for layer, choice, timing in zip(layers, choices, timings, strict=True):

@@ -85,20 +85,12 @@ def _entry(stored: StoredCandidate) -> dict[str, Any]:
 
 
 def _print_top(reports: Sequence[dict[str, Any]]) -> None:
-    rows = [
-        (
-            *(
-                report["name"],
-                rank,
-                one["algorithm"],
-                stored_time(one),
-                "round" if one["confirmed"] else "once",
-            ),
-            *(relative_error(one["error"]), size(one["workspace_bytes"]), settings(one["config"])),
-        )
-        for report in reports
-        for rank, one in enumerate(report["top"], start=1)
-    ]
+    rows = []
+    for report in reports:
+        for rank, one in enumerate(report["top"], start=1):
+            timed = stored_time(one), "round" if one["confirmed"] else "once"
+            costs = relative_error(one["error"]), size(one["workspace_bytes"])
+            rows.append((report["name"], rank, one["algorithm"], *timed, *costs, settings(one["config"])))
     if rows:
         print()
         print_table(("layer", ">rank", "algorithm", ">time", "timed", ">error", ">workspace", "config"), rows)

@@ -1,4 +1,4 @@
-"""The list of commands. Those that tune import it themselves, because Optuna is slow to load."""
+"""The list of commands."""
 
 import importlib.metadata
 from typing import Annotated

@@ -36,18 +36,9 @@ def devices(
 
 def _print_devices(devices: Sequence[Device]) -> None:
     headers = ">device", "name", "platform", "driver", "class", ">compute units", ">memory", "features"
-    rows = [
-        (
-            device.instance_id if device.remote else device.index,
-            facts.name,
-            device.platform,
-            facts.driver,
-            facts.profile,
-            facts.compute_units,
-            size(facts.memory_bytes),
-            " ".join(facts.features) or None,
-        )
-        for device in devices
-        for facts in [device.facts]
-    ]
+    rows = []
+    for device in devices:
+        facts, number = device.facts, device.instance_id if device.remote else device.index
+        capacity = facts.compute_units, size(facts.memory_bytes), " ".join(facts.features) or None
+        rows.append((number, facts.name, device.platform, facts.driver, facts.profile, *capacity))
     print_table(headers, rows)

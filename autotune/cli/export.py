@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from autotune.cli import options
+from autotune.cli.model import GivenModel
 from autotune.cli.output import label, note, print_json, print_table, stored_time
 from autotune.common.wording import size
 from autotune.export import Bundle, write
@@ -31,8 +32,6 @@ def export(
     options.load_plugins(plugins)
     limits, database = given_limits.read(), options.database_to_read(db)
     if model is not None:
-        from autotune.cli.model import GivenModel
-
         given = GivenModel(model, layers, limits)
         selector = Selector.open(attached_or_recorded(device, database).with_profile(profile), limits, database)
         return given.export(selector, out, name or Path(model).stem, exact=exact, json=json)

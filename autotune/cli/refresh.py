@@ -1,7 +1,7 @@
 """`autotune db refresh`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -18,9 +18,8 @@ from autotune.problems.convolution import Problem
 from autotune.report.histories import stored_layers
 from autotune.runners.base import Timeouts
 from autotune.store import Store
-
-if TYPE_CHECKING:
-    from autotune.tuning.refresh import Refreshed
+from autotune.tuning import LocalMeasurer
+from autotune.tuning.refresh import Refreshed, Refresher
 
 
 @options.grouped
@@ -36,9 +35,6 @@ def refresh(
     json: options.Json = False,
 ) -> None:
     """Check and time again the winners whose kernels or driver have changed. It searches nothing."""
-    from autotune.tuning import LocalMeasurer
-    from autotune.tuning.refresh import Refresher
-
     options.load_plugins(plugins)
     named, wanted = stored.layers_meant(given)
     database, chosen = paths.database(db), choose_device(device)
@@ -77,7 +73,7 @@ def refresh(
     _summarise(layers, results)
 
 
-def _report(layer: Layer, facts: Facts, result: "Refreshed") -> dict[str, Any]:
+def _report(layer: Layer, facts: Facts, result: Refreshed) -> dict[str, Any]:
     problem, before, after = layer.problem, result.before, result.after
     return {
         "name": layer.name,
@@ -93,7 +89,7 @@ def _report(layer: Layer, facts: Facts, result: "Refreshed") -> dict[str, Any]:
     }
 
 
-def _print_table(changed: Sequence[tuple[Layer, "Refreshed"]]) -> None:
+def _print_table(changed: Sequence[tuple[Layer, Refreshed]]) -> None:
     rows = []
     for layer, result in changed:
         old_us, new_us = (stored.winner.time_us if stored else None for stored in (result.before, result.after))
@@ -103,7 +99,7 @@ def _print_table(changed: Sequence[tuple[Layer, "Refreshed"]]) -> None:
     print_table(("layer", "kind", "algorithm", ">old time", ">time", ">change", ">measured", ">failed"), rows)
 
 
-def _summarise(layers: Sequence[Layer], results: Sequence["Refreshed"]) -> None:
+def _summarise(layers: Sequence[Layer], results: Sequence[Refreshed]) -> None:
     """Reports the failures, and raises if a layer's winners all failed or one could not be measured."""
     unfinished = 0
     for layer, result in zip(layers, results, strict=True):

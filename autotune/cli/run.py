@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from autotune.cli import options
+from autotune.cli.model import GivenModel
 from autotune.cli.output import gflops, label, note, print_json, print_table, progress_bar, stored_time
 from autotune.common import paths
 from autotune.common.errors import AutotuneError, InputError
@@ -15,11 +16,11 @@ from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
 from autotune.plans.outcome import Status
 from autotune.selection import Selector
-
-if TYPE_CHECKING:
-    from autotune.tuning import Result
-    from autotune.tuning.multi_device import MultiDeviceTuner
-    from autotune.tuning.progress import Progress
+from autotune.tuning import Result, Settings
+from autotune.tuning.cluster import Scheduler
+from autotune.tuning.multi_device import MultiDeviceTuner, members
+from autotune.tuning.progress import Progress
+from autotune.tuning.settings import seconds_in
 
 
 @options.grouped
@@ -49,18 +50,11 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Tune layers, and store the results. The same command resumes a run that was stopped."""
-    from autotune.tuning import Settings
-    from autotune.tuning.cluster import Scheduler
-    from autotune.tuning.multi_device import MultiDeviceTuner, members
-    from autotune.tuning.settings import seconds_in
-
     options.load_plugins(plugins)
     limits, given = given_limits.read(), None
     if model is None:
         found = layers.read()
     else:
-        from autotune.cli.model import GivenModel
-
         given = GivenModel(model, layers, limits, scheduler)
         device, *further = (one.with_profile(profile) for one in choose_devices(devices or ()))
         if further:
@@ -115,11 +109,9 @@ def run(
         _note_next_steps(layers, db, device=one_device, profile=profile, plugin=plugins)
 
 
-def _note_setbacks(progress: "Progress") -> None:
-    if progress.setbacks:
-        note(
-            f"Of {progress.trials} trials, these were set aside and will never be used: {', '.join(progress.setbacks)}."
-        )
+def _note_setbacks(progress: Progress) -> None:
+    if setbacks := ", ".join(progress.setbacks):
+        note(f"Of {progress.trials} trials, these were set aside and will never be used: {setbacks}.")
     if progress.statuses[Status.INEXACT]:
         note("An inexact candidate is not faulty. Its roundings add up to more than the error budget allows.")
 
@@ -136,13 +128,13 @@ def _note_next_steps(layers: options.GivenLayers, db: str | None, **more: object
     note(f"  {command('report', same)}  # draws the search and the roofline")
 
 
-def _remark(now: "Progress") -> str:
+def _remark(now: Progress) -> str:
     counts = ", ".join([f"{now.trials} trials", *now.setbacks])
     best = f"best {duration(now.best_us)}" if now.best_us else "no result yet"
     return f"{counts}; {now.layer:.100}: {best}" if now.layer else counts
 
 
-def _print_models(tuner: "MultiDeviceTuner") -> None:
+def _print_models(tuner: MultiDeviceTuner) -> None:
     for number, model in enumerate(model for model in tuner.models if model.results):
         if len(tuner.models) > 1:
             facts = model.device.facts
@@ -150,7 +142,7 @@ def _print_models(tuner: "MultiDeviceTuner") -> None:
         _print_results(model.results)
 
 
-def _print_results(results: Sequence["Result"]) -> None:
+def _print_results(results: Sequence[Result]) -> None:
     rows: list[Sequence[object]] = []
     totals = []
     for result in results:
@@ -162,9 +154,7 @@ def _print_results(results: Sequence["Result"]) -> None:
         gain = result.default_us and f"{result.default_us / time_us:.2f}x"
         speed = stored_time(choice.report(layer.name)), gflops(layer.problem.flops, time_us), gain
         rows.append((label(layer), choice.algorithm.name, *speed, error, size(choice.plan.workspace_bytes)))
-        totals.append(
-            (layer.count * layer.problem.flops, layer.count * time_us, layer.count * (result.default_us or 0))
-        )
+        totals.append([layer.count * one for one in (layer.problem.flops, time_us, result.default_us or 0)])
     if len(totals) == len(results) > 1:
         flops, time_us, default_us = map(sum, zip(*totals, strict=True))
         gain = f"{default_us / time_us:.2f}x" if all(result.default_us for result in results) else None

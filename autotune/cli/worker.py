@@ -9,6 +9,7 @@ from autotune.cli import options
 from autotune.cli.output import note
 from autotune.common.errors import extra
 from autotune.devices import choose_devices
+from autotune.tuning.cluster import Scheduler
 
 
 def worker(
@@ -23,8 +24,6 @@ def worker(
     tls_key: options.TlsKey = None,
 ) -> None:
     """Offer devices to a Dask cluster, until it ends. Whoever can reach a cluster can run any code on its members."""
-    from autotune.tuning.cluster import Scheduler
-
     cluster = Scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
     with extra("cluster"):
         from autotune.tuning.cluster.service import serve
