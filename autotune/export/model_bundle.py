@@ -27,9 +27,8 @@ class ModelBundle:
             **{"OUTPUT_COUNT": str(len(network.outputs)), "OUTPUTS": _infos(network.outputs)},
             "WEIGHTS": f"{len(weights)}, {zlib.adler32(weights)}u",
         }
-        return sources.library("model", self.name, self.facts, [network.plan], inserts) | {
-            f"{self.name}.weights": weights
-        }
+        library = sources.library("model", self.name, self.facts, [network.plan], inserts)
+        return library | {f"{self.name}.weights": weights}
 
     def manifest(self) -> dict[str, Any]:
         network = self.network

@@ -10,6 +10,7 @@ from autotune.layers.benchdnn_words import tokens
 from autotune.layers.fields import integer
 from autotune.layers.network import BACKWARD_WEIGHTS, INTEGER, TRANSPOSED_3D, Network, Unsupported, wrong_type
 from autotune.layers.transposed import backward_data, with_output_size
+from autotune.problems.axis import Axis, TransposedAxis
 from autotune.problems.convolution import size_fields
 
 KEYS = ("g", "mb", "ic", "oc", *(kind + axis for kind in "iokspd" for axis in "dhw"))
@@ -114,28 +115,22 @@ def _window(given: dict[str, int], axis: str) -> tuple[int, int, int, int]:
 
 def _transposed_axis(given: dict[str, int], axis: str) -> tuple[int, ...]:
     """The `_window`, the first pad and the output's size. benchdnn derives either of the last two from the other."""
-    size, taps, stride, dilation = _window(given, axis)
-    full = (size - 1) * stride + (taps - 1) * dilation + 1
+    full = TransposedAxis(*(window := _window(given, axis))).outputs
     outputs = given.get("o", full - 2 * given.get("p", 0))
-    return size, taps, stride, dilation, given.get("p", math.trunc((full - outputs) / 2)), outputs
+    return *window, given.get("p", math.trunc((full - outputs) / 2)), outputs
 
 
 def _axis(given: dict[str, int], axis: str) -> tuple[int, ...]:
     """The `_window` and both pads. benchdnn gives the first pad alone."""
-    size, taps, stride, dilation = _window(given, axis)
-    span = (taps - 1) * dilation + 1
-
-    def outputs(padding: int) -> int:
-        return (size + padding - span) // stride + 1
-
+    plain = Axis(*(window := _window(given, axis)))
     before = after = given.get("p", 0)
     if wanted := given.get("o"):
-        total = (wanted - 1) * stride + span - size
+        total = (wanted - 1) * plain.stride + plain.span - plain.size
         before = given.get("p", math.trunc(total / 2))
-        after = before if outputs(2 * before) == wanted else max(total - before, 0)
-    if before < 0 or (wanted and outputs(before + after) != wanted):
+        after = before if Axis(*window, before, before).outputs == wanted else max(total - before, 0)
+    if before < 0 or (wanted and Axis(*window, before, after).outputs != wanted):
         raise Unsupported("it crops its input")
-    return size, taps, stride, dilation, before, after
+    return *window, before, after
 
 
 def _chosen(options: Mapping[str, str]) -> dict[str, Any]:

@@ -60,9 +60,8 @@ def read_network(
         elif path.suffix.lower() in CHECKPOINTS:
             raise InputError("it holds a framework's own model; export it to ONNX, or use autotune.torch.layers")
         elif input_shapes or sample:
-            raise InputError(
-                f"{'a sample' if sample else 'an input shape'} applies only to an ONNX model; leave it out"
-            )
+            given = "a sample" if sample else "an input shape"
+            raise InputError(f"{given} applies only to an ONNX model; leave it out")
         else:
             _read_text(documents.contents(path), path.suffix.lower(), network)
     return network
@@ -72,6 +71,5 @@ def _read_text(data: bytes, suffix: str, network: Network) -> None:
     if suffix not in (".yaml", ".yml", ".json"):
         text = data.decode(json.detect_encoding(data), errors="replace")
         if read := foreign.reader_for(text):
-            read(text, network)
-            return
+            return read(text, network)
     native.read(data, network)

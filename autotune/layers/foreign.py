@@ -7,9 +7,5 @@ from autotune.layers.network import Network
 
 
 def reader_for(text: str) -> Callable[[str, Network], None] | None:
-    """benchdnn comes first, since the output of its commands may hold oneDNN's log of the same layers."""
-    for module in (benchdnn, miopen, onednn_log):
-        if module.recognises(text):
-            read: Callable[[str, Network], None] = module.read
-            return read
-    return None
+    """The first reader that recognises the text. benchdnn leads, since its output may hold oneDNN's log too."""
+    return next((module.read for module in (benchdnn, miopen, onednn_log) if module.recognises(text)), None)

@@ -89,7 +89,7 @@ def read_sample(path: Path, graph: GraphProto) -> Arrays:
             if name not in inputs:
                 raise unknown("input in the sample", name, inputs)
         if missing := [name for name in inputs if name not in arrays]:
-            raise InputError(f"{path} has no array for {', '.join(missing):.200}; save one with that name")
+            raise InputError(f"it has no array for {', '.join(missing):.200}; save one with that name")
         return {name: arrays[name].astype(DTYPES.get(one.elem_type, object)) for name, one in inputs.items()}
 
 

@@ -117,9 +117,8 @@ class Scope(Tensors):
         if node.op_type == "STFT" and "onesided" not in attributes_of(node):  # Inference has the wrong default.
             alone.node[0].attribute.append(helper.make_attribute("onesided", 1))
         opsets = self._model.opsets
-        if self.opset < 11 and any(
-            one.name in ("axis", "axes") and min([one.i, *one.ints]) < 0 for one in node.attribute
-        ):
+        axes = (axis for one in node.attribute if one.name in ("axis", "axes") for axis in (one.i, *one.ints))
+        if self.opset < 11 and any(axis < 0 for axis in axes):
             opsets[""] = 11  # Inference knows negative axes only from then on, and ONNX Runtime in any opset.
         model = serialised(alone, opsets)
         alone = shape_inference.infer_shapes(model, strict_mode=not any(inner_graphs(node))).graph

@@ -79,17 +79,14 @@ class Tensors:
                 continue
             seen.add(name)
             known = self._of(name)
+            several = known.producer and known.producer.output[1:]
             if math.prod(self.sizes(name) or ()) > limit:
                 raise Unsupported(f"it needs the constant {name!r:.60}, which has more than {limit} elements")
             if known.stored and (self._kind(name) == "O" or not all(known.stored.dims)):
                 graph.initializer.append(known.stored)
                 graph.initializer[-1].name = name
             # A node with several outputs may have to run for another of them, and would then give this one twice.
-            elif (
-                name in given
-                or known.stored
-                or (known.value is not None and not (known.producer and known.producer.output[1:]))
-            ):
+            elif name in given or known.stored or (known.value is not None and not several):
                 array = given[name] if name in given else self.value(name)
                 inputs[name] = array.astype(np.float32) if array.dtype == BFLOAT16 else array
                 kind = KINDS.get(inputs[name].dtype, TensorProto.STRING)

@@ -94,9 +94,8 @@ def geometry(node: NodeProto, sizes: Sequence[int], filters: Sequence[int]) -> d
     if sizes[1] != (channels := filters[0] if transposed else filters[1] * groups):
         raise InputError(f"its input has {sizes[1]} channels, but its weights take {channels}; check the input's shape")
     row = [Sliding(1, 1, 1, 1, 1, (0, 0))] * (len(sizes) == 3)  # A 1-D convolution is one row.
-    size, outputs, kernel, stride, dilation, pads = map(
-        list, zip(*row, *sliding(node, sizes, filters[2:]), strict=True)
-    )
+    axes = *row, *sliding(node, sizes, filters[2:])
+    size, outputs, kernel, stride, dilation, pads = map(list, zip(*axes, strict=True))
     before, after = np.maximum(pads, 0).T.tolist()
     fields = {"batch": sizes[0], "in_channels": channels, "out_channels": filters[0], **size_fields(size)}
     fields |= {"kernel": kernel, "groups": groups, "stride": stride, "dilation": dilation, "padding": before + after}

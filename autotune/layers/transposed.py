@@ -8,14 +8,14 @@ from typing import Any
 
 from autotune.common.errors import InputError
 from autotune.layers.network import TRANSPOSED_3D, Unsupported
+from autotune.problems.axis import Axis, TransposedAxis
 
 Fields = Mapping[str, Any]
 
 
-def full_size(fields: Fields, axis: int) -> int:
-    """The size of a transposed layer's output along an axis, with neither padding nor output padding."""
-    size = fields[("height", "width")[axis]]
-    return int((size - 1) * fields["stride"][axis] + _span(fields, axis))
+def _unpadded(fields: Fields, axis: int) -> tuple[int, int, int, int]:
+    """The size, kernel, stride and dilation along an axis."""
+    return fields[("height", "width")[axis]], fields["kernel"][axis], fields["stride"][axis], fields["dilation"][axis]
 
 
 def with_output_size(fields: Fields, before: Sequence[int], outputs: Sequence[int]) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def with_output_size(fields: Fields, before: Sequence[int], outputs: Sequence[in
     """
     after, output_padding = [], []
     for axis in range(2):
-        cropped = full_size(fields, axis) - before[axis] - outputs[axis]
+        cropped = TransposedAxis(*_unpadded(fields, axis)).outputs - before[axis] - outputs[axis]
         limit = max(fields["stride"][axis], fields["dilation"][axis])
         if before[axis] < 0 or -cropped >= limit:
             raise Unsupported("its output reaches further than output padding can")
@@ -39,19 +39,15 @@ def backward_data(fields: Fields) -> dict[str, Any]:
     if "depth" in fields:
         raise Unsupported(TRANSPOSED_3D)
     padding, sizes = fields["padding"], (fields["height"], fields["width"])
-    pads = [padding[axis] + padding[2 + axis] for axis in range(2)]
+    axes = [(*_unpadded(fields, axis), padding[axis], padding[2 + axis]) for axis in range(2)]
     swapped = {**fields, "in_channels": fields["out_channels"], "out_channels": fields["in_channels"]}
     if not fields.get("transposed"):
-        height, width = ((sizes[i] + pads[i] - _span(fields, i)) // fields["stride"][i] + 1 for i in range(2))
+        height, width = (Axis(*axis).outputs for axis in axes)
         if min(height, width) < 1:
             raise InputError("the kernel spans more than the padded input; add padding or use a larger input")
         return with_output_size(swapped | {"height": height, "width": width}, padding[:2], sizes)
     more = fields["output_padding"]
     if any(extra >= stride for extra, stride in zip(more, fields["stride"], strict=True)):
         raise Unsupported("it crops its input")
-    height, width = (full_size(fields, axis) - pads[axis] + more[axis] for axis in range(2))
+    height, width = (TransposedAxis(*axis, extra).outputs for axis, extra in zip(axes, more, strict=True))
     return swapped | {"height": height, "width": width, "transposed": False, "output_padding": 0}
-
-
-def _span(fields: Fields, axis: int) -> int:
-    return int((fields["kernel"][axis] - 1) * fields["dilation"][axis] + 1)

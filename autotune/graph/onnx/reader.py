@@ -83,9 +83,8 @@ class OnnxModel:
     @property
     def is_half(self) -> bool:
         """Whether it has weights in float16 or bfloat16."""
-        return any(
-            tensor.data_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16) for tensor in self.proto.graph.initializer
-        )
+        kinds = {tensor.data_type for tensor in self.proto.graph.initializer}
+        return bool(kinds & {TensorProto.FLOAT16, TensorProto.BFLOAT16})
 
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""
@@ -102,10 +101,9 @@ class OnnxModel:
         with self._reading():
             self._check(shapes)
             builder, graph = GraphBuilder(layout, precision), self.proto.graph
-            kinds = {name: tensor.elem_type for name, tensor in onnx_inputs.real_inputs(graph).items()}
-            scope = self._fixed.nested(
-                {name: helper.make_tensor_type_proto(kinds[name], shapes[name]) for name in kinds}
-            )
+            inputs = onnx_inputs.real_inputs(graph)
+            types = {name: helper.make_tensor_type_proto(one.elem_type, shapes[name]) for name, one in inputs.items()}
+            scope = self._fixed.nested(types)
             scope.walk(self._others)
             views = {name: builder.input(name, shapes[name], dtype) for name, dtype in self.dtypes.items()}
             self._translate_all(scope, views, builder)
@@ -128,13 +126,10 @@ class OnnxModel:
     def _check(self, shapes: Mapping[str, Shape]) -> None:
         for name, tensor in onnx_inputs.real_inputs(self.proto.graph).items():
             shape, dims = shapes[name], tensor.shape.dim
-            fits = len(shape) == len(dims) and all(
-                is_open(a) or a.dim_value == b for a, b in zip(dims, shape, strict=True)
-            )
-            if tensor.HasField("shape") and not fits:
-                raise InputError(
-                    f"the input {name!r:.60} takes the shape {onnx_inputs.spelled(tensor.shape)}, not {shape}"
-                )
+            agree = (is_open(dim) or dim.dim_value == size for dim, size in zip(dims, shape, strict=True))
+            if tensor.HasField("shape") and not (len(shape) == len(dims) and all(agree)):
+                wanted = onnx_inputs.spelled(tensor.shape)
+                raise InputError(f"the input {name!r:.60} takes the shape {wanted}, not {shape}")
             if not math.prod(shape):
                 raise InputError(f"the input {name!r:.60} is empty; its shape is {shape}")
 

@@ -34,9 +34,8 @@ def _resize(node: Node) -> View:
     if node.shape == x.shape:  # ONNX Runtime copies, even if a scale is a little above 1.
         return x
     tables = {}
-    for axis, (size, outputs, scale) in enumerate(
-        zip(x.shape, *resizing(given, node.setting, opset, x.shape), strict=True)
-    ):
+    sizes, scales = resizing(given, node.setting, opset, x.shape)
+    for axis, (size, outputs, scale) in enumerate(zip(x.shape, sizes, scales, strict=True)):
         if scale == 1 and size == outputs:
             continue
         places = taps.places(transformation, size, outputs, scale)
