@@ -75,6 +75,12 @@ class ReferenceChecker:
         self._fill_with_noise()
         return max((judge_structured(self._problem, *pair) for pair in found), default=0.0)
 
+    def verify(self, name: str, plan: Plan) -> float:
+        """Loads a Plan, and gives its largest error on noise and structured data. Raises a `Failure` if it is wrong."""
+        self.load(name, plan)
+        self.run_poisoned(name)
+        return max(self.check(name), self.check_structured(name))
+
     def release(self) -> None:
         self._runner.release(*self._names.values())
 

@@ -29,10 +29,8 @@ class Noise:
             program = sources.program(f"checking/{kernel}.cl", self._defines)
             return plain_launch(program, kernel, self.count, facts, "tensor", *arguments)
 
-        count, tensor = (
-            struct.pack("<I", self.count),
-            Buffer("tensor", Role.OUTPUT, self.count * self.precision.storage_bytes),
-        )
+        count = struct.pack("<I", self.count)
+        tensor = Buffer("tensor", Role.OUTPUT, self.count * self.precision.storage_bytes)
         fill = launch("noise", count, struct.pack("<I", self.seed), struct.pack("<f", self.scale))
         if not self.kept:
             return Plan((tensor,), (), (fill,))

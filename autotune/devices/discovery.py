@@ -37,9 +37,8 @@ def device_of(device: cl.Device) -> Device:
         return _probed(Device(listed.index(device), device, facts))
     # A worker cannot open a caller's sub-device, so it gets what the probes found for its parent.
     found = next((device_of(parent).facts for parent in listed if parent.name == device.name), facts)
-    return Device(
-        None, device, dataclasses.replace(facts, features=found.features, max_work_items=found.max_work_items)
-    )
+    facts = dataclasses.replace(facts, features=found.features, max_work_items=found.max_work_items)
+    return Device(None, device, facts)
 
 
 def list_devices(address: str | None = None) -> list[Device]:

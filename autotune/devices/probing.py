@@ -49,9 +49,8 @@ def _half() -> Probe:
 
 def _work_group(items: int) -> Probe:
     launch = Launch(sources.program("device/probe_work_group.cl", {}), "probe_work_group", (1,), (items,), ("output",))
-    return Probe(
-        f"{items} work-items", Plan((Buffer("output", Role.OUTPUT, 4),), (), (launch,)), struct.pack("<I", items)
-    )
+    plan = Plan((Buffer("output", Role.OUTPUT, 4),), (), (launch,))
+    return Probe(f"{items} work-items", plan, struct.pack("<I", items))
 
 
 def probed(facts: Facts, worker: Callable[[Timeouts], Worker], probes: Sequence[Probe] | None = None) -> Facts:

@@ -69,10 +69,8 @@ def registers(device: AnyDevice) -> tuple[int, int]:
 
 def _reported(device: AnyDevice, query: str) -> int:
     """A GPU's answer to a query of some vendor's, which ends in that vendor's name, or 0 without one."""
-    if (
-        device.type & cl.device_type.GPU
-        and f"cl_{query.rpartition('_')[2]}_device_attribute_query" in device.extensions
-    ):
+    vendor = query.rpartition("_")[2]
+    if device.type & cl.device_type.GPU and f"cl_{vendor}_device_attribute_query" in device.extensions:
         with contextlib.suppress(cl.Error):
             return int(getattr(device, query))
     return 0

@@ -22,10 +22,7 @@ class BoundPlan:
         self.context, self.choice, self._kernels = context, choice, kernels
         self._bindings = bindings  # kept alive here
         kernels.bind(bindings)
-        self._input_dtype, self._dtype = (
-            np.dtype(problem.operands["input"].dtype),
-            np.dtype(problem.operands["output"].dtype),
-        )
+        self._input_dtype, self._dtype = (np.dtype(problem.operands[name].dtype) for name in ("input", "output"))
         self._shape, self._bytes = problem.output_shape, problem.operands["output"].bytes
         self._input_strides = arrays.c_strides(problem.input_shape, self._input_dtype.itemsize)
         self._output_strides = arrays.c_strides(self._shape, self._dtype.itemsize)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
-from autotune.algorithms import Algorithm
-from autotune.plans.plan import Plan
 from autotune.selection.fitting import Candidate
 from autotune.selection.stored import StoredCandidate
 from autotune.store import Winner
@@ -24,10 +22,8 @@ class Guess(NamedTuple):
         return cls(start, "default", f"the default for {start.algorithm.facts.profile} devices")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Choice:
-    algorithm: Algorithm
-    plan: Plan
+@dataclass(frozen=True)
+class Choice(Candidate):
     source: Source
     reason: str
     dynamic_shape: bool = False

@@ -10,6 +10,7 @@ from autotune.algorithms import ALGORITHMS, Algorithm, Config, NotApplicable, Sp
 from autotune.common.errors import InputError
 from autotune.migrations.facts import with_default_registers
 from autotune.plans.facts import Facts
+from autotune.plans.outcome import Outcome
 from autotune.plans.plan import Plan
 from autotune.problems.limits import Limits
 from autotune.problems.tunable import Tunable
@@ -25,6 +26,19 @@ AMPLE_ITEMS = 1024
 class Candidate:
     algorithm: Algorithm
     plan: Plan
+
+    def measurement(self, outcome: Outcome) -> Measurement:
+        """The record that is stored for a trial of it."""
+        return Measurement(
+            algorithm=self.algorithm.name,
+            config=self.algorithm.config,
+            digest=self.plan.digest,
+            revision=self.plan.revision,
+            workspace_bytes=self.plan.workspace_bytes,
+            prepared_bytes=self.plan.prepared_bytes,
+            portable=self.algorithm.portable,
+            **vars(outcome),
+        )
 
 
 @dataclass(frozen=True)

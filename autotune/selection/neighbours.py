@@ -85,7 +85,6 @@ def _loss(candidate: Candidate) -> float:
     """How much longer it takes for tiles that overhang the problem, and for compute units that stand idle."""
     facts, launch = candidate.algorithm.facts, candidate.plan.launches[0]
     each = math.prod(launch.groups) / facts.compute_units
-    low_occupancy = (
-        1.0 if facts.profile == "cpu" else max(1.0, BUSY_ITEMS / (math.ceil(each) * math.prod(launch.items)))
-    )
+    items = math.ceil(each) * math.prod(launch.items)
+    low_occupancy = 1.0 if facts.profile == "cpu" else max(1.0, BUSY_ITEMS / items)
     return candidate.algorithm.waste * math.ceil(each) / each * math.sqrt(low_occupancy)

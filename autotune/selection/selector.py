@@ -166,8 +166,7 @@ class Selector:
         fitter = self.fitter(problem, dense)
         for candidate, source, reason in self._guesses(fitter, earlier):
             plan = fitter.dynamic_plan(candidate) if dynamic_shape else candidate.plan
-            dynamic = plan is not candidate.plan
-            yield Choice(algorithm=candidate.algorithm, plan=plan, source=source, reason=reason, dynamic_shape=dynamic)
+            yield Choice(candidate.algorithm, plan, source, reason, dynamic_shape=plan is not candidate.plan)
 
     def measured(self, problem: Tunable) -> Iterator[Choice]:
         """The stored results that can serve: the problem's own, then its plain layer's, then its other variants'."""
@@ -211,26 +210,22 @@ class Selector:
 
             # Under another class's profile, the best result in its spaces may be no winner, so all results count.
             own = marked(user.ranking(problem, under).results if facts.own_profile else user.winners(problem, under))
-            yield from map(
-                self.tuned, self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up), variant)
-            )
+            found = self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up), variant)
+            yield from map(self.tuned, found)
         if shipped := self._shipped_with(problem):
             results = partial(shipped.across_drivers, problem, facts)
             runners_up = partial(results, lambda ranking: ranking.runners_up)
             for stored in self.usable(fitter, results(lambda ranking: ranking.winners), runners_up, variant):
-                reason = (
-                    f"shipped for this device model, measured with driver {stored.winner.other_driver or facts.driver}"
-                )
-                yield _measured_choice(stored, "shipped", reason)
+                measured = f"measured with driver {stored.winner.other_driver or facts.driver}"
+                yield _measured_choice(stored, "shipped", f"shipped for this device model, {measured}")
 
     def _measured_pruned(self, served: Tunable, problem: Tunable) -> list[Choice]:
         """The results for pruned and for dense weights. A sparse kernel serves only if it beats every dense one."""
         choices = list(self._measured(served, problem))
         for choice in self._measured(served.dense, problem.dense):
             algorithm = dataclasses.replace(choice.algorithm, problem=served.forward)
-            choices.append(
-                dataclasses.replace(choice, algorithm=algorithm, reason=f"{choice.reason}, on dense weights")
-            )
+            reason = f"{choice.reason}, on dense weights"
+            choices.append(dataclasses.replace(choice, algorithm=algorithm, reason=reason))
 
         def ranking_us(choice: Choice) -> float:
             assert choice.winner
@@ -261,27 +256,19 @@ class Selector:
         problem, facts = stored.algorithm.problem, self.device.facts
         if stored.verified and not self.launcher:
             return self.user is not None and self.user.has_failed(problem, facts, stored.plan.digest)
+        measured = stored.as_measured
         return (
             stored.plan.digest in self._unchecked
             or remembered_error(problem.dense, stored.plan, facts, self.launcher) == math.inf
             or self._has_failed(problem, facts, stored)
-            or (
-                stored.is_borrowed and self._has_failed(stored.as_measured.algorithm.problem, facts, stored.as_measured)
-            )
+            or (stored.is_borrowed and self._has_failed(measured.algorithm.problem, facts, measured))
         )
 
 
 def _measured_choice(stored: StoredCandidate, source: Source, reason: str) -> Choice:
-    return Choice(
-        algorithm=stored.algorithm,
-        plan=stored.plan,
-        source=source,
-        reason=reason
-        + ", with another epilogue" * stored.is_borrowed
-        + ", before its kernel changed" * stored.outdated,
-        checked_error=stored.winner.measurement.error if stored.verified else None,
-        stored=stored,
-    )
+    reason += ", with another epilogue" * stored.is_borrowed + ", before its kernel changed" * stored.outdated
+    error = stored.winner.measurement.error if stored.verified else None
+    return Choice(stored.algorithm, stored.plan, source, reason, checked_error=error, stored=stored)
 
 
 def _with_loaded_algorithm(results: Iterable[Winner]) -> Iterator[Winner]:

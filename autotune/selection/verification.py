@@ -14,7 +14,7 @@ from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan
 from autotune.problems.tunable import Tunable
 from autotune.runners import cache
-from autotune.runners.base import Launcher, Runner
+from autotune.runners.base import Launcher
 
 
 def advice(failure: Failure) -> str:
@@ -42,21 +42,15 @@ def verify(
     If it cannot be built or run, that is raised as a `Failure` and not remembered: a full disk may be the cause.
     """
     with nullcontext(launcher.runner()) if launcher else device.runner(context) as runner:
-        return _verify(problem, plan, device, runner, launcher)
-
-
-def _verify(problem: Tunable, plan: Plan, device: Device, runner: Runner, launcher: Launcher | None) -> float:
-    try:
-        checker = ReferenceChecker(runner, problem, device.facts)
-    except Failure as failure:
-        raise DeviceError(f"cannot check a kernel for {problem} ({failure}); {advice(failure)}") from None
-    try:
-        checker.load("candidate", plan)
-        checker.run_poisoned("candidate")
-        error = max(checker.check("candidate"), checker.check_structured("candidate"))
-    except Failure as failure:
-        if failure.status not in (Status.WRONG, Status.INEXACT):
-            raise
-        error = math.inf
+        try:
+            checker = ReferenceChecker(runner, problem, device.facts)
+        except Failure as failure:
+            raise DeviceError(f"cannot check a kernel for {problem} ({failure}); {advice(failure)}") from None
+        try:
+            error = checker.verify("candidate", plan)
+        except Failure as failure:
+            if failure.status not in (Status.WRONG, Status.INEXACT):
+                raise
+            error = math.inf
     cache.put(_key(problem, plan, device.facts, launcher), struct.pack("<d", error))
     return error

@@ -109,8 +109,6 @@ def _case(family: type[Algorithm], facts: Facts, variant: Variant, default: tupl
 
 def _error(problem: Problem, plan: Plan, facts: Facts, runner: Runner) -> float:
     checker = ReferenceChecker(runner, problem, facts)
-    checker.load(NAME, plan)
-    checker.run_poisoned(NAME)
-    error = max(checker.check(NAME), checker.check_structured(NAME))
+    error = checker.verify(NAME, plan)
     checker.release()
     return error

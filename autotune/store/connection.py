@@ -74,8 +74,6 @@ class Database(ABC):
 
     def migrate(self) -> None:
         """Creates or upgrades the schema in one transaction, so that racing processes do it only once."""
-        self.check()
-        self._configure()
         with self.transaction(write=True) as connection:
             if self._schema(connection) == SCHEMAS[-1]:
                 return
@@ -92,10 +90,6 @@ class Database(ABC):
     @abstractmethod
     def compact(self) -> None:
         """Gives back the room of deleted rows, if it can."""
-
-    @abstractmethod
-    def _configure(self) -> None:
-        """Makes the settings that a database of ours keeps."""
 
     @abstractmethod
     def _begin(self, write: bool) -> AbstractContextManager[sa.Connection]:
@@ -156,9 +150,11 @@ class Sqlite(Database):
         with suppress(sa.exc.DBAPIError, StoreError):
             self._connect("VACUUM").close()
 
-    def _configure(self) -> None:
+    def migrate(self) -> None:
+        self.check()
         with self._explaining_errors(write=True):
             self._connect(f"PRAGMA journal_mode = {sqlite_files.journal_mode_for(self._path)}").close()
+        super().migrate()
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[sa.Connection]:
@@ -238,9 +234,6 @@ class Postgres(Database):
 
     def compact(self) -> None:
         """The server does that by itself."""
-
-    def _configure(self) -> None:
-        """Does nothing, since the settings are made for each transaction."""
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[sa.Connection]:

@@ -43,7 +43,7 @@ class Measurement(Entry):
 class Round(Entry):
     """A final round: the fastest configurations timed again, interleaved, on one physical card."""
 
-    #: Which card: see `Device.unit`.
+    #: Which card: see `Device.instance_id`.
     unit: str
     #: Microseconds, by the id of the measurement.
     times: Mapping[str, float]

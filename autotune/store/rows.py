@@ -117,9 +117,8 @@ def whole_ranking(connection: sa.Connection, key: Key) -> ranking.Ranking:
 @lru_cache(maxsize=2**14)
 def _problem(row_id: str, shape: str, precision: str, layout: str, sparsity: str) -> Problem:
     """Parses a problem's row. It is cached, since the search for each layer's neighbours reads all problems."""
-    problem = dataclasses.replace(
-        problem_from(json.loads(shape), precision=precision, layout=layout), sparsity=sparsity
-    )
+    dense = problem_from(json.loads(shape), precision=precision, layout=layout)
+    problem = dataclasses.replace(dense, sparsity=sparsity)
     if problem.id != row_id:
         raise ValueError("a problem does not match its id")
     return problem

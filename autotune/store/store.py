@@ -18,16 +18,7 @@ from autotune.problems.convolution import Problem
 from autotune.problems.tunable import Tunable
 from autotune.store import identity, ranking, rows
 from autotune.store.connection import Database, connect
-from autotune.store.models import (
-    CeilingsRow,
-    DeviceRow,
-    MeasurementRow,
-    NameRow,
-    OnDevice,
-    RoundRow,
-    UnitRow,
-    WinnerRow,
-)
+from autotune.store.models import CeilingsRow, DeviceRow, MeasurementRow, NameRow, RoundRow, UnitRow, WinnerRow
 from autotune.store.ranking import Ranking
 from autotune.store.records import INCUMBENT, Ceilings, Entry, Measurement, Round, Winner
 from autotune.store.validation import check_positive, check_type
@@ -200,7 +191,7 @@ class Store:
             seen = rows.history(connection, UnitRow, unit=unit)
             return rows.devices(connection)[seen[-1]["device_id"]] if seen else None
 
-    def _pairs(self, model: type[OnDevice]) -> list[tuple[Problem, Facts]]:
+    def _pairs(self, model: type[MeasurementRow | WinnerRow]) -> list[tuple[Problem, Facts]]:
         pairs = sa.select(model.problem_id, model.device_id).distinct()
         with self.database.transaction() as connection:
             problems, devices = rows.problems(connection), rows.devices(connection)

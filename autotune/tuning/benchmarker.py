@@ -20,6 +20,7 @@ from autotune.runners.base import Timeouts
 from autotune.runners.clocks import choose_clock, repeats_for
 from autotune.runners.locks import DeviceLock
 from autotune.store import Ceilings
+from autotune.tuning.measurer import RoundTimes
 from autotune.tuning.throttling import ThrottleMonitor, may_throttle
 
 #: A sample repeats a short Plan until it lasts this long, up to a number of launches.
@@ -68,9 +69,7 @@ class Benchmarker:
         except Failure as failure:
             return failure.outcome
 
-    def hold_round(
-        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
-    ) -> list[float] | tuple[int, Failure]:
+    def hold_round(self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf) -> RoundTimes:
         """Times the Plans interleaved, so that drift affects all alike. Or says which one failed, and how."""
         try:
             with self._lock:
@@ -140,7 +139,7 @@ class Benchmarker:
             self._structured_errors[key] = checker.check_structured("trial")
         return self._structured_errors[key]
 
-    def _round(self, problem: Tunable, plans: Sequence[Plan]) -> list[float] | tuple[int, Failure]:
+    def _round(self, problem: Tunable, plans: Sequence[Plan]) -> RoundTimes:
         names = [f"finalist{number}" for number in range(len(plans))]
         times: list[list[float]] = [[] for _ in plans]
         current = 0

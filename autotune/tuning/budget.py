@@ -55,9 +55,8 @@ def next_layer(group: Sequence[LayerSearch]) -> LayerSearch | None:
     def trials_over_share(search: LayerSearch) -> float:
         return search.tried / (max(0.5, math.sqrt(search.savings_us / mean_us)) if search.best else 1.0)
 
-    return min(
-        (search for search in group if search.open and not search.saturated), key=trials_over_share, default=None
-    )
+    ready = (search for search in group if search.open and not search.saturated)
+    return min(ready, key=trials_over_share, default=None)
 
 
 def _final_round_seconds(search: LayerSearch) -> float:

@@ -35,7 +35,7 @@ class Incumbents:
                     break
 
     def __iter__(self) -> Iterator[Candidate]:
-        return iter({one.plan.digest: Candidate(one.algorithm, one.plan) for one in self._serving if one}.values())
+        return iter({one.plan.digest: one for one in self._serving if one}.values())
 
     def drop(self, digest: str, *, fall_back: bool) -> None:
         """Gives a Plan up. With `fall_back`, the library's next choice takes its place."""

@@ -23,7 +23,6 @@ from autotune.store.ranking import UNCONFIRMED_PENALTY
 from autotune.store.records import INCUMBENT
 from autotune.tuning.finals import FINALISTS, Finalists, that_fit
 from autotune.tuning.incumbents import Incumbents
-from autotune.tuning.records import measurement_of
 from autotune.tuning.retries import MAX_FOR_A_PLAN
 from autotune.tuning.settings import Settings
 
@@ -183,7 +182,7 @@ class LayerSearch:
         outside = digest not in self._pending and digest not in self._latest and not self.searches(candidate)
         if outside and outcome.status == Status.OK:
             outcome = dataclasses.replace(outcome, reason=INCUMBENT)
-        measurement = measurement_of(candidate, outcome)
+        measurement = candidate.measurement(outcome)
         if outcome.status == Status.OK and self._incumbents_under_way - {digest}:
             self._held_back.append(measurement)
         else:

@@ -11,10 +11,11 @@ from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Outcome
 from autotune.plans.plan import Plan
 from autotune.problems.tunable import Tunable
+from autotune.runners.base import Timeouts
 from autotune.runners.workers.builders import Builders
-from autotune.runners.workers.runner import Timeouts
 from autotune.store import Ceilings
 from autotune.tuning.benchmarker import Benchmarker
+from autotune.tuning.measurer import RoundTimes
 
 #: Each builder opens the device, and a GPU's driver takes some of its memory for that.
 BYTES_PER_BUILDER = 2 * 2**30
@@ -72,9 +73,7 @@ class LocalMeasurer:
 
         return self._thread.submit(outcome)
 
-    def hold_round(
-        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
-    ) -> list[float] | tuple[int, Failure]:
+    def hold_round(self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf) -> RoundTimes:
         return self._thread.submit(self._benchmarker.hold_round, problem, plans, deadline).result()
 
     def ceilings(self) -> Ceilings | None:

@@ -13,6 +13,9 @@ from autotune.problems.tunable import Tunable
 from autotune.runners.base import Timeouts
 from autotune.store import Ceilings
 
+#: The finalists' times, or else the index of the one that failed, and how.
+RoundTimes = list[float] | tuple[int, Failure]
+
 
 class Measurer(Protocol):
     """A device that builds many Plans at once, and measures one at a time. After a `DeviceError` it is of no use."""
@@ -33,9 +36,7 @@ class Measurer(Protocol):
     def measure(self, problem: Tunable, plan: Plan, cutoff_us: float, deadline: float = math.inf) -> Future[Outcome]:
         """Starts `Benchmarker.measure`. The next three methods also stand for those of `Benchmarker`."""
 
-    def hold_round(
-        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
-    ) -> list[float] | tuple[int, Failure]: ...
+    def hold_round(self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf) -> RoundTimes: ...
 
     def ceilings(self) -> Ceilings | None: ...
 

@@ -19,7 +19,6 @@ from autotune.store.ranking import UNCONFIRMED_PENALTY, pareto_front
 from autotune.tuning.finals import FINALISTS, Finalists, hold_final_round, that_fit
 from autotune.tuning.measurer import Measurer
 from autotune.tuning.progress import Progress
-from autotune.tuning.records import measurement_of
 from autotune.tuning.retries import MAX_FOR_A_PLAN, RetryPolicy
 
 #: The builders get this many times their capacity ahead of the measuring. Much more could overflow the build cache.
@@ -148,7 +147,7 @@ class Refresher:
         self._measurer.forget(problem)
 
     def _record(self, state: Refreshed, outcomes: Sequence[tuple[Candidate, Outcome]]) -> None:
-        trials = [measurement_of(candidate, outcome) for candidate, outcome in outcomes]
+        trials = [candidate.measurement(outcome) for candidate, outcome in outcomes]
         self._store.add(state.problem, self._facts, trials)
         state.trials |= {trial.digest: trial for trial in trials}
         state.attempts.update(trial.digest for trial in trials)

@@ -9,7 +9,7 @@ from autotune.common.errors import AutotuneError
 from autotune.layers import Layer
 from autotune.plans.outcome import Status
 from autotune.selection import Choice, Selector
-from autotune.store import Measurement, Ranking, Winner
+from autotune.store import Measurement, Winner
 from autotune.tuning.layer_search import LayerSearch
 
 
@@ -28,8 +28,7 @@ class Result:
 def result_of(layer: Layer, search: LayerSearch, selector: Selector) -> Result:
     problem, facts, store = layer.problem, selector.device.facts, selector.user
     assert store
-    stored = store.measurements(problem, facts)
-    ranked = Ranking(stored, store.rounds(problem, facts)).results
+    ranked = store.ranking(problem, facts).results
     searched = [winner for winner in ranked if winner.measurement.algorithm in search.fitter.spaces]
     default = search.default and search.default.plan.digest
     default_us = next((winner.time_us for winner in ranked if winner.measurement.digest == default), None)

@@ -18,14 +18,14 @@ import distributed
 from autotune.common.errors import DeviceError, InputError
 from autotune.devices import Device
 from autotune.devices.discovery import ALL, device_text, name_part
-from autotune.plans.outcome import Failure, Outcome, Status
+from autotune.plans.outcome import Outcome, Status
 from autotune.plans.plan import Plan
 from autotune.problems.tunable import Tunable
 from autotune.runners.base import Timeouts
 from autotune.store import Ceilings
 from autotune.tuning.cluster.scheduler import CONNECT_SECONDS, Scheduler
 from autotune.tuning.cluster.service import PROTOCOL_DIGEST, Offer, answer
-from autotune.tuning.measurer import Member
+from autotune.tuning.measurer import Member, RoundTimes
 
 #: A measurer renews its lease this often, and counts its worker as lost after this long without a reply.
 RENEW_SECONDS, SILENCE_SECONDS = 2, 30
@@ -61,13 +61,11 @@ class Cluster:
                 raise InputError(f"the cluster at {self._address} has no device {text!r:.60}; choose from {names}")
             chosen |= dict.fromkeys(found)
         sharers = Counter(_host(worker) for worker, _ in chosen)
-        return [
-            Member(
-                Device(None, None, offer.facts),
-                partial(ClusterMeasurer, self, worker, offer.unit, sharers[_host(worker)]),
-            )
-            for worker, offer in chosen
-        ]
+        members = []
+        for worker, offer in chosen:
+            opening = partial(ClusterMeasurer, self, worker, offer.unit, sharers[_host(worker)])
+            members.append(Member(Device(None, None, offer.facts), opening))
+        return members
 
     def close(self) -> None:
         # If the scheduler has gone, Dask logs a traceback for the attempt to reconnect that this ends.
@@ -143,11 +141,8 @@ class ClusterMeasurer:
 
         return self._cluster.start(outcome())
 
-    def hold_round(
-        self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf
-    ) -> list[float] | tuple[int, Failure]:
-        held: Future[list[float] | tuple[int, Failure]]
-        held = self._ask("hold_round", problem, plans, deadline - time.monotonic())
+    def hold_round(self, problem: Tunable, plans: Sequence[Plan], deadline: float = math.inf) -> RoundTimes:
+        held: Future[RoundTimes] = self._ask("hold_round", problem, plans, deadline - time.monotonic())
         return held.result()
 
     def ceilings(self) -> Ceilings | None:
