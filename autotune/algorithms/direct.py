@@ -31,18 +31,13 @@ class Direct(BuiltIn):
 
     @constraint("a work-group's tile is made of whole work-items, and their filters of whole vectors")
     def tiles_divide(self) -> bool:
-        return not (
-            self.tile_filters % self.work_filters
-            or self.tile_height % self.work_height
-            or self.tile_width % self.work_width
-            or self.work_filters % self.vector
-        )
+        whole_pixels = self.tile_height % self.work_height == self.tile_width % self.work_width == 0
+        return whole_pixels and self.tile_filters % self.work_filters == self.work_filters % self.vector == 0
 
     @constraint("a strided layout differs from a contiguous one only with several work-items along that axis")
     def striding_matters(self) -> bool:
-        return (not self.strided_pixels or 1 < self.work_width < self.tile_width) and (
-            not self.strided_filters or self.vector < self.work_filters < self.tile_filters
-        )
+        pixels = not self.strided_pixels or 1 < self.work_width < self.tile_width
+        return pixels and (not self.strided_filters or self.vector < self.work_filters < self.tile_filters)
 
     @constraint("unrolling past the last channel only multiplies zeros")
     def unroll_is_used(self) -> bool:
@@ -100,12 +95,8 @@ class Direct(BuiltIn):
     @property
     def work_groups(self) -> int:
         problem = self.problem
-        tiles = (
-            ceil_div(problem.group_filters, self.tile_filters)
-            * ceil_div(problem.out_height, self.tile_height)
-            * ceil_div(problem.out_width, self.tile_width)
-        )
-        return problem.slices * problem.groups * tiles
+        down, across = ceil_div(problem.out_height, self.tile_height), ceil_div(problem.out_width, self.tile_width)
+        return problem.slices * problem.groups * ceil_div(problem.group_filters, self.tile_filters) * down * across
 
     def workload(self) -> Counts:
         problem, nhwc, steps = self.problem, self.problem.layout == "nhwc", self.steps

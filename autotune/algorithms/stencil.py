@@ -209,9 +209,5 @@ class Filter(Stencil):
     def describe(self, plan: PlanBuilder) -> None:
         image = Image("input", self.texels, self.load_width, self.problem.element_bytes)
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)
-        plan.launch(
-            "stencil/filter.cl",
-            *(image if self.image_loads else "input", "weights", *OUTPUT),
-            groups=self.work_groups,
-            items=(self.items_x, self.items_y),
-        )
+        arguments = image if self.image_loads else "input", "weights", *OUTPUT
+        plan.launch("stencil/filter.cl", *arguments, groups=self.work_groups, items=(self.items_x, self.items_y))

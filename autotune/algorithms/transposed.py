@@ -159,6 +159,5 @@ def _axis_initialiser(problem: Problem, axis: int, sets: list[AxisPhases]) -> st
     longer, shorter = sets[0], sets[-1]
     inverse = pow(dilation // (stride // step), -1, step)
     fields = [stride, dilation, problem.padding[axis], step, inverse, longer.first_taps.stop, shorter.first_taps.stop]
-    return ", ".join(
-        map(str, [*fields, longer.start, shorter.start, *(one.after - one.start for one in (longer, shorter))])
-    )
+    fields += [longer.start, shorter.start, longer.after - longer.start, shorter.after - shorter.start]
+    return ", ".join(map(str, fields))

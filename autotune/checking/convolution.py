@@ -100,9 +100,8 @@ class ConvolutionReference(Reference):
     def _sums(self) -> list[Launch]:
         """The convolution and the bias. A GPU gets several launches, in whole work-groups for every compute unit."""
         problem, facts, z = self.problem, self.facts, self.problem.z
-        (in_size, in_steps, in_slice), (out_size, out_steps, out_slice) = (
-            _as_slices(problem.operands[name]) for name in ("input", "output")
-        )
+        in_size, in_steps, in_slice = _as_slices(problem.operands["input"])
+        out_size, out_steps, out_slice = _as_slices(problem.operands["output"])
         sizes: list[Sequence[int]] = [
             *(in_size, in_steps, out_size, out_steps),
             *(problem.kernel, problem.stride, problem.dilation, problem.padding[:2]),

@@ -33,6 +33,5 @@ class Limits:
         return self.max_error or budget
 
     def allow(self, workspace_bytes: int, error: float = 0.0) -> bool:
-        return (self.max_workspace is None or workspace_bytes <= self.max_workspace) and (
-            self.max_error is None or error <= self.max_error
-        )
+        fits = self.max_workspace is None or workspace_bytes <= self.max_workspace
+        return fits and (self.max_error is None or error <= self.max_error)

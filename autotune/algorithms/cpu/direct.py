@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from autotune.algorithms.base import constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, round_up
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, is_pointwise, overhang, round_up
 from autotune.algorithms.cpu.base import LINE_FLOATS, CpuAlgorithm, off_cache_sets
 from autotune.algorithms.cpu.gemm import CpuGemm
 from autotune.algorithms.packing import pack_weights
@@ -53,12 +53,11 @@ class CpuDirect(CpuAlgorithm):
     @property
     def panel(self) -> int:
         """The filters in a panel. Panels are made as equal as they can be."""
-        filters = self.problem.group_filters
-        return ceil_div(filters, ceil_div(filters, self.work_filters))
+        return balanced(self.problem.group_filters, self.work_filters)
 
     @property
     def run_vectors(self) -> int:
-        """The accumulators, a tap's pixels and a broadcast weight fit the registers."""
+        """The most vectors of pixels whose accumulators fit the registers beside a tap's pixels and a weight."""
         return min(self.work_vectors, (self.registers - 1) // (self.panel + 1))
 
     @property
@@ -93,7 +92,7 @@ class CpuDirect(CpuAlgorithm):
         groups = min(self.waves * cores, panels * ceil_div(problem.pixels, MIN_TILE_PIXELS))
 
         pack_weights(plan, problem, panel=self.panel, padded_k=problem.gemm_k, tap_major=False)
-        if problem.kernel == problem.stride == (1, 1) and not any(problem.padding):  # An image is then one long row.
+        if is_pointwise(problem):  # An image is then one long row.
             row = "(sizes.s1 * sizes.s2)" if plan.dynamic_shape else problem.height * problem.width
             plan.define(HEIGHT=1, WIDTH=row)
         plan.define(RUN_VECTORS=self.run_vectors, MAX_TILE_WIDTH=width)

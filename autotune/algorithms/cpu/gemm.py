@@ -9,7 +9,7 @@ from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 
 #: In NCHW a vector of filters is stored one lane at a time, which costs more than a shorter sum saves.
-MIN_SCATTERED_DEPTH = 96
+MIN_SCATTERED_K = 96
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class CpuGemm(CpuBlocked):
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         scatters = problem.layout == "nchw" and max(problem.output_size) > 1
-        return problem.group_filters >= 8 and (not scatters or problem.gemm_k >= MIN_SCATTERED_DEPTH)
+        return problem.group_filters >= 8 and (not scatters or problem.gemm_k >= MIN_SCATTERED_K)
 
     @property
     def rows(self) -> int:

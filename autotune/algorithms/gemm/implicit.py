@@ -91,13 +91,8 @@ class Gemm(DoubleBuffered):
         padded_k = self.k_splits * self.steps * self.tile_k
         pack_weights(plan, problem, panel=self.tile_filters, padded_k=padded_k, tap_major=True)
         needs_table = problem.taps > 1 and problem.group_channels % self.tile_k != 0
-        rows = _rows(
-            (problem.z.kernel, *problem.kernel),
-            (problem.z.dilation, *problem.dilation),
-            problem.group_channels,
-            padded_k if needs_table else 1,
-        )
-        plan.constant("rows", rows)
+        kernel, dilation = (problem.z.kernel, *problem.kernel), (problem.z.dilation, *problem.dilation)
+        plan.constant("rows", _rows(kernel, dilation, problem.group_channels, padded_k if needs_table else 1))
 
         plan.define(**self.local_memory, SLICED_K=self.k_slices)
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)

@@ -35,13 +35,15 @@ class RegisterTiled(BuiltIn):
     def options(self) -> str:
         return self.facts.register_option.format(self.registers) if self.registers else ""
 
+    @property
+    def moves_whole_vectors(self) -> bool:
+        """Whether a tile's filters and pixels are whole vectors, as their copies to local memory need."""
+        return self.tile_filters % max(4, self.vector) == 0 and self.tile_pixels % 4 == 0
+
     @constraint("a tile is made of whole work-items, and their pixels of whole vectors")
     def tiles_divide(self) -> bool:
-        return not (
-            self.tile_filters % self.work_filters
-            or self.tile_pixels % self.work_pixels
-            or self.work_pixels % self.vector
-        )
+        whole_items = self.tile_filters % self.work_filters == self.tile_pixels % self.work_pixels == 0
+        return whole_items and self.work_pixels % self.vector == 0
 
     @constraint("this device's compiler has no option that caps registers")
     def registers_can_be_capped(self) -> bool:
@@ -94,14 +96,8 @@ class DoubleBuffered(RegisterTiled):
 
     def main_loop_fits(self) -> bool:
         prefetched = 4 * (self.panel_loads(self.tile_filters) + self.panel_loads(self.tile_pixels))
-        return (
-            self.tile_filters % max(4, self.vector) == 0
-            and self.tile_pixels % 4 == 0
-            and self.fills_subgroups(self.items)
-            and self.fits_registers(
-                self.items, accumulators=self.work_filters * self.work_pixels, prefetched=prefetched
-            )
-        )
+        fits = self.fits_registers(self.items, accumulators=self.work_filters * self.work_pixels, prefetched=prefetched)
+        return fits and self.moves_whole_vectors and self.fills_subgroups(self.items)
 
     def main_loop_memory(self, *, steps: int, pixels_pitch: int) -> dict[str, int]:
         """The layout of local memory, as the defines of main_loop.h. The sliced-K reduction reuses the buffers."""

@@ -92,11 +92,8 @@ class SpatiallyTiled(MobileConvolution):
     @property
     def spatial_tiles(self) -> int:
         problem = self.problem
-        return (
-            problem.batch
-            * ceil_div(problem.out_height, self.work_height)
-            * ceil_div(problem.out_width, self.work_width)
-        )
+        down, across = ceil_div(problem.out_height, self.work_height), ceil_div(problem.out_width, self.work_width)
+        return problem.batch * down * across
 
 
 @dataclass(frozen=True)

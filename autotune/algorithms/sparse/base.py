@@ -71,18 +71,12 @@ class CsrWeights(Sparse):
         problem, weights_per_entry = self.problem, self.entry_weights
         subgroups, steps = problem.groups * self.group_subgroups, ceil_div(problem.group_channels, self.unroll)
         channels = min(self.unroll, problem.group_channels)
-        count = (
-            steps * ceil_div(channels * problem.taps, weights_per_entry)
-            if weights_per_entry
-            else problem.group_channels
-        )
+        count = problem.group_channels
+        if weights_per_entry:
+            count = steps * ceil_div(channels * problem.taps, weights_per_entry)
         capacity = self.work_filters * count + 1 + self.window  # Prefetching reads past the last entry.
-        plan.define(
-            WHOLE_KERNELS=not weights_per_entry,
-            WEIGHTS_PER_ENTRY=weights_per_entry or 1,
-            ENTRY_BYTES=self.entry_bytes,
-            ENTRY_ALIGNMENT=min(self.entry_bytes, 16),
-        )
+        plan.define(WHOLE_KERNELS=not weights_per_entry, WEIGHTS_PER_ENTRY=weights_per_entry or 1)
+        plan.define(ENTRY_BYTES=self.entry_bytes, ENTRY_ALIGNMENT=min(self.entry_bytes, 16))
         plan.define(CAPACITY=capacity, GROUP_SUBGROUPS=self.group_subgroups, CHANNEL_PITCH=channel_pitch)
         plan.buffer("entries", Role.PREPARED, subgroups * capacity * self.entry_bytes)
         plan.buffer("row_ends", Role.PREPARED, 4 * subgroups * steps * self.work_filters)

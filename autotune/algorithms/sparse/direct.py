@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, VECTORS, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div
+from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, patch_size
 from autotune.algorithms.sparse.base import MAX_TAPS, CsrWeights
 
 
@@ -21,11 +21,9 @@ class SparseDirect(CsrWeights):
 
     @constraint("whole kernels come one at a time, and only their taps can share a column")
     def entries_suit(self) -> bool:
-        return (
-            self.weights_per_entry == 1 and 1 < self.problem.taps <= MAX_TAPS
-            if self.whole_kernels
-            else self.work_width == 1
-        )
+        if self.whole_kernels:
+            return self.weights_per_entry == 1 and 1 < self.problem.taps <= MAX_TAPS
+        return self.work_width == 1
 
     @constraint("where the zeros fill whole kernels of the usual sizes, single weights only cost more loads")
     def single_weights_help(self) -> bool:
@@ -52,7 +50,7 @@ class SparseDirect(CsrWeights):
 
     @property
     def patch_height(self) -> int:
-        return (self.work_height - 1) * self.problem.stride[0] + self.problem.span[0]
+        return patch_size(self.problem, self.work_height, 1)[0]
 
     @property
     def row_pitch(self) -> int:
@@ -70,9 +68,8 @@ class SparseDirect(CsrWeights):
         # Neighbouring bands can share only zeros.
         padded = problem.width + max(problem.padding[1::2]) if problem.pads_with_zeros else problem.axes[1].padded
         band = max(ceil_div(padded, self.phases), ceil_div(problem.out_width, self.work_width))
-        return ceil_div(
-            problem.batch * ceil_div(problem.out_height, self.work_height) * band, self.subgroup_items * self.vector
-        )
+        bands = problem.batch * ceil_div(problem.out_height, self.work_height)
+        return ceil_div(bands * band, self.subgroup_items * self.vector)
 
     @property
     def waste(self) -> float:
