@@ -13,7 +13,7 @@ from autotune.algorithms.registry import algorithm_named
 from autotune.cli import options
 from autotune.cli.output import print_json, print_table, progress_bar
 from autotune.common.errors import AutotuneError
-from autotune.common.wording import printable, size
+from autotune.common.wording import printable, relative_error, size
 from autotune.devices import Device, choose_device
 from autotune.selftest import Result, family_cases, kind_cases, operator_cases, run_cases, support_cases
 
@@ -68,10 +68,7 @@ def _print_results(about: Mapping[str, Any], results: Sequence[Result]) -> None:
     print(printable("{device} ({platform}), driver {driver}".format_map(about)))
     limits = "{profile} profile, {compute_units} compute units, work-groups of {max_work_items}".format_map(about)
     print(f"{limits}, {size(about['local_bytes'])} of local memory\n")
-    rows = [
-        (one.case.name, one.case.variant, one.status, None if one.error is None else f"{one.error:.1e}", one.reason)
-        for one in results
-    ]
+    rows = [(one.case.name, one.case.variant, one.status, relative_error(one.error), one.reason) for one in results]
     print_table(("kernel", "case", "result", ">error", "reason"), rows)
     print("\n" + ", ".join(f"{count} {status}" for status, count in Counter(one.status for one in results).items()))
     for case in (result.case for result in results if result.failed and result.case.config):

@@ -56,13 +56,10 @@ def info(plugins: options.Plugins = None, db: options.Db = None, json: options.J
     print_table(("", ""), about.items(), show_header=False)
     print()
     counts = "problems", "tuned", "outdated", "trials", "failed"
-    rows = [
-        [
-            *(device[key] for key in ("device", "driver", *counts, "last_trial")),
-            device["flops"] and f"{rate(device['flops'], 'FLOP/s')}, {rate(device['bandwidth'], 'B/s')}",
-        ]
-        for device in devices
-    ]
+    rows = []
+    for device in devices:
+        ceilings = device["flops"] and f"{rate(device['flops'], 'FLOP/s')}, {rate(device['bandwidth'], 'B/s')}"
+        rows.append([*(device[key] for key in ("device", "driver", *counts, "last_trial")), ceilings])
     print_table(("device", "driver", *(f">{key}" for key in counts), "last trial", "ceilings"), rows)
 
 

@@ -1,6 +1,5 @@
 """`autotune devices`."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -24,14 +23,12 @@ def devices(
     found = list_devices(device) if device is None or is_address(device) else [choose_device(device)]
     if not json:
         return _print_devices(found)
+    print_json(list(map(_report, found)))
+
+
+def _report(device: Device) -> dict[str, object]:
     keys = "name", "vendor", "driver", "profile", "compute_units", "memory_bytes", "features"
-    print_json(
-        [
-            {"index": device.index, "platform": device.platform}
-            | {key: value for key, value in dataclasses.asdict(device.facts).items() if key in keys}
-            for device in found
-        ]
-    )
+    return {"index": device.index, "platform": device.platform} | {key: getattr(device.facts, key) for key in keys}
 
 
 def _print_devices(devices: Sequence[Device]) -> None:

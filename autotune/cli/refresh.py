@@ -17,6 +17,7 @@ from autotune.plans.outcome import Status
 from autotune.problems.convolution import Problem
 from autotune.report.histories import stored_layers
 from autotune.runners.base import Timeouts
+from autotune.selection.choice import subject
 from autotune.store import Store
 from autotune.tuning import LocalMeasurer
 from autotune.tuning.refresh import Refreshed, Refresher
@@ -74,11 +75,9 @@ def refresh(
 
 
 def _report(layer: Layer, facts: Facts, result: Refreshed) -> dict[str, Any]:
-    problem, before, after = layer.problem, result.before, result.after
+    before, after = result.before, result.after
     return {
-        "name": layer.name,
-        **problem.identity(),
-        **{"device": facts.name, "driver": facts.driver},
+        **subject(layer.name, layer.problem, facts),
         **{"algorithm": after and after.algorithm.name, "config": after and after.algorithm.config},
         **{"time_us": after and after.winner.time_us, "old_time_us": before and before.winner.time_us},
         "measured": len(result.trials),

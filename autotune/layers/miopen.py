@@ -100,7 +100,7 @@ def read(text: str, network: Network) -> None:
 
 
 def _commands(text: str) -> Iterator[Command]:
-    """Prompts, variables and a log's other lines are passed over."""
+    """The driver's commands in a text. Prompts, variables and a log's other lines are passed over."""
     seen = False
     for number, line in _whole_lines(text):
         if seen and re.match(r"--?[A-Za-z]\w* ", line):
@@ -113,7 +113,7 @@ def _commands(text: str) -> Iterator[Command]:
 
 
 def _without_echoes(commands: Iterator[Command]) -> Iterator[Command]:
-    """The driver starts by printing its arguments after its bare name. A typed command has a prompt or a path."""
+    """Drops the driver's echo of a typed command, which has its bare name in place of a prompt or a path."""
     typed = None
     for command in commands:
         arguments = command.operation, command.words
@@ -155,7 +155,7 @@ def _fields(operation: str, flags: dict[str, str]) -> dict[str, Any]:
         return integer(flag, flags[flag])
 
     def per_axis(flag: str) -> tuple[int, ...]:
-        """2-D lines carry the flags for the depth too."""
+        """A flag's value for each of the layer's axes. A 2-D line's flags for the depth are ignored."""
         return tuple(number(f"{flag}_{axis}") for axis in ("dhw" if axes == 3 else "hw"))
 
     def word(flag: str, *known: str) -> str:

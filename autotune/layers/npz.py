@@ -14,7 +14,7 @@ from autotune.common.errors import InputError
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[Mapping[str, Any]]:
-    """Arrays are read lazily, so any error inside the `with` block is reported as a fault of the file."""
+    """A file's arrays by name. They are read lazily, so any error in the `with` block counts as the file's fault."""
     with context(path):
         try:
             with Path(path).open("rb") as file, NpzFile(file, allow_pickle=False) as arrays:

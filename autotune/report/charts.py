@@ -226,7 +226,7 @@ def _time_axis(times: Sequence[float]) -> Spec:
 
 
 def _rows_layout(view: View) -> Spec:
-    """Two charts side by side share their rows, so the legend stands where it cannot push those down."""
+    """The layout of two charts that share their rows. The legend stands where it cannot push those down."""
     algorithms = {entry.measurement.algorithm for history in view.histories for entry in history.ranked}
     return {
         "height": drawing.rows_height(max(len(view.rows), len(algorithms) + 1)),

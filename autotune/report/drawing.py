@@ -20,7 +20,7 @@ HEIGHT, ROW = 400, 20
 
 
 def text(*lines: object) -> str:
-    """Plotly reads some HTML in any text, and names must stay as they were written."""
+    """Joins lines into a label. They are escaped, since Plotly reads some HTML in any text."""
     return "<br>".join(html.escape(printable(str(line)), quote=False) for line in lines)
 
 
@@ -34,7 +34,7 @@ def styles(names: Iterable[str]) -> dict[str, Spec]:
 
 
 def series(name: str, points: Iterable[tuple[Any, Any, str]], **more: Any) -> Spec:
-    """Points are x, y and what hovering shows. Without any, it is empty, and `figure` leaves it out."""
+    """A trace through points of x, y and what hovering shows. Without any it is empty, and `figure` leaves it out."""
     if not (columns := list(zip(*points, strict=True))):
         return {}
     x, y, hover = map(list, columns)

@@ -18,15 +18,15 @@ from autotune.common.errors import StoreError
 from autotune.common.wording import printable
 from autotune.plans.outcome import Status
 from autotune.report.histories import History
-from autotune.report.trials import about
 from autotune.report.views import device_names
+from autotune.selection.choice import subject
 from autotune.store import Measurement
 
 ATTRIBUTES = ("status", "reason", "error", "prepare_us", "workspace_bytes")
 
 
 def write_studies(histories: Sequence[History], path: Path) -> None:
-    """Optuna makes the schema and the studies. It takes minutes to add a run's trials, so those go in as rows."""
+    """Writes a study for each history. Optuna would take minutes to add a run's trials, so those go in as rows."""
     logging.set_verbosity(logging.WARNING)
     storage = RDBStorage(sa.URL.create("sqlite", database=str(path)).render_as_string())
     devices, ids = device_names([history.facts for history in histories]), itertools.count(1)
@@ -49,7 +49,7 @@ def write_studies(histories: Sequence[History], path: Path) -> None:
 
 
 def _rows(history: History, study: int, ids: Iterator[int]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for key, value in about(history).items():
+    for key, value in subject(history.layer.name, history.layer.problem, history.facts).items():
         yield "study_user_attributes", {"study_id": study, "key": key, "value_json": json.dumps(value)}
     seen = defaultdict(set)
     for key, value in itertools.chain.from_iterable(_parameters(trial).items() for trial in history.trials):

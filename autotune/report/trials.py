@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from autotune.common.wording import printable
 from autotune.report.histories import History
+from autotune.selection.choice import subject
 
 #: A spreadsheet evaluates a cell that begins with one of these.
 FORMULA = ("=", "+", "-", "@")
@@ -29,23 +30,15 @@ def write_csv(histories: Sequence[History], file: TextIO) -> None:
     writer.writerows([_cell(row.get(key)) for key in columns] for row in rows)
 
 
-def about(history: History) -> dict[str, Any]:
-    problem = history.layer.problem
-    return {
-        "name": history.layer.name,
-        **problem.identity(),
-        **{"device": history.facts.name, "driver": history.facts.driver},
-    }
-
-
 def _rows(histories: Sequence[History]) -> Iterator[dict[str, Any]]:
     for history in histories:
+        about = subject(history.layer.name, history.layer.problem, history.facts)
         best = history.best and history.best.measurement.id
         for trial in history.trials:
             fields = dict(vars(trial))
             created = datetime.fromtimestamp(fields.pop("created_ns") / 1e9, UTC).isoformat()
             ranking = {"confirmed_us": history.confirmed.get(trial.id), "best": trial.id == best}
-            yield about(history) | {"created": created} | fields | ranking
+            yield about | {"created": created} | fields | ranking
 
 
 def _cell(value: object) -> object:

@@ -67,9 +67,8 @@ class BoundPlan:
             if out.offset:  # Kernels count on the alignment of a buffer's start.
                 target = tensors["output"] = context.shared("output", self._bytes)
                 self._kernels.call(tensors, after + out.events)
-                out.events[:] = [
-                    cl.enqueue_copy(context.queue, memory, target, byte_count=out.nbytes, dst_offset=out.offset)
-                ]
+                copied = cl.enqueue_copy(context.queue, memory, target, byte_count=out.nbytes, dst_offset=out.offset)
+                out.events[:] = [copied]
                 return out
         tensors["output"] = out.base_data
         # The new event follows all of the earlier ones. `add_event` would wait once a dozen had gathered.

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, TypeVar
 
 import numpy as np
@@ -205,7 +205,8 @@ class Convolution(ABC):
             )
         return dataclasses.replace(problem, sparsity=self._sparsity) if self._sparsity != DENSE else problem
 
-    def _prepare(self, context: QueueContext, kernels: LoadedPlan, prepared: Bindings) -> Bindings:
+    def _prepare(self, context: QueueContext, kernels: LoadedPlan, storage: Callable[[Buffer], Any]) -> Bindings:
+        prepared = {buffer.name: storage(buffer) for buffer in kernels.plan.buffers if buffer.role == Role.PREPARED}
         weights, bias = self._weights, self._bias
         if context.private:  # Arrays of the caller's own context cannot be used on it.
             weights, bias = arrays.on_host(weights), arrays.on_host(bias)
@@ -250,8 +251,7 @@ class Conv2d(Convolution, Saved):
         kernels, key = LoadedPlan(context, plan), (context, plan.prepare, used)
         if bindings := self._prepared.get(key):
             return kernels, bindings
-        bindings = self._prepare(context, kernels, {buffer.name: context.storage(buffer) for buffer in _prepared(plan)})
-        return kernels, remember(self._prepared, key, bindings, MAX_PREPARED)
+        return kernels, remember(self._prepared, key, self._prepare(context, kernels, context.storage), MAX_PREPARED)
 
 
 class SingleCall(Convolution):
@@ -268,13 +268,7 @@ class SingleCall(Convolution):
 
     def _load(self, context: QueueContext, plan: Plan) -> tuple[LoadedPlan, Bindings]:
         kernels = context.common_kernels(plan)
-        return kernels, self._prepare(
-            context, kernels, {buffer.name: context.shared_storage(buffer) for buffer in _prepared(plan)}
-        )
-
-
-def _prepared(plan: Plan) -> list[Buffer]:
-    return [buffer for buffer in plan.buffers if buffer.role == Role.PREPARED]
+        return kernels, self._prepare(context, kernels, context.shared_storage)
 
 
 def conv2d(

@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
+from autotune.plans.facts import Facts
+from autotune.problems.tunable import Tunable
 from autotune.selection.fitting import Candidate
 from autotune.selection.stored import StoredCandidate
 from autotune.store import Winner
 
 Source = Literal["tuned", "shipped", "nearest", "default"]
+
+
+def subject(name: str, problem: Tunable, facts: Facts) -> dict[str, Any]:
+    """The fields that say which layer and device a result is about, in every command's JSON."""
+    return {"name": name, **problem.identity(), "device": facts.name, "driver": facts.driver}
 
 
 class Guess(NamedTuple):
@@ -47,10 +54,7 @@ class Choice(Candidate):
         problem, facts = self.algorithm.problem, self.algorithm.facts
         measured = self.winner.measurement if self.winner else None
         return {
-            "name": name or str(problem),
-            **problem.identity(),
-            "device": facts.name,
-            "driver": facts.driver,
+            **subject(name or str(problem), problem, facts),
             "algorithm": self.algorithm.name,
             "config": self.algorithm.config,
             "source": self.source,

@@ -41,6 +41,6 @@ def _at(address: str, db: paths.Location) -> Facts | None:
 
 
 def _stored_devices(db: paths.Location) -> list[Facts]:
-    """The user's, and then those of the shipped results."""
+    """The devices in the user's database, and then in the shipped results."""
     stores = filter(None, map(Store.existing, (db, paths.packaged("results.db"))))
     return [facts for store in stores for facts in store.devices()]

@@ -58,5 +58,5 @@ class Snapshot:
 
 @lru_cache(maxsize=4)
 def _first_seen(snapshot: Snapshot) -> Snapshot:
-    """The equal one that already holds what was read."""
+    """The first snapshot that was equal to this one, and so already holds what was read."""
     return snapshot

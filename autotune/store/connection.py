@@ -45,14 +45,14 @@ def connect(location: Location, *, writable: bool) -> "Database":
 
 
 def stamp(location: Location) -> tuple[int, ...]:
-    """Changes when the database may have, and costs next to nothing."""
+    """A value that changes when the database may have, and costs next to nothing."""
     if isinstance(location, Server):
         return int(time.monotonic() / REFRESH_SECONDS), _writes[location]
     return *sqlite_files.version(location), _writes[location]
 
 
 class Database(ABC):
-    """Writers run one at a time, and a reader sees a consistent snapshot."""
+    """A database whose writers run one at a time, and in which a reader sees a consistent snapshot."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -134,7 +134,7 @@ class Sqlite(Database):
         self._engine = self._engine_with("mode=rwc" if writable else "mode=rw")
 
     def kept_open(self) -> sa.Connection:
-        """While an idle connection is open, the others need not make the log anew and copy it back as they close."""
+        """An idle connection, which spares the others making the log anew and copying it back as they close."""
         with self._explaining_errors(write=False):
             return self._connect("PRAGMA schema_version")
 

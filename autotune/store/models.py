@@ -116,7 +116,7 @@ class RoundRow(Added, OnDevice, Base):
 
 
 class WinnerRow(OnDevice, Base):
-    """Derived from the measurements and the rounds by `Ranking.winners`."""
+    """A winner, which `Ranking.winners` derives from the measurements and the rounds."""
 
     __tablename__ = "winners"
     __table_args__ = (Index("winners_of_problem", "problem_id", "device_id"),)

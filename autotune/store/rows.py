@@ -1,4 +1,4 @@
-"""Between records and rows, inside a transaction that the caller holds."""
+"""Converts between records and rows, inside a transaction that the caller holds."""
 
 import dataclasses
 import json

@@ -18,7 +18,7 @@ MODE_OFFSET, WAL_MODE = 18, b"\x02"
 
 
 def uri(path: PurePath) -> str:
-    """SQLite refuses a URI with a host, so a Windows share goes into its path, as in file:////server/share/name."""
+    """A file's URI. SQLite refuses a host, so a Windows share goes into the path: file:////server/share/name."""
     text = path.as_posix()
     return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), safe='/:')}"
 
@@ -28,7 +28,7 @@ def journal_mode_for(path: Path) -> str:
 
 
 def version(path: Path) -> tuple[int, ...]:
-    """Changes with every write, whether that is still in the log or already in the file."""
+    """A value that changes with every write, whether that is still in the log or already in the file."""
     return *_time_and_size(path), *_time_and_size(_log(path))
 
 
@@ -53,7 +53,7 @@ def _log(path: Path, suffix: str = "-wal") -> str:
 
 
 def _time_and_size(path: Path | str) -> tuple[int, ...]:
-    """Empty if the file is absent or empty."""
+    """A file's time of change and its size, or nothing if it is absent or empty."""
     try:
         status = os.stat(path)  # noqa: PTH116 (every call of `conv2d` comes here, and a Path is slow to make)
     except OSError:

@@ -56,7 +56,7 @@ def _add_missing(
 
 
 def _add_devices(connection: sa.Connection, devices: Sequence[sa.RowMapping]) -> None:
-    """Where two databases differ on a device's facts, the fuller ones stay."""
+    """Adds the missing devices. Where two databases differ on a device's facts, the fuller ones stay."""
 
     def fullness(facts: dict[str, Any]) -> tuple[int, int, str]:
         return len(facts), len(facts.get("features", ())), json.dumps(facts, sort_keys=True)
@@ -87,7 +87,7 @@ def surplus(store: Store, problem: Tunable, facts: Facts, unwanted: Callable[[Me
 
 
 def remove(store: Store, found: Surplus) -> int:
-    """Removes those that are still surplus, and says how many. The winners stay as they are."""
+    """Removes the trials that are still surplus, and says how many. The winners stay as they are."""
     with store.database.transaction(write=True) as connection:
         _, needed = _trials_and_needed(connection, rows.key(found.problem, found.facts))
         ids = [one.id for one in found.trials if one.digest not in needed or one.status == Status.INTERRUPTED]

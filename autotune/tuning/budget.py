@@ -35,7 +35,7 @@ def must_stop(group: Sequence[LayerSearch], deadline: float) -> bool:
 
 
 def groups_that_fit(searches: Iterable[LayerSearch], facts: Facts) -> Iterator[list[LayerSearch]]:
-    """The layers of a group are searched side by side. Their test tensors fit in a quarter of the device's memory."""
+    """Groups the layers to be searched side by side, so that their test tensors fit a quarter of the memory."""
     group: list[LayerSearch] = []
     for search in searches:
         if group and sum(ReferenceChecker.size(one.problem) for one in [*group, search]) > facts.memory_bytes / 4:

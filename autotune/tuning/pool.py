@@ -38,8 +38,8 @@ class Job:
 
 
 class DevicePool:
-    """Beside a GPU, proposing, building, measuring and storing all overlap. On a CPU the others would
-    disturb the measuring, so there a batch is built and then measured one by one."""
+    """Shares trials among measurers. Beside a GPU, proposing, building, measuring and storing all overlap. On a CPU
+    the others would disturb the measuring, so there a batch is built and then measured one by one."""
 
     def __init__(self, measurers: Sequence[Measurer], facts: Facts) -> None:
         self.measurers, self._facts = list(measurers), facts

@@ -28,7 +28,7 @@ log = logging.getLogger("autotune")
 
 
 def may_throttle(device: Device) -> bool:
-    """Phones, boards, and the GPUs of laptops, which are known by their battery."""
+    """Whether it may slow down when hot, as do phones, boards and the GPUs of laptops, known by their battery."""
     profile = device.facts.own.profile
     return device.remote or profile == "mobile" or (profile == "desktop" and _has_battery())
 
@@ -41,7 +41,7 @@ def _has_battery() -> bool:
 
 
 class ThrottleMonitor:
-    """The control's usual time is cached, so a run that starts on a hot device notices that too."""
+    """Watches a device's speed. The control's usual time is cached, so a run that starts hot notices that too."""
 
     def __init__(self, runner: Runner, device: Device, stopped: threading.Event) -> None:
         self._runner, self._stopped, self._name = runner, stopped, device.facts.name

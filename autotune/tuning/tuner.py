@@ -99,7 +99,7 @@ class Tuner:
             self._store.add_ceilings(facts, ceilings)
 
     def _build_incumbents(self, group: Sequence[LayerSearch]) -> None:
-        """The stored winner and the default will be finalists. Building them now keeps that within the budget."""
+        """Builds the stored winner and the default, which will be finalists, while the budget still covers that."""
         for number, search in enumerate(group):
             if search.open and (winners := self._store.winners(search.problem, self._device.facts)):
                 best = next((one for one in self._selector.usable(search.fitter, winners) if not one.outdated), None)

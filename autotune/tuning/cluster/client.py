@@ -164,7 +164,7 @@ class ClusterMeasurer:
         return self._cluster.start(self._call(method, *arguments, seconds=seconds))
 
     async def _call(self, method: str, *arguments: object, seconds: float | None = None) -> Any:
-        """Once one call has found the worker lost, all others fail too, even those that are under way."""
+        """Calls the worker. Once one call has found it lost, all others fail too, even those that are under way."""
         if not self._ended.is_set():
             call = self._cluster.call(self._worker, method, self._name, *arguments, seconds=seconds)
             reply, ended = asyncio.create_task(call), asyncio.create_task(self._ended.wait())

@@ -44,7 +44,7 @@ class Offer:
 
 
 async def answer(request: bytes, dask_worker: "Worker") -> bytes:
-    """Requests and replies are plain bytes, so the scheduler needs no autotune installed."""
+    """Serves one call. Requests and replies are plain bytes, so the scheduler needs no autotune installed."""
     method, arguments = pickle.loads(request)
     (reply,) = await asyncio.gather(getattr(dask_worker.service, method)(*arguments), return_exceptions=True)
     if isinstance(reply, asyncio.CancelledError):  # Its measurer was closed meanwhile.
@@ -116,7 +116,7 @@ class Worker(distributed.Worker):  # type: ignore[misc]
     service: Service
 
     def start_http_server(self, *arguments: Any, **keywords: Any) -> None:
-        """Dask's own opens a second port even without a dashboard, and has no setting against it."""
+        """Starts nothing. Dask's own opens a second port even without a dashboard, and has no setting against it."""
 
 
 def serve(devices: Sequence[Device], scheduler: Scheduler, host: str, port: int, joined: Callable[[str], None]) -> None:
