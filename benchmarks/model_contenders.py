@@ -133,6 +133,7 @@ class Backend(Eager):
         torch.compiler.reset()
 
     def race(self) -> None:
+        print("RACES", len(self._races), file=__import__("sys").stderr)
         for arguments, keywords in self._races:
             rival.times(*arguments, **keywords)
 
@@ -191,7 +192,8 @@ def place(without: tuple[str, ...]) -> OnCard | OnQueue:
     if isinstance(found := place_for(torch.empty(0, device=TORCH_DEVICE).device, Options()), OnCard):
         facts = (device := device_of(found.card.gpu.opencl)).facts
         features = tuple(name for name in facts.features if name not in without)
-        found.device = found.card.device = replace(device, facts=replace(facts, features=features))
+        name = " without ".join([facts.name, *without])  # No winners ship for such a card.
+        found.device = found.card.device = replace(device, facts=replace(facts, name=name, features=features))
     return found
 
 

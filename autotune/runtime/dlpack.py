@@ -55,7 +55,10 @@ class Borrowed:
             raise InputError(f"{name} is a view with strides; make a contiguous tensor of it")
 
     def new_empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        """A tensor of the same library, such as PyTorch or CuPy, on the same card."""
-        owner = next(kind for kind in reversed(type(self._tensor).__mro__) if hasattr(kind, "__dlpack__"))
-        library = sys.modules[owner.__module__.partition(".")[0]]
-        return library.empty(shape, dtype=getattr(library, dtype, np.dtype(dtype)), device=self._tensor.device)
+        """A tensor of the same library. NumPy hands the call on to libraries such as CuPy, but not to PyTorch."""
+        if hasattr(self._tensor, "new_empty"):
+            return self._tensor.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
+        made = np.empty_like(self._tensor, dtype, "C", shape=shape)
+        if cuda_ordinal(made) != cuda_ordinal(self._tensor):
+            raise InputError("the results cannot be made on the input's card; make it the current one")
+        return made

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import pyopencl as cl
@@ -73,6 +74,7 @@ class Region:
     def __post_init__(self) -> None:
         self.latest: Planned | None = None
         self.by_name = {node.name: node for node in self.nodes}
+        self._has_axes = [traced(node).dim() > 1 for node in self.weights]
         self._planned: dict[Hashable, Planned] = {}
         self._by_weights, self._without_weights = ByTensor(), dict[Hashable, Any]()
 
@@ -85,7 +87,9 @@ class Region:
             return self._list(tensors, sizes)
         place, count = self.place, len(self.inputs)
         inputs, weights = list(map(place.ready, tensors[:count])), tensors[count:]
-        kind = *sizes, *map(Tensor.stride, inputs), self.policy.allows_tf32(self.device)
+        # Dynamo's guards can miss an assignment to a parameter's `data`, which may change its shape or its strides.
+        shaped = [*inputs, *compress(weights, self._has_axes)]
+        kind = *sizes, *map(Tensor.stride, shaped), *map(Tensor.size, shaped), self.policy.allows_tf32(self.device)
         key = kind, place.stream(), *map(Tensor.data_ptr, weights)
         ready = self._by_weights[weights[0]] if weights else self._without_weights
         try:
@@ -127,7 +131,10 @@ class Region:
         self, kind: Hashable, inputs: Sequence[Tensor], weights: Sequence[Tensor], sizes: Sequence[int]
     ) -> tuple[Planned, Bound | None, list[Any]]:
         symbols, place = dict(zip(self.symbols, sizes, strict=True)), self.place
-        kind = kind, *(weight.data_ptr() % place.alignment for weight in weights)
+        for node, weight in zip(self.weights, weights, strict=True):
+            if (weight.shape, weight.dtype) != (traced(node).shape, traced(node).dtype):
+                raise AutotuneError("a weight has changed its shape or its type; call torch.compiler.reset()")
+        kind = kind, *((weight.data_ptr() % place.alignment, weight.stride()) for weight in weights)
         with first_use:
             if not (planned := self._planned.get(kind)):
                 planned = remember(self._planned, kind, self._plan([*inputs, *weights], symbols), MAX_PLANNED)

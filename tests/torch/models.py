@@ -1,6 +1,7 @@
 """Small models, and their comparison with PyTorch in float64."""
 
 import copy
+import weakref
 
 import pytest
 
@@ -79,6 +80,9 @@ def _through_dlpack(model):
 
 def _swap_tensors(model):
     weight = model.conv1.weight
+    if weakref.getweakrefs(weight) and torch.__version__ < "2.13":  # Dynamo itself then stops the swap.
+        weight.neg_()
+        return
     torch.utils.swap_tensors(weight, nn.Parameter(-weight.detach(), weight.requires_grad))
 
 
@@ -98,6 +102,7 @@ WRITES = {
     ),
     "another view": lambda model: setattr(model.conv1.weight, "data", model.conv1.weight.data.mT),
     "a new parameter": lambda model: setattr(model.conv2, "weight", nn.Parameter(-model.conv2.weight, False)),
+    "channels last": lambda model: model.to(memory_format=torch.channels_last).bn1.bias.neg_(),
     "swap_tensors": _swap_tensors,
 }
 
@@ -110,10 +115,12 @@ def plain_copy(model):
 
 
 def check_every_write(fast, model, x, budget=1e-5):
-    before = agree(plain_copy(model), fast, x, budget)
+    before, errors = agree(plain_copy(model), fast, x, budget), {}
     for name, write in WRITES.items():
         with torch.no_grad():
             write(model)
-        after = agree(plain_copy(model), fast, x, budget)
-        assert error(before, after) > 5 * budget, name
+            after = fast(x)
+        errors[name] = error(after, exact(plain_copy(model), x)), error(before, after)
         before = after
+    wrong = {name: found for name, found in errors.items() if not found[0] < budget < found[1] / 3}
+    assert not wrong, wrong

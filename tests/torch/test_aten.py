@@ -64,6 +64,7 @@ OURS = {
     ],
     "reductions": [
         lambda y, m: y.mean((-1, 2), True) + y.sum(1, True) + y.amax((0, 3))[:, :, None] + y.mean(),
+        lambda y, m: F.adaptive_avg_pool2d(y.contiguous(memory_format=torch.channels_last), 1).flatten(1) * 2,
         lambda y, m: y.softmax(1) + y.log_softmax(-1),
     ],
     "normalisations": [

@@ -25,8 +25,18 @@ OPERATORS = ELEMENTWISE | VIEWS | COPIES | CONVOLUTIONS | PRODUCTS | REDUCTIONS 
 def operator_of(node: fx.Node) -> str:
     """The name of a node's operator, without its overload and without "aten". Other nodes have none."""
     name, _, overload = str(node.target).rpartition(".")
+    if name == "aten.as_strided" and _keeps_places(node):  # Global pooling only sets the strides of its axes of size 1.
+        return "alias"
     # A view with another type reinterprets the bytes.
     return name.removeprefix("aten.") if node.op == "call_function" and overload != "dtype" else ""
+
+
+def _keeps_places(node: fx.Node) -> bool:
+    before, after = (
+        [(str(size), str(size) == "1" or str(stride)) for size, stride in zip(x.shape, x.stride(), strict=True)]
+        for x in (node.args[0].meta["val"], node.meta["val"])
+    )
+    return before == after and not any(one is not None for one in node.args[3:])
 
 
 def is_convolution(node: fx.Node) -> bool:
