@@ -34,7 +34,7 @@ every_target = pytest.mark.parametrize("target", TARGETS)
 EVERY_START = int(os.environ.get("AUTOTUNE_TEST_ROUNDS", "1")) > 1
 DENSE = "8,128,56,56,128,3,3,pad=1"
 POINTWISE = "32,128,28,28,512,1,1"
-LARGEST_TILE = {"mma_n": 192, "repeats_m": 2, "warpgroups_m": 2, "unroll": 8}
+TRADES_REGISTERS = {"mma_n": 128, "repeats_m": 2, "warpgroups_m": 2, "unroll": 8}
 #: For the algorithms that are made for another kind of layer.
 LAYERS = {
     "depthwise": "8,96,56,56,96,3,3,pad=1,groups=96",
@@ -128,7 +128,7 @@ def test_the_probe_for_wgmma_builds():
     ("name", "text", "config", "dynamic_shape"),
     [
         # Each operand format and each swizzle, warpgroups that trade registers, and a program with several widths.
-        ("matrix_gemm", f"{POINTWISE},precision=fp16,layout=nhwc,residual=before", LARGEST_TILE, False),
+        ("matrix_gemm", f"{POINTWISE},precision=fp16,layout=nhwc,residual=before", TRADES_REGISTERS, False),
         ("matrix_gemm", f"{POINTWISE},precision=bf16,layout=nchw", {"unroll": 2, "resident_groups": 2}, True),
         ("matrix_direct", f"{DENSE},precision=fp32", {"warpgroups_n": 2, "producers": 2}, False),
         ("matrix_winograd", f"{DENSE},precision=tf32", {"unroll": 4, "tile_height": 2, "tile_width": 2}, False),
