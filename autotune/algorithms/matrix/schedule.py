@@ -28,6 +28,7 @@ ENOUGH_STAGES = 2
 WIDTH_SHARES = (1, 0.91, 0.82, 0.72, 0.62, 0.5, 0.3)
 #: The epilogue stages this many bytes of each filter's pixels at a time.
 SUBTILE_BYTES = 128
+SUBTILE_REGISTERS = MMA_M * SUBTILE_BYTES // WARPGROUP // 4
 
 
 def dynamic_vector_width(length: int) -> int:
@@ -257,9 +258,8 @@ class Schedule:
         warpgroups = config.consumers + config.producers
         start = min(MOST_REGISTERS, REGISTER_FILE // (WARPGROUP * warpgroups * config.resident_groups) // 8 * 8)
         even = Registers(start, start, start) if max(producer, consumer) <= start else None
-        # A producer that only copies can spare registers for a residual, which is as large as the stored results.
-        residual = config.repeats_m * self.shape.pixels * self.shape.target_bytes // 8 * self.shape.residual
-        favours_consumers = self.copies_pixels and consumer + residual > start and residual > 0
+        # A producer that only copies gives registers to consumers that have none for a subtile of their residual.
+        favours_consumers = self.shape.residual and self.copies_pixels and consumer + SUBTILE_REGISTERS > start
         if even and not favours_consumers:
             return even
         # Hopper can move registers between warpgroups. The compiler then grants a work-group all that there are,
@@ -280,7 +280,7 @@ class Schedule:
         """The subtiles of a residual that fit the registers which a consumer does not need in its main loop."""
         assert self.registers
         subtiles = self.config.repeats_m * ceil_div(self.shape.pixels, self.local_layout["SUBTILE_N"])
-        each = MMA_M * SUBTILE_BYTES // WARPGROUP // min(store_bytes, 4)
+        each = SUBTILE_REGISTERS * 4 // min(store_bytes, 4)
         return min(subtiles, max(0, self.registers.consumer - self._consumer_needs) // each)
 
     def defines(self) -> dict[str, int | str]:
