@@ -16,7 +16,7 @@ INLINE void add_column_row(float* sums, const float* values, global const float*
 }
 
 // The rows whose loads a column has in flight at once. Skipping zero taps takes some of their registers.
-#define COLUMN_ROWS (UNROLL ? GREATER(LESSER((FLOAT_INPUT ? 21 : 36) / KERNEL_WIDTH, 8), 1) : 1)
+#define COLUMN_ROWS (UNROLL ? GREATER(LESSER((FLOAT_INPUT ? 14 : 36) / KERNEL_WIDTH, 8), 1) : 1)
 
 // filter_strip for a strip that is one value wide, and may lie anywhere.
 INLINE void filter_column(global const INPUT_TYPE* input, global const float* weights, const float bias,
