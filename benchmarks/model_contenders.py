@@ -14,14 +14,15 @@ import torch
 
 import autotune.torch
 from autotune.devices import device_of
+from autotune.graph.partition import Times
 from autotune.problems.convolution import Problem
 from autotune.problems.precisions import PRECISIONS
 from autotune.runtime.choosing import LayerChoices, checked_choice
 from autotune.torch import private, rival
 from autotune.torch.options import Options
 from autotune.torch.places import OnCard, OnQueue, place_for
-from benchmarks.contender import wall_clock_us
-from benchmarks.pytorch import TORCH_DEVICE, graph_us
+from benchmarks.contender import TORCH_DEVICE, wall_clock_us
+from benchmarks.pytorch import graph_us
 from benchmarks.torch_networks import network
 
 #: The error is measured on this many images of the batch, and a sample of the wall clock has this many calls.
@@ -127,13 +128,12 @@ class Backend(Eager):
         return [layer.problem for layer in autotune.torch.layers(self._sped_up(), self._x)]
 
     def build(self) -> None:
-        with mock.patch.object(rival, "times", return_value=rival.Times(0, 1)) as untimed:
+        with mock.patch.object(rival, "times", return_value=Times(0, 1)) as untimed:
             self._sped_up()(self._x)
-        self._races = untimed.call_args_list
+        self._races = list(untimed.call_args_list)
         torch.compiler.reset()
 
     def race(self) -> None:
-        print("RACES", len(self._races), file=__import__("sys").stderr)
         for arguments, keywords in self._races:
             rival.times(*arguments, **keywords)
 

@@ -25,8 +25,8 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # Or each contender
 import timm  # noqa: F401  # The forked processes then need not import it.
 import torch
 
+from benchmarks.contender import TORCH_DEVICE
 from benchmarks.model_contenders import CONTENDERS, Case, Eager, Result, build_layer
-from benchmarks.pytorch import TORCH_DEVICE
 
 PEER = "Inductor" if TORCH_DEVICE == "cuda" else "eager"
 STARTED = time.monotonic()

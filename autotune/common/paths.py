@@ -29,6 +29,9 @@ class Server:
 
 Location = Path | Server
 
+SERVER_ALIAS = "server "
+_aliased: dict[str, Server] = {}
+
 
 def packaged(name: str) -> Path:
     """The path of `kernels`, `search_spaces` or `results.db`: in an installed package, or beside it in a checkout."""
@@ -43,6 +46,24 @@ def database(given: str | os.PathLike[str] | None = None) -> Location:
     if URL.match(text) or (MISTYPED_URL.search(text) and not os.path.exists(text)):  # noqa: PTH110
         return _from_url(text.strip())
     return Path(chosen).expanduser().absolute()
+
+
+def alias(given: str | os.PathLike[str]) -> str:
+    """Text for a database that may end up in logs and in saved graphs. It names a server without its password."""
+    if isinstance(given, str) and given.startswith(SERVER_ALIAS):
+        return given
+    if isinstance(db := database(given), Path):
+        return str(db)
+    _aliased[SERVER_ALIAS + db.name] = db
+    return SERVER_ALIAS + db.name
+
+
+def from_alias(text: str | None) -> Location:
+    if text is None or not text.startswith(SERVER_ALIAS):
+        return database(text)
+    if text not in _aliased:
+        raise InputError(f"the model was converted with the {text}, whose password was not saved; convert it again")
+    return _aliased[text]
 
 
 def cache() -> Path:

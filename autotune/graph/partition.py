@@ -1,40 +1,91 @@
 """Finds the parts of a network that we run, whichever reader it comes from. The rest stays with its framework."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
 
+#: About what the host takes to launch one of the framework's layers, and to resume a region after one.
+LAYER_US, REGION_US = 30, 40
 
-def regions_of(
-    nodes: Iterable[Node],
-    inputs: Callable[[Node], Iterable[Node]],
-    is_ours: Callable[[Node], bool],
+
+@dataclass(frozen=True)
+class Part(Generic[Node]):
+    """The nodes of a region, in their order. It can run as a whole where its last member stands."""
+
+    members: list[Node]
+    #: The members, and the floating nodes that they need.
+    nodes: list[Node]
+    inputs: list[Node]
+    outputs: list[Node]
+
+
+def partition(
+    nodes: Sequence[Node],
+    sources: Callable[[Node, bool], Iterable[Node]],
+    *,
+    ours: Container[Node],
+    floating: Container[Node],
     is_worth_it: Callable[[Node], bool],
-) -> list[list[Node]]:
-    """Groups our nodes into regions, each of which can run as a whole where its last node stands.
+) -> list[Part[Node]]:
+    """Groups our nodes into regions. `sources` gives what a node reads, if we run it and if we do not.
 
-    A region goes on until another node needs one of its results. It keeps only the connected parts that have a node
-    which `is_worth_it`, since a few cheap operations would not pay for a launch and its copies.
+    A floating node, such as a view, belongs to nobody and is computed wherever it is needed. A region goes on until
+    another node needs one of its results. It keeps only the connected parts that have a node which `is_worth_it`,
+    since a few cheap operations would not pay for a launch and its copies.
     """
+    fixed = [node for node in nodes if node not in floating]
+
+    def reached(node: Node) -> set[Node]:
+        return _closure(sources(node, node in ours), lambda one: sources(one, node in ours) if one in floating else ())
+
+    reads = {node: reached(node) for node in fixed}
     runs: list[dict[Node, None]] = [{}]
-    for node in nodes:
-        if is_ours(node):
+    for node in fixed:
+        if node in ours:
             runs[-1][node] = None
-        elif any(source in runs[-1] for source in inputs(node)):
+        elif not reads[node].isdisjoint(runs[-1]):
             runs.append({})
-    return [region for run in runs if (region := _connected(run, inputs, filter(is_worth_it, run)))]
+
+    parts = []
+    for run in runs:
+        neighbours = {node: reads[node] & run.keys() for node in run}
+        for node in run:
+            for source in reads[node] & run.keys():
+                neighbours[source].add(node)
+        if inside := _closure(filter(is_worth_it, run), neighbours.__getitem__):
+            read = {source for node in inside for source in reads[node]}
+            needed = {source for node in fixed if node not in inside for source in reads[node]}
+            members = [node for node in run if node in inside]
+            own = [node for node in nodes if node in inside or (node in read and node in floating)]
+            inputs = [node for node in fixed if node in read and node not in inside]
+            parts.append(Part(members, own, inputs, [node for node in members if node in needed]))
+    return parts
 
 
-def _connected(run: dict[Node, None], inputs: Callable[[Node], Iterable[Node]], seeds: Iterable[Node]) -> list[Node]:
-    neighbours: dict[Node, list[Node]] = {node: [] for node in run}
-    for node in run:
-        for source in filter(run.__contains__, inputs(node)):
-            neighbours[node].append(source)
-            neighbours[source].append(node)
-    reached, waiting = set[Node](), list(seeds)
+def _closure(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    reached, waiting = set[Node](), list(starts)
     while waiting:
         if (node := waiting.pop()) not in reached:
             reached.add(node)
-            waiting += neighbours[node]
-    return [node for node in run if node in reached]
+            waiting += following(node)
+    return reached
+
+
+class Times(NamedTuple):
+    """A layer's time on the device with our kernel, and with the framework's."""
+
+    ours_us: float
+    theirs_us: float
+
+
+def left_to_framework(layers: Sequence[Times]) -> list[bool]:
+    """Which of the layers in a row to leave, so that all together take the least time. This is Viterbi's algorithm."""
+    ours: tuple[float, list[bool]] = 0.0, []
+    theirs = ours
+    for times in layers:
+        (first, before_ours), (second, before_theirs) = min(ours, (theirs[0] + REGION_US, theirs[1])), min(ours, theirs)
+        ours = first + times.ours_us, [*before_ours, False]
+        theirs = second + max(times.theirs_us, LAYER_US), [*before_theirs, True]
+    return min(ours, theirs)[1]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import xxhash
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
@@ -21,7 +22,7 @@ BYTE = np.dtype(np.uint8)
 class BoundNetwork:
     """Its methods are called with the queue's lock held. It keeps no weights on the host.
 
-    If some of the network's inputs are weights, they come last, and `prepare` must be given them before a call.
+    If some of the network's inputs are weights, they come last, and `update` must be given them before each call.
     """
 
     def __init__(self, context: QueueContext, network: PlannedNetwork) -> None:
@@ -32,8 +33,17 @@ class BoundNetwork:
         # An image can be laid over a buffer only at an alignment of the driver's own.
         is_cpu = context.device.opencl.type == cl.device_type.CPU
         self._in_place = {one.name for one in plan.buffers if is_cpu} - plan.viewed
+        self._constants, self._prepared_for = network.weights if network.supplied else {}, list[int]()
         if not network.supplied:
             self.prepare(network.weights)
+
+    def update(self, supplied: Mapping[str, NDArray[np.uint8]], *, watched: bool) -> None:
+        """Prepares the weights the first time and, if they are `watched`, whenever their bytes have changed."""
+        hashes = [xxhash.xxh3_64_intdigest(array.data) if watched else 0 for array in supplied.values()]
+        if hashes != self._prepared_for:
+            self._prepared_for = []  # An interrupt may leave them half prepared.
+            self.prepare({**self._constants, **supplied})
+            self._prepared_for = hashes
 
     def prepare(self, weights: Mapping[str, NDArray[Any]]) -> None:
         """Copies the Plan's weights to the device, and folds and packs them there."""

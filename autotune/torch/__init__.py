@@ -8,7 +8,6 @@ from autotune.common.errors import extra
 
 with extra("torch"):
     import torch  # noqa: F401
-    import xxhash  # noqa: F401
 
 from autotune.migrations import converted_models
 from autotune.torch import backend

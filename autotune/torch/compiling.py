@@ -8,12 +8,13 @@ import torch
 from torch import fx
 
 from autotune.graph.aten import is_convolution
+from autotune.graph.aten.nodes import read_sizes_late, traced, weight_source
+from autotune.graph.aten.resizing import keep_resizing_whole
 from autotune.selection.warning import warn_once
 from autotune.torch import private
-from autotune.torch.nodes import name_of, settings_of, source_of, traced
+from autotune.torch.nodes import name_of, settings_of
 from autotune.torch.policy import Policy
-from autotune.torch.resizing import keep_resizing_whole
-from autotune.torch.stitching import read_sizes_late, stitched
+from autotune.torch.stitching import with_regions
 from autotune.torch.takeover import NEEDS_GRADIENTS, Takeover
 from autotune.torch.verdicts import Site, Tracker, Verdict
 
@@ -35,7 +36,7 @@ def compile_traced(module: fx.GraphModule, inputs: Sequence[Any], *, policy: Pol
     try:
         compiled: Compiled = private.aot_autograd(
             fw_compiler=partial(_compile_aten, examples=examples, policy=policy, config=config),
-            bw_compiler=lambda backward, given: _boxed(_rest(backward, given, [], config)),
+            bw_compiler=lambda backward, given: private.make_boxed(_rest(backward, given, [], config)),
             partition_fn=private.min_cut_partition,
             keep_inference_input_mutations=True,
         )(module, inputs)
@@ -61,14 +62,10 @@ def _unchanged(module: fx.GraphModule, inputs: Sequence[Any], calls: Sequence[fx
     placeholders = module.graph.find_nodes(op="placeholder")
     positions = {placeholders[n]: n for n, one in enumerate(inputs) if isinstance(one, torch.nn.Parameter)}
     sources = (next((positions[one] for one in node.all_input_nodes if one in positions), None) for node in calls)
-    sites = (
-        Site(node.name, source, None, partial(Verdict, NEEDS_GRADIENTS))
-        for node, source in zip(calls, sources, strict=True)
-    )
-    tracker, compiled = (
-        Tracker(sites, min(positions.values(), default=None)),
-        private.compile_fx(module, inputs, config_patches=config),
-    )
+    verdict = partial(Verdict, NEEDS_GRADIENTS)
+    sites = (Site(node.name, source, None, verdict) for node, source in zip(calls, sources, strict=True))
+    tracker = Tracker(sites, min(positions.values(), default=None))
+    compiled = private.compile_fx(module, inputs, config_patches=config)
 
     def run(*arguments: Any) -> Any:
         tracker.note_call(arguments)
@@ -91,30 +88,28 @@ def _compile_aten(
     convolutions = list(filter(is_convolution, graph.nodes))
     devices = dict.fromkeys(traced(node).device for node in convolutions)
     takeovers = {device: Takeover(graph, weights, device, policy, real) for device in devices}
-    taken = {node for takeover in takeovers.values() for region in takeover.regions for node in region.nodes}
-    sites = [
-        Site(
-            name_of(node),
-            weights.get(source_of(node, weights)),
-            settings_of(node),
-            partial(takeovers[traced(node).device].verdict, node),
-        )
-        for node in convolutions
-        if node in taken or not settings_of(node)  # A converted layer that is left alone reports for itself.
-    ]
+    taken = {node for takeover in takeovers.values() for region in takeover.regions for node in region.part.nodes}
+
+    def site_of(node: fx.Node) -> Site:
+        verdict = partial(takeovers[traced(node).device].verdict, node)
+        return Site(name_of(node), weights.get(weight_source(node, weights)), settings_of(node), verdict)
+
+    # A converted layer that is left alone reports for itself.
+    sites = [site_of(node) for node in convolutions if node in taken or not settings_of(node)]
     tracker = Tracker(() if policy.lister else sites, min(weights.values(), default=None))
     refused = [site for site in sites if policy.lister and site.verdict().runner == "pytorch"]
-    outer, computes = stitched(module, list(takeovers.values()), for_inductor=config is not None)
-    rest = _rest(outer, inputs, static, config if computes else None)
+    outer, is_compiled = with_regions(module, takeovers.values(), for_inductor=config is not None)
+    rest = _rest(outer, inputs, static, config if is_compiled else None)
 
-    def run(arguments: list[Any]) -> Any:
+    def run(*arguments: Any) -> Any:
         tracker.note_call(arguments)
         for site in refused:
+            assert policy.lister
             policy.lister((site.name, site.verdict().reason), None if site.source is None else arguments[site.source])
         return rest(*arguments)
 
     run.takeovers = takeovers  # type: ignore[attr-defined]  # They keep the regions alive.
-    return private.boxed(run)  # type: ignore[no-any-return]
+    return private.make_boxed(run)  # type: ignore[no-any-return]
 
 
 def _rest(module: fx.GraphModule, inputs: Sequence[Any], static: list[int], config: Config) -> Compiled:
@@ -131,7 +126,3 @@ def _rest(module: fx.GraphModule, inputs: Sequence[Any], static: list[int], conf
     with private.tracing(context), private.aot_config.patch(enable_autograd_cache=False), torch.no_grad():
         patches = {**config, "freezing": False}
         return private.compile_fx(module, inputs, inner_compile=compile_lowered, config_patches=patches)  # type: ignore[no-any-return]
-
-
-def _boxed(function: Compiled) -> Compiled:
-    return private.boxed(lambda arguments: function(*arguments))  # type: ignore[no-any-return]

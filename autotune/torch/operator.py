@@ -75,7 +75,7 @@ def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: None, *rest: 
 
 def _take_over(tensors: list[Tensor], residual: None, rest: Any, policy: Policy) -> tuple[Takeover, fx.Node]:
     """Makes a graph of one call. Tensors with no data stand for the operands, so that it keeps none alive."""
-    x, weight, bias = [*tensors, None][:3]
+    x, weight, bias = tensors[0], tensors[1], next(iter(tensors[2:]), None)
     if is_capturing(x.device):
         raise AutotuneError("a layer cannot be timed inside a CUDA graph; call the model once before capturing it")
     y, graph = _fake(x, weight, bias, residual, *rest), fx.Graph()

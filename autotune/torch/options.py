@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 
 from autotune.common import paths
-from autotune.common.errors import InputError, unknown
+from autotune.common.errors import unknown
 from autotune.devices.discovery import device_text
 from autotune.layers.network import wrong_type
 from autotune.problems.limits import Limits
@@ -58,7 +58,7 @@ class Options:
             portable=bool(raw.portable),
             exact=bool(raw.exact),
             device=None if raw.device is None else device_text(raw.device),
-            db=_alias(raw.db) if raw.db else None,
+            db=paths.alias(raw.db) if raw.db else None,
             freezing=bool(raw.freezing),
         )
 
@@ -68,13 +68,7 @@ class Options:
 
     @property
     def database(self) -> paths.Location:
-        if self.db is None or not self.db.startswith(_SERVER):
-            return paths.database(self.db)
-        if self.db not in _servers:
-            raise InputError(
-                f"the model was converted with the {self.db}, whose password was not saved; convert it again"
-            )
-        return _servers[self.db]
+        return paths.from_alias(self.db)
 
     @property
     def insists(self) -> bool:
@@ -90,19 +84,6 @@ class Options:
 
 
 OPTIONS = tuple(field.name for field in fields(Options))
-
-_SERVER = "server "
-#: Settings end up in logs, in generated code and in saved graphs, so they name a server without its password.
-_servers: dict[str, paths.Server] = {}
-
-
-def _alias(given: Any) -> str:
-    if isinstance(given, str) and given.startswith(_SERVER):
-        return given
-    if isinstance(db := paths.database(given), paths.Server):
-        _servers[_SERVER + db.name] = db
-        return _SERVER + db.name
-    return str(db)
 
 
 @dataclass(frozen=True, kw_only=True)

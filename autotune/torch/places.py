@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -107,19 +106,12 @@ class OnQueue:
         context, supplied = self._context, dict(zip(network.supplied, map(_memory, weights), strict=True))
         with context.lock:
             bound = BoundNetwork(context, network)
-        prepared_for: list[int] | None = None if supplied else []
 
         def run(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-            nonlocal prepared_for
             forks.check(context.device.opencl)
             on_host = [y if y.is_cpu else torch.empty_like(y, device="cpu") for y in outputs]
             with context.lock:
-                if (
-                    hashes := list(map(xxhash.xxh3_64_intdigest, supplied.values())) if watched else []
-                ) != prepared_for:
-                    prepared_for = None
-                    bound.prepare({**network.weights, **supplied})
-                    prepared_for = hashes
+                bound.update(supplied, watched=watched)
                 bound.fill(list(map(_memory, inputs)), list(map(_memory, on_host)))
             for y, result in zip(outputs, on_host, strict=True):
                 if result is not y:

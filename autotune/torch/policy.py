@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, fx
 
 from autotune.graph.aten import is_convolution
+from autotune.graph.aten.nodes import traced
 from autotune.layers import Layer
-from autotune.torch.nodes import traced
 from autotune.torch.options import Options
 from autotune.torch.places import is_nvidia
 

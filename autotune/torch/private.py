@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch.autograd import forward_ad
 
 from autotune.common.errors import AutotuneError
@@ -21,6 +21,7 @@ NAMES = {
     "DynamoError": "torch._dynamo.exc:TorchDynamoException",
     "inductor": "torch._inductor",
     "inductor_config": "torch._inductor.config",
+    "make_boxed": "torch._functorch.aot_autograd:make_boxed_func",
     "min_cut_partition": "torch._functorch.partitioners:min_cut_rematerialization_partition",
     "register_backend": "torch._dynamo:register_backend",
     "suggest_memory_format": "torch._prims_common:suggest_memory_format",
@@ -105,12 +106,10 @@ def expression_of(size: Any) -> Any:
     return size.node.expr
 
 
-def hint_of(size: Any) -> int | None:
-    """What a symbolic size was when it was traced, unless it depends on the data."""
-    return size.node.hint  # type: ignore[no-any-return]
-
-
-def boxed(function: Any) -> Any:
-    """Tells AOTAutograd that a function takes its arguments as one list."""
-    function._boxed_call = True
-    return function
+def symbols_of(graph: fx.Graph) -> tuple[dict[Any, fx.Node], dict[Any, int]]:
+    """For each symbol that does not depend on the data: the graph's input that gives it, and its traced value."""
+    inputs = {one: one.meta["val"].node for one in graph.nodes if isinstance(one.meta.get("val"), torch.SymInt)}
+    known = {
+        one: size for one, size in inputs.items() if one.op == "placeholder" and size.has_hint() and size.expr.is_Symbol
+    }
+    return {size.expr: one for one, size in known.items()}, {size.expr: int(size.hint) for size in known.values()}

@@ -16,9 +16,11 @@ from torch import Tensor, fx
 
 from autotune.common.documents import context
 from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
-from autotune.graph.aten import AtenReader, is_convolution
+from autotune.graph.aten import AtenReader, fused_names, is_convolution
+from autotune.graph.aten.nodes import evaluate, traced, weight_source
 from autotune.graph.lowering import PlannedNetwork, layers_of, lower
 from autotune.graph.operations import Convolution, Graph
+from autotune.graph.partition import Part
 from autotune.graph.passes import optimised
 from autotune.graph.planning import layout_for
 from autotune.layers import Layer
@@ -31,7 +33,7 @@ from autotune.runtime.convolution import device_failed, remember
 from autotune.selection import Choice
 from autotune.torch import private
 from autotune.torch.geometry import Geometry, in_pytorch
-from autotune.torch.nodes import Symbols, concrete, evaluate, name_of, settings_of, source_of, traced
+from autotune.torch.nodes import Symbols, concrete, name_of, settings_of
 from autotune.torch.options import LAYOUTS
 from autotune.torch.places import Bound, OnCard, OnQueue, is_capturing, place_for
 from autotune.torch.policy import Policy
@@ -40,8 +42,6 @@ from autotune.torch.verdicts import ByTensor
 #: How many kinds of input are kept planned, and how many of those are ready for one set of weights, on all streams.
 #: Each that is ready has its own prepared weights on the device.
 MAX_PLANNED, MAX_BOUND = 256, 16
-
-
 #: First uses take turns, so that none disturbs the timing of another.
 first_use = threading.RLock()
 
@@ -52,18 +52,21 @@ class Planned(NamedTuple):
     #: Why PyTorch runs it, if it does.
     error: AutotuneError | None
     network: PlannedNetwork | None = None
-    #: The convolutions that are left after fusion, by their nodes' names.
-    convolutions: Mapping[str, Convolution] = {}
+    #: What each convolution includes, by its node's name.
+    fused: Mapping[str, tuple[str, ...]] = {}
 
 
-@dataclass(eq=False, kw_only=True)
+#: What a warm call needs: its launch, unless PyTorch runs it, and a function that allocates each output.
+Ready = tuple[Planned, Bound | None, list[Any]]
+
+
+@dataclass(eq=False)
 class Region:
     """A call takes the tensors of `inputs` and then of `weights`, and the values of `symbols`."""
 
-    nodes: Sequence[fx.Node]
-    inputs: Sequence[fx.Node]
+    part: Part[fx.Node]
+    #: The part's inputs that are parameters or buffers.
     weights: Sequence[fx.Node]
-    outputs: Sequence[fx.Node]
     symbols: Sequence[Any]
     #: Where the tensors are.
     device: torch.device
@@ -72,8 +75,9 @@ class Region:
     choices: dict[str, LayerChoices] = field(default_factory=lambda: defaultdict(LayerChoices))
 
     def __post_init__(self) -> None:
+        self.inputs = [node for node in self.part.inputs if node not in self.weights]
         self.latest: Planned | None = None
-        self.by_name = {node.name: node for node in self.nodes}
+        self.by_name = {node.name: node for node in self.part.nodes}
         self._has_axes = [traced(node).dim() > 1 for node in self.weights]
         self._planned: dict[Hashable, Planned] = {}
         self._by_weights, self._without_weights = ByTensor(), dict[Hashable, Any]()
@@ -93,9 +97,8 @@ class Region:
         key = kind, place.stream(), *map(Tensor.data_ptr, weights)
         ready = self._by_weights[weights[0]] if weights else self._without_weights
         try:
-            self.latest, bound, results = ready.get(key) or remember(
-                ready, key, self._bind(kind, inputs, weights, sizes), MAX_BOUND
-            )
+            found = ready.get(key) or remember(ready, key, self._bind(kind, inputs, weights, sizes), MAX_BOUND)
+            self.latest, bound, results = found
             if bound is None:
                 return self._in_pytorch(tensors, sizes)
             outputs = [allocate() for allocate in results]
@@ -109,15 +112,15 @@ class Region:
 
     def graph(self, symbols: Symbols, facts: Facts | None, tensors: Sequence[Tensor] = (), layout: str = "") -> Graph:
         """The fused graph, for real tensors or else for the traced ones. `facts` are None where there is no device."""
-        options, first = self.policy.options, next(filter(is_convolution, self.nodes))
+        options, first = self.policy.options, next(filter(is_convolution, self.part.nodes))
         layout = layout or options.layout or layout_for(facts, self.policy.precision(first), portable=options.portable)
         reader = AtenReader(layout, partial(concrete, symbols), self.policy.precision, self.weights)
         for node, tensor in zip((*self.inputs, *self.weights), tensors, strict=False):
             # A weight that starts anywhere is read from the aligned address before it.
             reader.input(node, tensor.stride(), tensor.data_ptr() % self.place.alignment // tensor.itemsize)
-        for node in self.nodes:
+        for node in self.part.nodes:
             reader.add(node)
-        return optimised(reader.finish(self.outputs), facts)
+        return optimised(reader.finish(self.part.outputs), facts)
 
     def choose(self, values: dict[fx.Node, Any], symbols: Symbols, layer: Layer) -> Choice:
         """A checked kernel. No kernel depends on where the zeros are, so later edits can only make it suit less."""
@@ -127,9 +130,7 @@ class Region:
             where = place.device, options.limits, options.database, place.through
             return checked_choice(problem, *where, exact=options.exact, preparing=False, layer=self.choices[layer.name])
 
-    def _bind(
-        self, kind: Hashable, inputs: Sequence[Tensor], weights: Sequence[Tensor], sizes: Sequence[int]
-    ) -> tuple[Planned, Bound | None, list[Any]]:
+    def _bind(self, kind: Hashable, inputs: Sequence[Tensor], weights: Sequence[Tensor], sizes: Sequence[int]) -> Ready:
         symbols, place = dict(zip(self.symbols, sizes, strict=True)), self.place
         for node, weight in zip(self.weights, weights, strict=True):
             if (weight.shape, weight.dtype) != (traced(node).shape, traced(node).dtype):
@@ -141,7 +142,7 @@ class Region:
             if not planned.network:
                 return planned, None, []
             bound = place.bind(planned.network, weights, watched=not self.policy.options.freezing)
-        values = [traced(node) for node in self.outputs]
+        values = [traced(node) for node in self.part.outputs]
         shapes = [[[concrete(symbols, size) for size in sizes] for sizes in (y.shape, y.stride())] for y in values]
         allocate = partial(partial, torch.empty_strided, device=self.device)
         return planned, bound, [allocate(*shape, dtype=y.dtype) for shape, y in zip(shapes, values, strict=True)]
@@ -150,9 +151,8 @@ class Region:
         options, facts, graph = self.policy.options, self.place.device.facts, None
         try:
             graph = self.graph(symbols, facts, tensors, layout)
-            network = lower(
-                graph, facts, partial(self.choose, self._values(tensors), symbols), portable=options.portable
-            )
+            choose = partial(self.choose, self._values(tensors), symbols)
+            network = lower(graph, facts, choose, portable=options.portable)
         except AutotuneError as error:
             if isinstance(error, NotTunedError) and graph and not (layout or options.layout):
                 with suppress(NotTunedError):  # Its layers may have been tuned in the other layout.
@@ -160,16 +160,15 @@ class Region:
             if not self.policy.may_leave(self.device):
                 raise
             return Planned(error.with_traceback(None))
-        return Planned(
-            None, network, {one.origins[0].name: one for one in graph.operations if isinstance(one, Convolution)}
-        )
+        convolutions = (one for one in graph.operations if isinstance(one, Convolution))
+        return Planned(None, network, {one.origins[0].name: fused_names(one) for one in convolutions})
 
     def _with_zeros(self, layer: Layer, values: dict[fx.Node, Any], symbols: Symbols) -> Layer:
         """The layer with its real weights, where those are known before the region runs."""
         node, problem = self.by_name[layer.name], layer.problem
-        if not (is_convolution(node) and source_of(node, values)) or is_capturing(self.device):
+        if not (is_convolution(node) and weight_source(node, values)) or is_capturing(self.device):
             return layer
-        weight = evaluate(node.args[1], dict(values), symbols, _call_in_pytorch).detach()
+        weight = evaluate(node.args[1], dict(values), partial(concrete, symbols), _call_in_pytorch).detach()
         if weight.is_meta:
             return layer
         layer = replace(layer, weights=partial(_on_host, weight, problem.dtype, problem.weights_shape))
@@ -181,15 +180,15 @@ class Region:
             facts = self.place.device.facts
         for layer in layers_of(self.graph(symbols, facts)):
             if self.policy.lister and is_convolution(node := self.by_name[layer.name]):
-                source = None if settings_of(node) else values.get(source_of(node, values))
+                source = None if settings_of(node) else values.get(weight_source(node, values))
                 self.policy.lister(replace(self._with_zeros(layer, values, symbols), name=name_of(node)), source)
         return self._in_pytorch(tensors, sizes)
 
     def _in_pytorch(self, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Tensor]:
         symbols, values = dict(zip(self.symbols, sizes, strict=True)), self._values(tensors)
-        for node in self.nodes:
-            evaluate(node, values, symbols, _call_in_pytorch)
-        return [values[node] for node in self.outputs]
+        for node in self.part.nodes:
+            evaluate(node, values, partial(concrete, symbols), _call_in_pytorch)
+        return [values[node] for node in self.part.outputs]
 
     def _values(self, tensors: Sequence[Tensor]) -> dict[fx.Node, Any]:
         return dict(zip((*self.inputs, *self.weights), tensors, strict=True))
@@ -204,7 +203,5 @@ def _call_in_pytorch(node: fx.Node, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _on_host(weight: Tensor, dtype: str, shape: Sequence[int]) -> NDArray[Any]:
-    copy = weight.to("cpu", getattr(torch, dtype), copy=True)
-    # PyTorch cannot hand bfloat16 to NumPy, but it can hand over the bytes.
-    array: NDArray[Any] = copy.contiguous().flatten().view(torch.uint8).numpy()
-    return array.view(dtype).reshape(shape)
+    array: NDArray[Any] = weight.to(getattr(torch, dtype)).float().cpu().clone().numpy()  # NumPy gets no bfloat16.
+    return array.astype(dtype, copy=False).reshape(shape)

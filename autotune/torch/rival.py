@@ -1,15 +1,14 @@
-"""Times our layers beside PyTorch's on a card, and decides which of them are left to it."""
+"""Times our layers beside PyTorch's on a card."""
 
 import statistics
 import struct
-from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.backends import cudnn
 
+from autotune.graph.partition import Times
 from autotune.layers.pruning import kept_weights
 from autotune.problems.epilogue import RESIDUAL
 from autotune.runners import cache
@@ -19,24 +18,6 @@ from autotune.torch.options import memory_format_of
 from autotune.torch.places import OnCard, current_stream
 
 SAMPLES, REPEATS = 3, 6
-#: About what the host takes to launch one of PyTorch's layers, and to resume a region after one.
-LAYER_US, REGION_US = 30, 40
-
-
-class Times(NamedTuple):
-    ours_us: float
-    pytorch_us: float
-
-
-def left_to_pytorch(layers: Sequence[Times]) -> list[bool]:
-    """For layers in a row: who runs each so that all of them together take the least time, by Viterbi's algorithm."""
-    ours: tuple[float, list[bool]] = 0.0, []
-    theirs = ours
-    for times in layers:
-        (first, before_ours), (second, before_theirs) = min(ours, (theirs[0] + REGION_US, theirs[1])), min(ours, theirs)
-        ours = first + times.ours_us, [*before_ours, False]
-        theirs = second + max(times.pytorch_us, LAYER_US), [*before_theirs, True]
-    return min(ours, theirs)[1]
 
 
 def times(choice: Choice, place: OnCard, *, is_fused: bool) -> Times:

@@ -1,9 +1,9 @@
 """Decides which nodes of an ATen graph are ours, and gathers them into regions."""
 
-import operator
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from operator import getitem
 from typing import Any
 
 import pyopencl as cl
@@ -11,16 +11,16 @@ import torch
 from torch import SymInt, Tensor, fx
 
 from autotune.common.errors import AutotuneError, DeviceError, InputError, MissingExtraError
-from autotune.graph.aten import AtenReader, is_convolution, is_view, operator_of
+from autotune.graph.aten import AtenReader, fused_names, is_convolution, is_view, operator_of
+from autotune.graph.aten.nodes import sources_of, traced
 from autotune.graph.operations import Convolution
-from autotune.graph.partition import regions_of
+from autotune.graph.partition import Times, left_to_framework, partition
 from autotune.layers import Layer
 from autotune.plans.outcome import Failure
-from autotune.problems.epilogue import ACTIVATIONS, Residual
 from autotune.runtime.convolution import device_failed
 from autotune.selection.warning import warn_once
 from autotune.torch import private, rival
-from autotune.torch.nodes import concrete, is_known, settings_of, traced
+from autotune.torch.nodes import concrete, is_known, settings_of
 from autotune.torch.options import Settings
 from autotune.torch.places import OnCard, is_nvidia, place_for
 from autotune.torch.policy import Policy
@@ -31,7 +31,9 @@ from autotune.torch.verdicts import NOT_RUN, Verdict
 NEEDS_GRADIENTS = "it needs gradients; call the model under torch.no_grad()"
 #: A matrix product with more bytes of weights and fewer rows takes no longer than checking those weights would.
 MAX_WATCHED_BYTES, MIN_ROWS = 2**25, 64
-FOLDED = dict.fromkeys(("add", "sub", "rsub", "addmm"), "shift")
+
+Nodes = Collection[fx.Node]
+Values = dict[fx.Node, Any]
 
 
 class Takeover:
@@ -41,33 +43,21 @@ class Takeover:
     `examples` are real values for some of the graph's inputs.
     """
 
-    def __init__(
-        self,
-        graph: fx.Graph,
-        weights: Collection[fx.Node],
-        device: torch.device,
-        policy: Policy,
-        examples: Mapping[fx.Node, Any],
-    ) -> None:
+    def __init__(self, graph: fx.Graph, weights: Nodes, device: torch.device, policy: Policy, examples: Values) -> None:
         self._nodes, self._device, self._policy = list(graph.nodes), device, policy
         # Weights that must be copied to the host in each call are prepared in each, like any other input.
         self._weights = set(weights if device.type == "cpu" or (is_nvidia(device) and self._stays_on_card()) else ())
-        sizes = [one for one in graph.find_nodes(op="placeholder") if isinstance(traced(one), SymInt)]
-        #: The inputs that give the values of the symbols in dynamic sizes.
-        self.sizes = {
-            private.expression_of(traced(one)): one for one in sizes if private.hint_of(traced(one)) is not None
-        }
-        self.sizes = {symbol: one for symbol, one in self.sizes.items() if symbol.is_Symbol}
-        self._hints = {symbol: int(private.hint_of(traced(one)) or 0) for symbol, one in self.sizes.items()}
+        #: The inputs that give the values of the symbols in dynamic sizes, and the values that were traced.
+        self.sizes, self._hints = private.symbols_of(graph)
 
         self._left: dict[fx.Node, Verdict] = {}
-        self._times: dict[fx.Node, rival.Times] = {}
+        self._times: dict[fx.Node, Times] = {}
         self.floating: set[fx.Node] = set()
         self._read()
         self.regions = self._partition()
         if policy.may_leave(device) and not policy.lister:
             for region in self.regions:
-                self._contest(region, dict(examples))
+                self._contest(region, examples)
             self.regions = self._partition()
 
     def verdict(self, node: fx.Node) -> Verdict:
@@ -77,15 +67,13 @@ class Takeover:
         region = next(region for region in self.regions if node.name in region.by_name)
         if not (planned := region.latest) or not planned.network:
             return Verdict(str(planned.error)) if planned else NOT_RUN
-        if not (convolution := planned.convolutions.get(node.name)):
+        if node.name not in planned.fused:
             return Verdict("it is part of a squeeze-and-excitation kernel", "autotune")
         choice = next(step.choice for step in planned.network.steps if step.name == node.name and step.choice)
         times, reason = self._times.get(node), f"we have a kernel for it on {choice.algorithm.facts.name}"
         if times:
-            reason = (
-                "our kernel is faster" if times.ours_us <= times.pytorch_us else "leaving our graph would cost more"
-            )
-        return Verdict(reason, "autotune", choice.algorithm.problem, choice, times, _fused(convolution))
+            reason = "our kernel is faster" if times.ours_us <= times.theirs_us else "leaving our graph would cost more"
+        return Verdict(reason, "autotune", choice.algorithm.problem, choice, times, planned.fused[node.name])
 
     def _stays_on_card(self) -> bool:
         with suppress(AutotuneError):  # It is raised again, or reported, when a region needs the device.
@@ -107,7 +95,7 @@ class Takeover:
             except InputError as error:
                 self._left[node] = Verdict(str(error), error=error.with_traceback(None))
                 continue
-            if not is_convolution(node) and static.issuperset(_tensors(node)):
+            if not is_convolution(node) and static.issuperset(sources_of(node)):
                 static.add(node)
             if node in static or is_view(node):
                 self.floating.add(node)
@@ -139,43 +127,16 @@ class Takeover:
         return None
 
     def _partition(self) -> list[Region]:
-        def is_ours(node: fx.Node) -> bool:
-            return node not in self._left and (node.target is not operator.getitem or node.args[0] not in self._left)
-
-        def sources(node: fx.Node) -> list[fx.Node]:
-            return [one for one in self._reached([node], sizes=not is_ours(node)) if one not in self.floating]
-
-        fixed = [node for node in self._nodes if node not in self.floating]
-        inputs = {node: sources(node) for node in fixed}
-        regions = []
-        for members in regions_of(fixed, inputs.__getitem__, is_ours, is_convolution):
-            reached, inside = set(self._reached(members, sizes=False)), set(members)
-            needed = {source for node in fixed if node not in inside for source in inputs[node]}
-            given = [node for node in fixed if node in reached and node not in inside]
-            region = Region(
-                nodes=[node for node in self._nodes if node in inside or (node in reached and node in self.floating)],
-                inputs=[node for node in given if node not in self._weights],
-                weights=[node for node in given if node in self._weights],
-                outputs=[node for node in members if node in needed],
-                symbols=list(self.sizes),
-                device=self._device,
-                policy=self._policy,
+        left = self._left.keys() | {user for node in self._left for user in node.users if user.target is getitem}
+        ours, shared = set(self._nodes) - left, (list(self.sizes), self._device, self._policy)
+        return [
+            Region(part, [node for node in part.inputs if node in self._weights], *shared)
+            for part in partition(
+                self._nodes, sources_of, ours=ours, floating=self.floating, is_worth_it=is_convolution
             )
-            regions.append(region)
-        return regions
+        ]
 
-    def _reached(self, nodes: Iterable[fx.Node], *, sizes: bool) -> Iterator[fx.Node]:
-        """What the nodes read, directly or through floating ones. A region needs no node for a size."""
-        waiting, seen = list(nodes), set()
-        while waiting:
-            node = waiting.pop()
-            for source in node.all_input_nodes if sizes else _tensors(node):
-                if source not in seen:
-                    seen.add(source)
-                    yield source
-                    waiting += [source] * (source in self.floating)
-
-    def _contest(self, region: Region, examples: dict[fx.Node, Any]) -> None:
+    def _contest(self, region: Region, examples: Values) -> None:
         """Leaves to PyTorch the layers that we have no kernel for, and on a card those that it runs faster."""
         timed: dict[Convolution, Verdict] = {}
         try:
@@ -189,16 +150,14 @@ class Takeover:
                 warn_once(f"{failure}. Until then, PyTorch runs the convolutions.")
             elif self._policy.options.device is not None:
                 raise
-            self._left |= dict.fromkeys(region.nodes, Verdict(str(failure)))
+            self._left |= dict.fromkeys(region.part.nodes, Verdict(str(failure)))
             return
-        losses = rival.left_to_pytorch([verdict.times for verdict in timed.values() if verdict.times])
+        losses = left_to_framework([verdict.times for verdict in timed.values() if verdict.times])
         for (convolution, verdict), lost in zip(timed.items(), losses, strict=True):
             if lost:
                 self._leave(region, convolution, verdict)
 
-    def _timed(
-        self, region: Region, convolution: Convolution, examples: dict[fx.Node, Any]
-    ) -> dict[Convolution, Verdict]:
+    def _timed(self, region: Region, convolution: Convolution, examples: Values) -> dict[Convolution, Verdict]:
         name, problem = convolution.origins[0].name, convolution.problem
         try:
             choice = region.choose(examples, self._hints, Layer(name, problem))
@@ -209,26 +168,9 @@ class Takeover:
             return {}
         if not isinstance(region.place, OnCard):
             return {}
-        times = self._times[region.by_name[name]] = rival.times(
-            choice, region.place, is_fused=bool(_fused(convolution))
-        )
+        times = rival.times(choice, region.place, is_fused=bool(fused_names(convolution)))
+        self._times[region.by_name[name]] = times
         return {convolution: Verdict("PyTorch's kernel is faster", "pytorch", problem, choice, times)}
 
     def _leave(self, region: Region, convolution: Convolution, verdict: Verdict) -> None:
         self._left |= {region.by_name[origin.name]: verdict for origin in convolution.origins}
-
-
-def _fused(convolution: Convolution) -> tuple[str, ...]:
-    """The names of what was folded into a convolution, and then those of its epilogue."""
-    names = [
-        "batch_norm" if "norm" in one.operator else FOLDED.get(one.operator, "scale") for one in convolution.folded
-    ]
-    epilogue = convolution.problem.epilogue
-    named = (name for name, known in ACTIVATIONS.items() if known == (epilogue.activation, convolution.constants))
-    activation = [] if convolution.is_linear else [next(named, epilogue.activation.name.lower())]
-    before, after = (["residual"] * (epilogue.residual == when) for when in (Residual.BEFORE, Residual.AFTER))
-    return *names, *before, *activation, *after
-
-
-def _tensors(node: fx.Node) -> list[fx.Node]:
-    return [source for source in node.all_input_nodes if not isinstance(traced(source), SymInt | int)]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from autotune.common.errors import AutotuneError
+from autotune.graph.partition import Times
 from autotune.problems.convolution import Problem
 from autotune.selection import Choice
-from autotune.torch.rival import Times
 
 
 @dataclass(frozen=True)

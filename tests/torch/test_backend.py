@@ -13,6 +13,7 @@ from tests.helpers import ROOT
 from tests.torch.models import Block, agree, column, compiled, error, exact, nn, torch
 
 functional = nn.functional
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

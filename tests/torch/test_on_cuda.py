@@ -7,6 +7,7 @@ import pytest
 
 import autotune
 from autotune.common.errors import AutotuneError
+from autotune.graph.partition import Times
 from autotune.problems.precisions import BUDGETS
 from tests.torch.models import (
     Block,
@@ -216,7 +217,7 @@ def test_the_faster_kernel_runs_and_float32_keeps_its_accuracy(monkeypatch):
     agree(model, converted := autotune.torch.convert(model), x)
     (row,) = autotune.torch.summary(converted)
     assert row["runner"] == ("pytorch" if max(row["pytorch_us"], 30) < row["time_us"] else "autotune")
-    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: autotune.torch.rival.Times(200, 100))
+    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: Times(200, 100))
     agree(model, converted := autotune.torch.convert(model), x)
     assert column(converted, "runner") == ["pytorch"]
 

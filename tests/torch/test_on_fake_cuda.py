@@ -8,6 +8,7 @@ import pytest
 
 import autotune
 from autotune.common.errors import AutotuneError, DeviceError
+from autotune.graph.partition import Times, left_to_framework
 from tests.support import fake_cuda
 from tests.torch.models import (
     Block,
@@ -22,8 +23,6 @@ from tests.torch.models import (
     plain_copy,
     torch,
 )
-
-from autotune.torch.rival import Times, left_to_pytorch  # isort: skip
 
 pytestmark = pytest.mark.slow
 
@@ -153,9 +152,9 @@ def test_a_slow_layer_splits_the_graph(driver, speed_up, x, monkeypatch):
 
 def test_a_layer_leaves_a_region_only_if_that_pays_for_another_launch():
     won, close, lost = Times(10, 100), Times(110, 100), Times(200, 100)
-    assert left_to_pytorch([won, close, won, lost, won]) == [False, False, False, True, False]
-    assert left_to_pytorch([won, *[close] * 5, won]) == [False, *[True] * 5, False]
-    assert left_to_pytorch([Times(8, 4)] * 3) == [False] * 3
+    assert left_to_framework([won, close, won, lost, won]) == [False, False, False, True, False]
+    assert left_to_framework([won, *[close] * 5, won]) == [False, *[True] * 5, False]
+    assert left_to_framework([Times(8, 4)] * 3) == [False] * 3
 
 
 def test_without_nvidias_opencl_it_says_so_and_pytorch_runs_the_layer(driver, x, monkeypatch):

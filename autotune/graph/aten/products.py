@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from autotune.graph.aten.call import Call, Translator, per_axis
+from autotune.graph.operations import Convolution
 from autotune.graph.tensors import View
 from autotune.layers.network import TRANSPOSED_3D, Unsupported
 from autotune.problems.convolution import size_fields
+from autotune.problems.epilogue import ACTIVATIONS, Residual
 
 
 def _own_convolution(op: Call, x: View, weights: View, bias: View | None, _: None, *geometry: Any) -> View:
     """`autotune::convolution`, whose geometry has two axes or three. Only a transposed one has an output padding."""
-    stride, padding, dilation, groups, output_padding, padding_mode, *_ = geometry
+    stride, padding, dilation, groups, output_padding, padding_mode = geometry[:6]
     size, kernel = ((1, *one.shape[2:])[-len(stride) :] for one in (x, weights))
     if output_padding and len(size) > 2:
         raise Unsupported(TRANSPOSED_3D)
@@ -46,3 +48,14 @@ PRODUCTS: dict[str, Translator] = {
     "mm": _product,
     "addmm": lambda op, bias, x, weights: op.builder.map(_product(op, x, weights) + bias, op.shape),
 }
+
+
+def fused_names(convolution: Convolution) -> tuple[str, ...]:
+    """What `summary` calls each operator that was folded into a convolution, and then each part of its epilogue."""
+    folded = (one.operator for one in convolution.folded)
+    names = ["batch_norm" if "norm" in one else "shift" if "add" in one or "sub" in one else "scale" for one in folded]
+    epilogue = convolution.problem.epilogue
+    named = (name for name, known in ACTIVATIONS.items() if known == (epilogue.activation, convolution.constants))
+    activation = [] if convolution.is_linear else [next(named, epilogue.activation.name.lower())]
+    before, after = (["residual"] * (epilogue.residual == when) for when in (Residual.BEFORE, Residual.AFTER))
+    return *names, *before, *activation, *after

@@ -17,7 +17,8 @@ from autotune.plans.facts import Facts
 
 def optimised(graph: Graph, facts: Facts | None) -> Graph:
     """A convolution takes in what follows it, in the order of its epilogue. Only then are other maps fused freely."""
-    graph = fuse_unary_maps(reduce(merge_pairs, (partial(fold_affine, graph.static), fuse_residual), graph))
+    graph = merge_pairs(graph, partial(fold_affine, graph.static))
+    graph = fuse_unary_maps(merge_pairs(graph, fuse_residual))
     if facts and has_gates(facts):
         graph = gather_gates(graph)
     graph = reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph)

@@ -58,13 +58,15 @@ def _linear(function: str, *arguments: _Term | None) -> _Term | None:
     value = call(function, *(term.value for term in terms))
     if all(term.slope is None for term in terms):
         return _Term(value, None)
-    match function, *terms:
-        case ("add" | "subtract", (_, slope), (_, None)) | ("add", (_, None), (_, slope)):
-            return _Term(value, slope)
-        case "add" | "subtract", (_, first), (_, second):
-            return _Term(value, call(function, first or 0.0, second or 0.0))
-        case ("multiply" | "divide", (_, slope), (factor, None)) | ("multiply", (factor, None), (_, slope)):
-            return _Term(value, call(function, slope or 0.0, factor))
+    first, last = terms[0], terms[-1]
+    if function == "add" and None in (first.slope, last.slope):
+        return _Term(value, first.slope or last.slope)
+    if function in ("add", "subtract"):
+        return _Term(value, first.slope if last.slope is None else call(function, first.slope or 0.0, last.slope))
+    if function in ("multiply", "divide") and first.slope is not None and last.slope is None:
+        return _Term(value, call(function, first.slope, last.value))
+    if function == "multiply" and first.slope is None and last.slope is not None:
+        return _Term(value, call(function, last.slope, first.value))
     return None
 
 
