@@ -11,20 +11,7 @@ from autotune.common.wording import rate, settings, size
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
 from autotune.report import analysis, drawing
-from autotune.report.drawing import (
-    ACCENT,
-    FAINT,
-    INK,
-    Spec,
-    axis,
-    duration,
-    figure,
-    line,
-    log_axis,
-    remark,
-    series,
-    text,
-)
+from autotune.report.drawing import ACCENT, INK, Spec, axis, duration, figure, line, log_axis, remark, series, text
 from autotune.report.histories import History
 from autotune.report.views import View
 from autotune.store import Winner
@@ -48,8 +35,7 @@ def time_by_algorithm(view: View, styles: Styles) -> Spec:
         emphasis = {"size": [13 if one else 9 for one in won], "opacity": [1 if one else 0.7 for one in won]}
         outline = {"line": {"color": INK, "width": [int(one) for one in won]}}
         traces.append(series(name, points, mode="markers", marker=style | emphasis | outline))
-    rows = list(view.rows)
-    return figure(traces, _time_axis(times), drawing.rows_axis(rows), **_rows_layout(view))
+    return figure(traces, _time_axis(times), drawing.rows_axis(list(view.rows)), **_rows_layout(view))
 
 
 def gain(view: View, styles: Styles) -> Spec:
@@ -63,9 +49,8 @@ def gain(view: View, styles: Styles) -> Spec:
     bars = series("gain", points, type="bar", orientation="h", marker={"color": colours}, **figures)
     x = axis("the default's time over the winner's", range=[0, 1.2 * max((x for x, _, _ in points), default=1)])
     one = {"type": "line", "x0": 1, "x1": 1, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": INK, "width": 1}}
-    rows = list(view.rows)
     layout = {"showlegend": False, "shapes": [one] if points else [], **_rows_layout(view)}
-    y = drawing.rows_axis(rows, showticklabels=False)
+    y = drawing.rows_axis(list(view.rows), showticklabels=False)
     return figure([bars], x, y, empty="Today's default was not measured.", **layout)
 
 
@@ -112,7 +97,7 @@ def progress(view: View) -> Spec:
     for label, history in view.tuned.items():
         times = analysis.best_so_far(history)
         curves[label] = [times[-1] / time_us for time_us in times]
-    traces = [line(label, _steps(shares, label), FAINT, 1, showlegend=False) for label, shares in curves.items()]
+    traces = [line(label, _steps(one, label), drawing.FAINT, 1, showlegend=False) for label, one in curves.items()]
     longest = max(map(len, curves.values()), default=0)
     mean = [statistics.fmean(one[min(at, len(one) - 1)] for one in curves.values()) for at in range(longest)]
     traces.insert(0, line("mean of the layers", _steps(mean, "mean"), ACCENT, 3))

@@ -100,8 +100,9 @@ class Convolution(ABC):
         if padding_mode not in PADDING_MODES:
             raise unknown("padding_mode", padding_mode, PADDING_MODES)
         self._precision = _precision_of(w.dtype, precision)
-        self._weights = self._keep(w)
-        self._bias = np.zeros(filters, w.dtype) if bias is None else self._keep(bias)
+        self._weights, self._bias = w, np.zeros(filters, w.dtype) if bias is None else bias
+        if not self._prepares_in_each_call:  # It keeps copies, which the caller cannot change.
+            self._weights, self._bias = np.array(arrays.on_host(w)), np.array(arrays.on_host(self._bias))
         self._fields = copy.deepcopy({"stride": stride, "padding": padding, "dilation": dilation, "groups": groups})
         self._fields["padding_mode"] = padding_mode
         if self._output_padding is not None:
@@ -144,9 +145,6 @@ class Convolution(ABC):
         if recording.open_records:
             recording.note(bound.choice)
         return result
-
-    @abstractmethod
-    def _keep(self, tensor: Tensor) -> Tensor: ...
 
     @abstractmethod
     def _load(self, context: QueueContext, plan: Plan) -> tuple[LoadedPlan, Bindings]:
@@ -242,9 +240,6 @@ class Conv2d(Convolution, Saved):
             **{"device": self._device, "db": db_argument(self._db if self._has_own_db else None)},
         }
 
-    def _keep(self, tensor: Tensor) -> Tensor:
-        return np.array(arrays.on_host(tensor))
-
     def _load(self, context: QueueContext, plan: Plan) -> tuple[LoadedPlan, Bindings]:
         # Input shapes share the prepared weights where they are made in the very same way.
         used = tuple(buffer for buffer in plan.buffers if any(buffer.name in step.arguments for step in plan.prepare))
@@ -262,9 +257,6 @@ class SingleCall(Convolution):
             arrays.check_tensor("out", out, self._dimensions)
             arrays.check_apart(out, w=self._weights, bias=self._bias)
         return super().__call__(x, out, residual=residual)
-
-    def _keep(self, tensor: Tensor) -> Tensor:
-        return tensor
 
     def _load(self, context: QueueContext, plan: Plan) -> tuple[LoadedPlan, Bindings]:
         kernels = context.common_kernels(plan)
