@@ -8,7 +8,7 @@ from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.problems.image_filter import ImageProblem
 from autotune.problems.precisions import STORAGE_TYPES, largest_integer
 
-#: Of a work-item's unrolled code for one row, and of the floats in its registers on a GPU and on a CPU.
+#: The most products in a work-item's unrolled code for one row, and floats in its registers on a GPU and on a CPU.
 MAX_PRODUCTS, MAX_FLOATS, MAX_CPU_FLOATS = 1024, 160, 1024
 #: A column at an edge is cut into pieces this many kernels tall. Each also reads a kernel's height of rows above it.
 EDGE_KERNELS = 2

@@ -14,14 +14,22 @@ from pathlib import Path
 from types import ModuleType
 
 from autotune.algorithms.base import Algorithm
-from autotune.algorithms.cpu import CpuDepthwise, CpuDirect, CpuGemm, CpuWinograd
+from autotune.algorithms.cpu.depthwise import CpuDepthwise
+from autotune.algorithms.cpu.direct import CpuDirect
+from autotune.algorithms.cpu.gemm import CpuGemm
+from autotune.algorithms.cpu.winograd import CpuWinograd
 from autotune.algorithms.direct import Direct
 from autotune.algorithms.gemm.implicit import Gemm, Split
 from autotune.algorithms.image_filter import ImageFilter
-from autotune.algorithms.matrix import MatrixDirect, MatrixGemm, MatrixSkinny, MatrixWarp, MatrixWinograd
-from autotune.algorithms.mobile import MobileDepthwise, MobileDirect, MobilePointwise, MobileWinograd
+from autotune.algorithms.matrix.convolution import MatrixDirect, MatrixGemm
+from autotune.algorithms.matrix.skinny import MatrixSkinny
+from autotune.algorithms.matrix.warp import MatrixWarp
+from autotune.algorithms.matrix.winograd import MatrixWinograd
+from autotune.algorithms.mobile.direct import MobileDepthwise, MobileDirect, MobilePointwise
+from autotune.algorithms.mobile.winograd import MobileWinograd
 from autotune.algorithms.spaces import Space, own_space
-from autotune.algorithms.sparse import SparseDirect, SparseFused, SparseWinograd
+from autotune.algorithms.sparse.direct import SparseDirect
+from autotune.algorithms.sparse.winograd import SparseFused, SparseWinograd
 from autotune.algorithms.stencil import Depthwise, Filter
 from autotune.algorithms.winograd.fused import Fused
 from autotune.algorithms.winograd.nonfused import Winograd

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from autotune.algorithms import sources
-from autotune.algorithms.matrix import matrix_probes
+from autotune.algorithms.matrix.probes import matrix_probes
 from autotune.algorithms.probe import Probe
 from autotune.common.errors import DeviceError
 from autotune.plans.facts import Facts

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from autotune.algorithms import NotApplicable, packaged_spaces
-from autotune.algorithms.matrix import MatrixSkinny
+from autotune.algorithms.matrix.skinny import MatrixSkinny
 from autotune.problems.limits import Limits
 from autotune.selection.fitting import Fitter
 from tests.algorithms.test_contract import ROUNDS, check

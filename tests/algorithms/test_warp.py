@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from autotune.algorithms import NotApplicable
-from autotune.algorithms.matrix import MatrixWarp
+from autotune.algorithms.matrix.warp import MatrixWarp
 from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
 from tests.algorithms.test_contract import ROUNDS, check

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from autotune.algorithms import ALGORITHMS
-from autotune.algorithms.matrix import matrix_probes
+from autotune.algorithms.matrix.probes import matrix_probes
 from autotune.devices import Device
 from autotune.plans.plan import Program
 from autotune.problems.limits import Limits

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
-from autotune.algorithms.matrix import matrix_probes
+from autotune.algorithms.matrix.probes import matrix_probes
 from autotune.devices import quirks
 from autotune.runners.description import SUBGROUP_SIZES, Description, Platform
 from autotune.runners.opencl.platforms import raw_answer

@@ -89,9 +89,8 @@ class Matrix(MatrixParameters):
 
     @constraint("WMMA and DPAS multiply only 16-bit tensors")
     def instruction_takes_the_format(self) -> bool:
-        return self.operands.format in self.mma.formats and (
-            self.operands.parts == 1 or self.instruction != Instruction.WMMA_DPAS
-        )
+        takes_parts = self.operands.parts == 1 or self.instruction != Instruction.WMMA_DPAS
+        return takes_parts and self.operands.format in self.mma.formats
 
     @constraint("an instruction's 64 filters would be all padding")
     def filters_are_used(self) -> bool:

@@ -124,10 +124,8 @@ class MatrixConvolution(Matrix):
         self.pack(plan, schedule, "matrix_pack.cl", "weights")
         if self.placement:
             _define_placement(plan, self.placement)
-            self.multiply(
-                plan, schedule, "matrix_convolution.cl", "input", *(OUTPUT if self.split_k == 1 else ["output"])
-            )
-            return
+            results = OUTPUT if self.split_k == 1 else ("output",)
+            return self.multiply(plan, schedule, "matrix_convolution.cl", "input", *results)
         with split_k_result(plan, self.split_k) as result:
             self.multiply(plan, schedule, "matrix_convolution.cl", "input", *result)
 

@@ -12,7 +12,11 @@ from autotune.algorithms.builder import PlanBuilder, ceil_div
 from autotune.algorithms.counts import Counts
 from autotune.algorithms.matrix.base import Matrix
 from autotune.algorithms.matrix.instructions import Instruction, instructions_of
-from autotune.algorithms.matrix.operands import BF16_PAIRS, F16_PAIRS, TF32_FLOATS, TF32_PAIRS, VECTOR_BYTES, Operands
+from autotune.algorithms.matrix.operands import (
+    OPERANDS,
+    VECTOR_BYTES,
+    Operands,
+)
 from autotune.algorithms.matrix.schedule import GemmShape
 from autotune.algorithms.winograd.base import running_sum_error
 from autotune.algorithms.winograd.transforms import WinogradTransforms
@@ -42,9 +46,7 @@ class MatrixWinograd(Matrix, WinogradTransforms):
     @property
     def operands(self) -> Operands:
         """The operands' format. V and U are floats at every precision, since the output transform amplifies errors."""
-        return ((F16_PAIRS, TF32_PAIRS) if self.problem.precision == "fp32" else (TF32_FLOATS, BF16_PAIRS))[
-            self.precise
-        ]
+        return OPERANDS["fp32" if self.problem.precision == "fp32" else "tf32"][self.precise]
 
     def tilings(self) -> Iterator[GemmShape]:
         for pixels in range(self.mma_n, 0, -self.stride_n):
@@ -80,9 +82,8 @@ class MatrixWinograd(Matrix, WinogradTransforms):
         self.define_stores(plan, schedule, store_bytes=VECTOR_BYTES, finished=False)
         factors = _factors(self.axes)
         plan.constant("factors", factors.astype("<f4").tobytes())
-        self.pack(
-            plan, schedule, "matrix_winograd_pack.cl", "weights", "factors", gains=np.abs(factors).sum(axis=1).tolist()
-        )
+        gains = np.abs(factors).sum(axis=1).tolist()
+        self.pack(plan, schedule, "matrix_winograd_pack.cl", "weights", "factors", gains=gains)
         padded_k = schedule.steps * self.tile_k
         panel = self.schedule.shape.pixels
         self.transform_input(plan, panel=panel, padded_k=padded_k, filters=self.problem.out_channels, sized=True)

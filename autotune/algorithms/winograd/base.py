@@ -136,9 +136,8 @@ class WinogradBase(Algorithm):
         plan.define(PANEL_FILTERS=panel, PADDED_FILTERS=filters, PADDED_K=padded_k)
         plan.define(U_POSITION=between_positions, U_PANEL=between_panels, U_K=between_k)
         plan.floats("u", Role.PREPARED, self.positions * filters * padded_k)
-        plan.prepare(
-            "winograd/winograd_weights.cl", "weights", "u", elements=filters * padded_k, generated=self.code("weights")
-        )
+        code = self.code("weights")
+        plan.prepare("winograd/winograd_weights.cl", "weights", "u", elements=filters * padded_k, generated=code)
 
 
 @cache

@@ -45,11 +45,8 @@ class Fused(WinogradBase, RegisterTiled):
     @constraint("tiles move in whole vectors, and a work-item's accumulators and next patches fit its registers")
     def fits(self) -> bool:
         weights = 4 * ceil_div(self.unroll * self.positions * self.tile_filters // 4, self.items)
-        return (
-            self.tile_filters % max(4, self.vector) == 0
-            and self.tile_pixels % 4 == 0
-            and self.fits_registers(self.items, accumulators=self.accumulators, prefetched=self.patch_floats + weights)
-        )
+        fits = self.fits_registers(self.items, accumulators=self.accumulators, prefetched=self.patch_floats + weights)
+        return fits and self.moves_whole_vectors
 
     @property
     def local_memory(self) -> dict[str, int]:

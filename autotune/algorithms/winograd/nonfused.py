@@ -81,13 +81,10 @@ class Winograd(WinogradTransforms, DoubleBuffered):
         groups = self.positions * ceil_div(filters, self.tile_filters) * ceil_div(tiles, self.tile_pixels)
         if self.stage:
             plan.define(**self.local_memory)
-            plan.launch(
-                "winograd/winograd_gemm.cl", "u", "v", "m", groups=groups, items=(self.items,), options=self.options
-            )
+            file, items = "winograd/winograd_gemm.cl", [self.items]
         else:
-            items = self.tile_pixels // self.work_pixels, self.tile_filters // self.work_filters
+            file = "winograd/winograd_gemm_cpu.cl"
+            items = [self.tile_pixels // self.work_pixels, self.tile_filters // self.work_filters]
             plan.define(BLOCK_COLUMNS=items[0], BLOCK_ROWS=items[1])
-            plan.launch(
-                "winograd/winograd_gemm_cpu.cl", "u", "v", "m", groups=groups, items=items, options=self.options
-            )
+        plan.launch(file, "u", "v", "m", groups=groups, items=tuple(items), options=self.options)
         self.transform_output(plan)

@@ -67,10 +67,8 @@ class WinogradTransforms(WinogradBase):
     def transform_output(self, plan: PlanBuilder) -> None:
         groups, items = self._grid(self.output_items, self.tiles(self.reuse), self.problem.out_channels)
         plan.define(OUTPUT_STRIPS=items[0], OUTPUT_FILTERS=items[1], EXCHANGE_COLUMNS=self.exchange_columns)
-        arguments = "m", "input", "weights", *OUTPUT
-        plan.launch(
-            "winograd/winograd_output.cl", *arguments, groups=groups, items=items, generated=self.code("output")
-        )
+        arguments, code = ("m", "input", "weights", *OUTPUT), self.code("output")
+        plan.launch("winograd/winograd_output.cl", *arguments, groups=groups, items=items, generated=code)
 
     def _grid(self, items: int, tiles: int, planes: int) -> tuple[int, tuple[int, int]]:
         """A transform's number of work-groups, and their shape."""
