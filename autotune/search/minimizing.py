@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from autotune.common.errors import InputError
-from autotune.search.proposals import Search
+from autotune.search.study import Search
 
 #: How many configurations are looked at for one that is valid and new, before none is taken to be left.
 PATIENCE = 2**20
@@ -47,7 +47,7 @@ def minimize(
     tried: list[tuple[dict[str, Any], float]] = []
     while len(tried) < trials and (proposal := search.ask()):
         value = float(objective(config_of(proposal.config)))
-        search.tell(*proposal, math.inf if math.isnan(value) else max(value, -1e300))
+        search.tell(proposal, math.inf if math.isnan(value) else max(value, -1e300))
         tried.append((config_of(proposal.config), value))
     return tried
 

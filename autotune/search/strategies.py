@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, IntDistribution
 
 from autotune.search.surrogate import Floats, Points, Surrogate
 
@@ -50,15 +52,10 @@ class Tpe(Random):
     ASKS = 8
 
     def candidates(self, results: Results) -> Iterator[Point]:
-        import optuna  # Slow to import, and no other strategy needs it.
-
-        space: dict[str, optuna.distributions.BaseDistribution] = {
-            str(axis): optuna.distributions.IntDistribution(0, int(size) - 1) for axis, size in enumerate(self._sizes)
+        space: dict[str, BaseDistribution] = {
+            str(axis): IntDistribution(0, int(size) - 1) for axis, size in enumerate(self._sizes)
         }
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce each study on standard error.
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=int(self._rng.integers(2**32))))
-        optuna.logging.set_verbosity(verbosity)
+        study = quiet_study(optuna.samplers.TPESampler(seed=int(self._rng.integers(2**32))))
         study.add_trials(
             optuna.trial.create_trial(params=dict(zip(space, point, strict=True)), distributions=space, value=value)
             for point, value in results.items()
@@ -91,8 +88,9 @@ class Modelled(Random):
         known = list(dict.fromkeys(by_value[: self.BEST_POINTS] + list(results)[-self.LATEST_POINTS :]))
         self._surrogate.fit(np.array(known), _speeds(np.array([results[point] for point in known])))
 
-        parents = np.array(by_value[: self.PARENTS])
-        pool = np.concatenate([self._neighbours(parents), self._draw(self.RANDOM_CANDIDATES)])
+        pool = np.concatenate(
+            [self._neighbours(np.array(by_value[: self.PARENTS])), self._draw(self.RANDOM_CANDIDATES)]
+        )
         mean, deviation = self._surrogate.predict(pool)
         # Beta is random, so that proposals made before the last one is measured do not all look alike.
         upper_bound = mean + self._rng.uniform(*self.BETA) * deviation
@@ -122,6 +120,15 @@ def _speeds(values: Floats) -> Floats:
 
 def _tuples(points: Points) -> Iterator[Point]:
     return (tuple(point.tolist()) for point in points)
+
+
+def quiet_study(sampler: optuna.samplers.BaseSampler) -> optuna.Study:
+    """Creates a study in memory, without Optuna's announcement on standard error."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    return study
 
 
 STRATEGIES = {"model": Modelled, "tpe": Tpe, "random": Random, "grid": Grid}

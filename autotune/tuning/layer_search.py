@@ -14,7 +14,7 @@ from autotune.common.errors import InputError
 from autotune.plans.outcome import Outcome, Status
 from autotune.problems.limits import Limits
 from autotune.problems.tunable import Tunable
-from autotune.search.proposals import Search
+from autotune.search.study import Proposal, Search
 from autotune.selection import Selector
 from autotune.selection.fitting import Candidate
 from autotune.selection.stored import StoredCandidate
@@ -42,6 +42,8 @@ GRACE_US = 30
 @dataclass(frozen=True)
 class Trial:
     candidate: Candidate
+    #: None for an incumbent or an outdated winner, which is measured whether or not it lies in the search space.
+    proposal: Proposal | None
     incumbent: bool = False
 
 
@@ -61,7 +63,12 @@ class LayerSearch:
 
         families = {name: space.values for name, space in self.fitter.spaces.items()}
         seed = settings.seed * 2**32 + zlib.crc32(problem.id.encode())
-        self._search = Search(families, self._is_worth_a_trial, seed=seed, strategy=settings.sampler)
+        self._search = Search(
+            families,
+            self._is_worth_a_trial,
+            seed=seed,
+            strategy=settings.sampler,
+        )
         #: The latest trial of each Plan that the chosen algorithms make today, by its digest.
         self._latest: dict[str, Measurement] = {}
         #: How many of those an earlier run measured only as incumbents.
@@ -127,8 +134,11 @@ class LayerSearch:
     @property
     def savings_us(self) -> float:
         """An estimate of the network's time that this layer can still save. It decays while there is no gain."""
-        decay = 1 + (self.trials - self._last_gain) / HALF_LIFE
-        return self.count * self._value(self.best) / decay if self.best else 0.0
+        return (
+            self.count * self._value(self.best) / (1 + (self.trials - self._last_gain) / HALF_LIFE)
+            if self.best
+            else 0.0
+        )
 
     @property
     def best(self) -> Measurement | None:
@@ -140,15 +150,17 @@ class LayerSearch:
         if stored := self._next_outdated():
             self._outdated.remove(stored)
             self._old_times[stored.plan.digest] = stored.winner.time_us
-            return self._start(stored)
+            return self._start(stored, None)
         while proposal := self._search.ask():
             candidate = self.fitter.instantiate(proposal.family, proposal.config)
             assert candidate
             # Two configurations can give one Plan, where the problem leaves a parameter no effect.
             if known := self._latest.get(candidate.plan.digest):
-                self._search.tell(*proposal, self._value(known))
-            elif candidate.plan.digest not in self._pending:
-                return self._start(candidate)
+                self._search.tell(proposal, self._value(known))
+            elif candidate.plan.digest in self._pending:
+                self._search.tell(proposal, None)
+            else:
+                return self._start(candidate, proposal)
         self._exhausted = True
         if not self._latest and not self._pending:
             raise InputError(f"the search space has no valid configuration for {self.problem}; widen it or the limits")
@@ -215,8 +227,11 @@ class LayerSearch:
                 return
         self._pending.remove(digest)
         self._old_times.pop(digest, None)
-        if found := self._latest.get(digest):
-            self._search.tell(trial.candidate.algorithm.name, trial.candidate.algorithm.config, self._value(found))
+        value = self._value(self._latest[digest]) if digest in self._latest else None
+        if trial.proposal:
+            self._search.tell(trial.proposal, value)
+        elif value is not None:
+            self._search.remember(trial.candidate.algorithm.name, trial.candidate.algorithm.config, value)
 
     def finalists(self) -> Finalists:
         """Picks the stored winners, the default, the fastest few and the incumbents, unless a round is up to date."""
@@ -280,14 +295,14 @@ class LayerSearch:
         self._timed.add(candidate.plan.digest)
         self._incumbents_under_way.add(candidate.plan.digest)
         if self.searches(candidate):
-            self._start(candidate)
-        return Trial(candidate, incumbent=True)
+            self._start(candidate, None)
+        return Trial(candidate, None, incumbent=True)
 
-    def _start(self, candidate: Candidate) -> Trial:
+    def _start(self, candidate: Candidate, proposal: Proposal | None) -> Trial:
         self._pending.add(candidate.plan.digest)
         self._timed.add(candidate.plan.digest)
         self.started += 1
-        return Trial(candidate)
+        return Trial(candidate, proposal)
 
     def _next_outdated(self) -> StoredCandidate | None:
         """An outdated winner whose old time could outrank the best new one. It is measured again first of all."""
@@ -302,7 +317,7 @@ class LayerSearch:
             if found.algorithm in self.fitter.spaces and (candidate := self.fitter.current(found)):
                 self._uncounted += found.reason == INCUMBENT
                 self._learn(found)
-                self._search.tell(found.algorithm, candidate.algorithm.config, self._value(found))
+                self._search.remember(found.algorithm, candidate.algorithm.config, self._value(found))
 
     def _learn(self, measurement: Measurement) -> None:
         self._latest[measurement.digest] = measurement
@@ -323,10 +338,14 @@ class LayerSearch:
 
     def _drop_slow_algorithms(self) -> None:
         """Drops those that, even at the device's peak, would be slower than a result that needs no workspace."""
-        times = (self._value(found) for found in self._best.values() if not found.workspace_bytes)
-        to_beat, bound = min(times, default=math.inf), self._facts.flops_bound
+        to_beat = min(
+            (self._value(found) for found in self._best.values() if not found.workspace_bytes), default=math.inf
+        )
         for name, space in self.fitter.spaces.items():
-            if bound and 1e6 * space.algorithm.least_flops(self.problem.forward) / bound > to_beat:
+            if (
+                self._facts.flops_bound
+                and 1e6 * space.algorithm.least_flops(self.problem.forward) / self._facts.flops_bound > to_beat
+            ):
                 self._search.drop(name)
 
     def _enqueue(self, candidates: Iterable[Candidate | None]) -> None:

@@ -6,8 +6,8 @@ import pytest
 
 from autotune.common.errors import InputError
 from autotune.search import minimize
-from autotune.search.proposals import Search
 from autotune.search.strategies import STRATEGIES
+from autotune.search.study import Search
 
 SPACE = {"a": [8, 1, 4, 2], "b": ["x", "y", "z"], "c": [[1], [2]], "d": [7]}
 WIDE = {name: list(range(10)) for name in "abcdefgh"}
@@ -67,7 +67,7 @@ def test_bad_arguments(arguments):
 
 def test_enqueued_configurations_come_first_and_earlier_measurements_are_not_repeated():
     search = Search({"f": {"a": (1, 2, 3)}, "g": {"b": (1, 2)}}, lambda family, config: True, seed=0)
-    search.tell("f", {"a": 2}, 5.0)
+    search.remember("f", {"a": 2}, 5.0)
     for family, config in (("f", {"a": 2}), ("f", {"a": 99}), ("g", {"b": 2})):
         search.enqueue(family, config)
     proposals = [(proposal.family, *proposal.config.values()) for proposal in iter(search.ask, None)]
@@ -80,8 +80,8 @@ def test_slow_and_dropped_families_get_few_trials():
     search.drop("dropped")
     families = []
     for proposal in itertools.islice(iter(search.ask, None), 60):
-        search.tell(*proposal, bowl(proposal.config) * (4 if proposal.family == "slow" else 1))
+        search.tell(proposal, bowl(proposal.config) * (4 if proposal.family == "slow" else 1))
         families.append(proposal.family)
     assert "dropped" not in families
     assert families.count("slow") < 10
-    assert len(families) == 60
+    assert len(search.study.trials) == 60
