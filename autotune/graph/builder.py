@@ -29,7 +29,7 @@ EMPTY = "one of its tensors is empty"
 
 
 class GraphBuilder:
-    """With a `precision`, all floats inside the graph have its type. Otherwise they have the model's own."""
+    """What readers make a graph with. Its floats have the type of `precision` or, with none, the model's own."""
 
     def __init__(self, layout: str, precision: str | None) -> None:
         self._layout, self._precision = layout, precision
@@ -77,13 +77,13 @@ class GraphBuilder:
         return View.dense(Tensor(size, dtype or self._dtype), shape, order)
 
     def map(self, value: Expression, shape: Sequence[int], dtype: str | None = None) -> View:
-        """Its operands are broadcast to `shape`."""
+        """Computes an expression for each element. Its operands are broadcast to `shape`."""
         copies = {view: self._in_layout.get((view, view.dtype), view) for view in views_of(value)}
         value, largest = _broadcast(substituted(value, copies), shape)
         return self._add(Map(output=self.empty(shape, largest, dtype), value=value, origins=self._origins))
 
     def reduce(self, value: Expression, shape: Sequence[int], axes: Sequence[int], reduction: Reduction) -> View:
-        """The axes are kept, with size 1. The result is float32, since a sum may be too large for a half."""
+        """Reduces an expression over axes, which keep size 1. The result is float32, since a sum may overflow half."""
         value, largest = _broadcast(value, shape)
         result = self.empty([1 if axis in axes else size for axis, size in enumerate(shape)], largest, "float32")
         self._add(Map(output=result.broadcast(shape), value=value, reduction=reduction, origins=self._origins))
@@ -102,7 +102,7 @@ class GraphBuilder:
         )
 
     def pad(self, x: View, pads: NDArray[np.int64], mode: Any, fill: float) -> View:
-        """`pads` is [axes][2], and negative ones crop. `mode` is one of `numpy.pad`."""
+        """Pads as `numpy.pad` does in `mode`. `pads` is [axes][2], and negative ones crop."""
         for axis, (before, after) in enumerate(np.minimum(pads, 0).tolist()):
             x = x.sliced(axis, range(-before, x.shape[axis] + after))
         if not x.size:
@@ -115,7 +115,7 @@ class GraphBuilder:
         return result
 
     def concatenate(self, parts: Sequence[View], axis: int) -> View:
-        """Parts that were joined before, as in a DenseNet block, are taken from that result."""
+        """Joins tensors. Parts that were joined before, as in a DenseNet block, are taken from that result."""
         key = tuple(parts), axis % parts[0].rank
         if earlier := self._joined.get((key[0][:-1], key[1])):
             parts = earlier, parts[-1]
@@ -132,7 +132,7 @@ class GraphBuilder:
         return x.reshaped(shape) or View.dense(self._copy(x, None, x.dtype).tensor, shape)
 
     def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
-        """`x` is [N, C] and then one, two or three axes. `fields` describe the layer as a layers file does."""
+        """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file."""
         precision = self._precision or fields.get("precision") or precisions_for(self._dtype)[0]
         problem = problem_from(fields, precision=precision, layout=self._layout)
         if not problem.transposed and x in self._padded:
@@ -207,7 +207,7 @@ class GraphBuilder:
 
 
 def _weight(view: View) -> tuple[bool, int]:
-    """Of several operands, the one for which this is largest decides how their result lies in memory."""
+    """An operand's say in how a result lies in memory. The operand with the largest decides."""
     return view.tensor.data is None, view.distinct
 
 

@@ -64,7 +64,7 @@ def layers_of(graph: Graph) -> list[Layer]:
 
 
 def lower(graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False) -> PlannedNetwork:
-    """With `portable`, the generated kernels use only standard OpenCL C."""
+    """Plans each operation and joins the Plans. With `portable`, generated kernels use only standard OpenCL C."""
     facts = replace(facts, features=()) if portable else facts
     parts = [_part(operation, graph.static, facts, choose) for operation in graph.operations]
     called = {key for part in parts for key, buffer in part.buffers() if buffer.name in part.plan.called}
@@ -119,7 +119,7 @@ class _Part:
     choice: Choice | None = None
 
     def buffers(self) -> Iterator[tuple[Hashable, Buffer]]:
-        """Each with a key that is the same wherever the same memory is meant."""
+        """Its buffers, each with a key that is the same wherever the same memory is meant."""
         for buffer in self.plan.buffers:
             # An image's border is its padding, so only scratch images of the very same size can be shared.
             shared = buffer.role == Role.CONSTANT or (buffer.role == Role.SCRATCH and buffer.texture)
@@ -139,7 +139,7 @@ class _Part:
 
 
 def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choose) -> _Part:
-    """An operation whose result is static runs only when the weights are prepared."""
+    """Plans an operation. One whose result is static runs only when the weights are prepared."""
     is_static, choice = operation.output.tensor in static, None
     if isinstance(operation, Convolution):
         choice = choose(_layer(operation))
@@ -165,5 +165,5 @@ def _layer(convolution: Convolution) -> Layer:
 
 
 def _name(operation: Operation) -> str:
-    """Only a copy into another layout or type belongs to no node."""
+    """The name of its first node. Only a copy into another layout or type has none."""
     return operation.origins[0].name if operation.origins else "copy"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from autotune.algorithms.builder import round_up
 from autotune.plans.plan import Buffer, Region, Role
 
-#: Of every offset. Sub-buffers need a multiple of the device's CL_DEVICE_MEM_BASE_ADDR_ALIGN, which is commonly 128 to
+#: Every offset is a multiple of this. Sub-buffers need a multiple of CL_DEVICE_MEM_BASE_ADDR_ALIGN, commonly 128 to
 #: 512 bytes. A page serves them all, so that a bundle's layout also holds on another device.
 ALIGNMENT = 4096
 

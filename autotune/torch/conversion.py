@@ -1,4 +1,4 @@
-"""`convert`."""
+"""`convert`: a copy of a model whose modules send their calls to our kernels."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -52,10 +52,8 @@ def install(model: nn.Module, options: Mapping[str, Any]) -> None:
 @contextmanager
 def unconverted(model: nn.Module) -> Iterator[None]:
     """Inside it, a converted model is as it was before. Whatever is installed there is undone afterwards."""
-    saved = [
-        (vars(module), {name: vars(module)[name] for name in vars(module).keys() & ATTRIBUTES})
-        for module in model.modules()
-    ]
+    tables = map(vars, model.modules())
+    saved = [(attributes, {name: attributes[name] for name in attributes.keys() & ATTRIBUTES}) for attributes in tables]
     try:
         for attributes, own in saved:
             for name, value in own.items():

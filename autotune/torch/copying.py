@@ -67,12 +67,8 @@ def _rebound_function(function: FunctionType, copies: dict[int, Any]) -> Functio
     models = {name: one for name, one in named.items() if isinstance(one, nn.Module | nn.Parameter | MethodType)}
     copied_models = _rebound(models, copies)
     same_cells = all(new is old for new, old in zip(cells, function.__closure__ or (), strict=True))
-    if (
-        same_cells
-        and copied_models is models
-        and defaults is function.__defaults__
-        and keywords is function.__kwdefaults__
-    ):
+    same_defaults = defaults is function.__defaults__ and keywords is function.__kwdefaults__
+    if same_cells and same_defaults and copied_models is models:
         return function
     names = function.__globals__ if copied_models is models else function.__globals__ | copied_models
     rebound = copies[id(function)] = FunctionType(function.__code__, names, function.__name__, defaults, cells)

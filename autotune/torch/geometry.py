@@ -116,11 +116,8 @@ def in_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometr
     padding, zeros = sides[: len(stride)], [0] * len(stride)
     if padding != sides[len(stride) :] or mode != "zeros":
         x, padding = padded(x, sides, mode), zeros
-    operands = (
-        x,
-        (weight.unsqueeze(2) if weight.dim() == 3 else weight).to(x.dtype),
-        None if bias is None else bias.to(x.dtype),
-    )
+    weight = weight.unsqueeze(2) if weight.dim() == 3 else weight
+    operands = x, weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
     flags = cudnn.benchmark, cudnn.deterministic or torch.are_deterministic_algorithms_enabled(), cudnn.enabled, tf32
     return private.convolution(
         *operands, stride, padding, dilation, bool(output_padding), output_padding or zeros, groups, *flags

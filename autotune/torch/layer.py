@@ -78,10 +78,8 @@ class TunedLayer:
             self.latest.verdict = partial(verdicts.Verdict, reason)
         if reason or not _is_well_formed(function, x, weight, *geometry):  # PyTorch's own error says what is wrong.
             return function(x, weight, bias, *geometry)
-        images, planar = (
-            as_images(x.to(autocast_type(x)), weight),
-            geometry_of_call(function, weight.shape[2:], geometry),
-        )
+        images = as_images(x.to(autocast_type(x)), weight)
+        planar = geometry_of_call(function, weight.shape[2:], geometry)
         y = convolution(images, weight, bias, None, *planar, self._settings)
         y = y.squeeze(2) if weight.dim() == 3 else y
         return y if x.dim() == weight.dim() else y.squeeze(0)

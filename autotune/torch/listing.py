@@ -1,4 +1,4 @@
-"""`layers`."""
+"""`layers`: the convolutions of a model, as the tuner takes them."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack

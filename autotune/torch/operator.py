@@ -53,11 +53,8 @@ def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: None, *rest: 
     _refuse_gradients(settings, *tensors)
     policy = listing.get() or Policy(settings.options)
     choices, known = _layers.get(text) or remember(_layers, text, (defaultdict(LayerChoices), {}), MAX_LAYERS)
-    key = (
-        repr(geometry),
-        residual is None,
-        *((one.shape, one.stride(), one.dtype, one.device, type(one)) for one in tensors),
-    )
+    kinds = ((one.shape, one.stride(), one.dtype, one.device, type(one)) for one in tensors)
+    key = repr(geometry), residual is None, *kinds
     takeover, node = known.get(key) or remember(known, key, _take_over(tensors, residual, rest, policy), MAX_PLANNED)
     if latest := verdicts.converted.get(text):
         latest.verdict = partial(takeover.verdict, node)

@@ -56,12 +56,8 @@ _dispatch_modes = _resolved("torch._C:_len_torch_dispatch_stack")
 call_with_hooks = _resolved("torch.nn:Module._call_impl")
 _hooks_after, _hooks_before = attrgetter("_forward_hooks"), attrgetter("_forward_pre_hooks")
 _global_hooks = [_resolved(f"torch.nn.modules.module:_global_forward{kind}_hooks") for kind in ("", "_pre")]
-for _path in (
-    f"torch.nn:Module.{COMPILED_CALL}",
-    f"torch.nn:Conv2d.{CONV_FORWARD}",
-    "torch.autograd.forward_ad:_current_level",
-):
-    _resolved(_path)
+for _path in (f"nn:Module.{COMPILED_CALL}", f"nn:Conv2d.{CONV_FORWARD}", "autograd.forward_ad:_current_level"):
+    _resolved(f"torch.{_path}")
 
 
 def is_transformed() -> bool:
@@ -108,8 +104,7 @@ def expression_of(size: Any) -> Any:
 
 def symbols_of(graph: fx.Graph) -> tuple[dict[Any, fx.Node], dict[Any, int]]:
     """For each symbol that does not depend on the data: the graph's input that gives it, and its traced value."""
-    inputs = {one: one.meta["val"].node for one in graph.nodes if isinstance(one.meta.get("val"), torch.SymInt)}
-    known = {
-        one: size for one, size in inputs.items() if one.op == "placeholder" and size.has_hint() and size.expr.is_Symbol
-    }
+    values = {one: one.meta.get("val") for one in graph.find_nodes(op="placeholder")}
+    inputs = {one: value.node for one, value in values.items() if isinstance(value, torch.SymInt)}
+    known = {one: size for one, size in inputs.items() if size.has_hint() and size.expr.is_Symbol}
     return {size.expr: one for one, size in known.items()}, {size.expr: int(size.hint) for size in known.values()}

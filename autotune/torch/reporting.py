@@ -1,4 +1,4 @@
-"""`summary`."""
+"""`summary`: who ran each convolution of a model, and why."""
 
 from collections.abc import Iterator
 from typing import Any

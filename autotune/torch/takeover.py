@@ -93,7 +93,7 @@ class Takeover:
                     raise InputError(reason)
                 reader.add(node)
             except InputError as error:
-                self._left[node] = Verdict(str(error), error=error.with_traceback(None))
+                self._left[node] = Verdict(str(error))
                 continue
             if not is_convolution(node) and static.issuperset(sources_of(node)):
                 static.add(node)
@@ -129,12 +129,8 @@ class Takeover:
     def _partition(self) -> list[Region]:
         left = self._left.keys() | {user for node in self._left for user in node.users if user.target is getitem}
         ours, shared = set(self._nodes) - left, (list(self.sizes), self._device, self._policy)
-        return [
-            Region(part, [node for node in part.inputs if node in self._weights], *shared)
-            for part in partition(
-                self._nodes, sources_of, ours=ours, floating=self.floating, is_worth_it=is_convolution
-            )
-        ]
+        parts = partition(self._nodes, sources_of, ours=ours, floating=self.floating, is_worth_it=is_convolution)
+        return [Region(part, [node for node in part.inputs if node in self._weights], *shared) for part in parts]
 
     def _contest(self, region: Region, examples: Values) -> None:
         """Leaves to PyTorch the layers that we have no kernel for, and on a card those that it runs faster."""

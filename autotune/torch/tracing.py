@@ -48,11 +48,8 @@ class TunedModule:
             self._survey()
         if self._traced is None or private.has_hooks(self._modules):
             return private.call_with_hooks(module, *arguments, **keywords)
-        if (
-            torch.is_grad_enabled() != self._had_grad
-            and torch.cuda.is_initialized()
-            and torch.cuda.is_current_stream_capturing()
-        ):
+        is_other_mode = torch.is_grad_enabled() != self._had_grad
+        if is_other_mode and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             with torch.set_grad_enabled(self._had_grad):  # Dynamo cannot trace another graph during a capture.
                 return self(*arguments, **keywords)
         self._had_grad = torch.is_grad_enabled()

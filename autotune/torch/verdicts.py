@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from autotune.common.errors import AutotuneError
 from autotune.graph.partition import Times
 from autotune.problems.convolution import Problem
 from autotune.selection import Choice
@@ -23,8 +22,6 @@ class Verdict:
     choice: Choice | None = None
     times: Times | None = None
     fused: tuple[str, ...] = ()
-    #: What stopped us from running it.
-    error: AutotuneError | None = None
 
 
 NOT_RUN = Verdict("it has not run through convert or the autotune backend yet", runner=None)
