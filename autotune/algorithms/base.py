@@ -231,7 +231,7 @@ class Algorithm(ABC):
         self.describe(builder)
         if fused != self.problem:
             builder.append_epilogue(self.problem.epilogue)
-        plan = builder.finish()
+        plan = builder.finish() if self.problem.has_constant_weights else builder.finish().preparing_in_each_call()
         if any(math.prod(launch.items) > self.facts.max_work_items for launch in plan.launches):
             raise NotApplicable("its work-groups are larger than the device allows")
         if any(math.prod(launch.global_size) >= 2**32 for launch in plan.launches):

@@ -32,9 +32,11 @@ class GraphBuilder:
     """What readers make a graph with. Its floats have the type of `precision` or, with none, the model's own."""
 
     def __init__(self, layout: str, precision: str | None) -> None:
-        self._layout, self._precision = layout, precision
+        self.layout, self._precision = layout, precision
         self._inputs: dict[str, View] = {}
         self._weights: set[Tensor] = set()
+        #: The other inputs, and all that is computed from them.
+        self._varying: set[Tensor] = set()
         self._operations: list[Operation] = []
         #: For each padding that a convolution could do: what was padded, by how much on each side, and in which mode.
         self._padded: dict[View, tuple[View, NDArray[np.int64], str]] = {}
@@ -52,6 +54,7 @@ class GraphBuilder:
 
     def input(self, name: str, shape: Shape, dtype: str) -> View:
         view = self._inputs[name] = self.empty(shape, dtype=dtype)
+        self._varying.add(view.tensor)
         return view
 
     def strided_input(self, name: str, view: View, *, is_weight: bool) -> View:
@@ -59,11 +62,14 @@ class GraphBuilder:
         if view.tensor.size > MAX_ELEMENTS or not view.size:
             raise Unsupported(TOO_LARGE if view.size else EMPTY)
         self._inputs[name] = view
-        if is_weight:
-            self._weights.add(view.tensor)
+        (self._weights if is_weight else self._varying).add(view.tensor)
         return view
 
     constant = staticmethod(View.constant)
+
+    def is_static(self, x: View) -> bool:
+        """Whether it stays the same from call to call."""
+        return x.tensor not in self._varying
 
     def empty(self, shape: Sequence[int], like: View | None = None, dtype: str | None = None) -> View:
         """A new tensor, whose axes are ordered in memory like those of a view of the same rank."""
@@ -134,7 +140,7 @@ class GraphBuilder:
     def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
         """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file."""
         precision = self._precision or fields.get("precision") or precisions_for(self._dtype)[0]
-        problem = problem_from(fields, precision=precision, layout=self._layout)
+        problem = problem_from(fields, precision=precision, layout=self.layout)
         if not problem.transposed and x in self._padded:
             x, problem = self._with_padding(x, problem)
 
@@ -156,18 +162,6 @@ class GraphBuilder:
             )
         )
         return output if x.rank > 3 else self.reshape(output, (*shape[:2], shape[3]))
-
-    def matrix_product(self, x: View, weights: View, precision: str | None = None) -> View:
-        """x @ weights, as a 1×1 convolution whose channels are the last axis of `x`."""
-        *rows, channels = x.shape
-        # The rows are spread over images and pixels as they come, so that a transposed image needs no copy.
-        batch, *plane = rows if 0 < len(rows) <= 3 else [math.prod(rows)]
-        height, width = (1, 1, *plane)[-2:]
-        image = self.reshape(x, (batch, height, width, channels)).transposed((0, 3, 1, 2))
-        fields = {"batch": batch, "in_channels": channels, "height": height, "width": width}
-        layer = {**fields, "out_channels": weights.shape[1], "kernel": 1, "precision": precision}
-        result = self.convolve(image, weights.transposed((1, 0)), None, layer)
-        return self.reshape(result.transposed((0, 2, 3, 1)), (*rows, weights.shape[1]))
 
     def finish(self, results: Mapping[str, tuple[View, str]], orders: Mapping[str, Shape] | None = None) -> Graph:
         """The graph of all that the outputs need. `results` has each with its type in the model.
@@ -195,7 +189,7 @@ class GraphBuilder:
         return source, problem_from(fields, precision=problem.precision, layout=problem.layout)
 
     def _layout_order(self, rank: int) -> Shape:
-        return (0, *range(2, rank), 1) if self._layout == "nhwc" and rank > 2 else tuple(range(rank))
+        return (0, *range(2, rank), 1) if self.layout == "nhwc" and rank > 2 else tuple(range(rank))
 
     def _copy(self, x: View, order: Shape | None, dtype: str) -> View:
         output = View.dense(self.empty(x.shape, dtype=dtype).tensor, x.shape, order)
@@ -203,6 +197,8 @@ class GraphBuilder:
 
     def _add(self, operation: Operation) -> View:
         self._operations.append(operation)
+        if not self._varying.isdisjoint(operation.inputs):
+            self._varying.add(operation.output.tensor)
         return operation.output
 
 

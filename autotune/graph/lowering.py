@@ -146,9 +146,7 @@ def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choos
         plan, (weights, bias) = choice.plan, views_of(operation.weights, operation.bias)
         views = {"input": operation.input, RESIDUAL: operation.residual, "weights": weights, "bias": bias}
         tensors = {name: view.tensor for name, view in (views | {"output": operation.output}).items() if view}
-        if weights.tensor not in static:  # They are computed in each call, and so must be packed in each.
-            buffers = (replace(one, role=Role.SCRATCH) if one.role == Role.PREPARED else one for one in plan.buffers)
-            plan = Plan(tuple(buffers), (), plan.prepare + plan.launches)
+        plan = plan if weights.tensor in static else plan.preparing_in_each_call()
     else:
         generated = generated_plan(operation, facts, dynamic_shape=is_static)
         plan, tensors = generated.finished(), generated.external()

@@ -13,13 +13,15 @@ from autotune.problems.axis import Axis, TransposedAxis
 from autotune.problems.convolution import SIZE_KEYS, Problem
 from autotune.problems.epilogue import Epilogue, Residual, activation_named
 from autotune.problems.image_filter import IMAGE_KEYS, ImageProblem, centred_padding
+from autotune.problems.product import PRODUCT_KEYS, ProductProblem
 from autotune.problems.transposed import TransposedProblem
 from autotune.problems.tunable import DENSE
 
+#: The keys that a matrix product has too.
+SHARED_KEYS = ("name", "batch", "activation", "residual", "count", "precision", "layout")
 LAYER_KEYS = (
-    *("name", "batch", "in_channels", "out_channels", *SIZE_KEYS, "kernel", "stride", "dilation", "padding", "groups"),
-    *("padding_mode", "transposed", "output_padding", *IMAGE_KEYS, "activation", "residual"),
-    *("count", "precision", "layout", "sparsity"),
+    *(*SHARED_KEYS, "in_channels", "out_channels", *SIZE_KEYS, "kernel", "stride", "dilation", "padding", "groups"),
+    *("padding_mode", "transposed", "output_padding", "sparsity", *IMAGE_KEYS, *PRODUCT_KEYS),
 )
 REQUIRED = ("in_channels", "out_channels", "height", "width", "kernel")
 ALIASES = {"kernel_size": "kernel"}
@@ -54,6 +56,8 @@ def layer_from(fields: Mapping[str, Any], default_name: str) -> Layer:
 
 def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
     fields = {**fields, **more}
+    if product := not fields.keys().isdisjoint(PRODUCT_KEYS):
+        fields = _as_convolution(fields)
     transposed, image = _switch("transposed", fields.get("transposed", False)), _image_format(fields)
     if "depth" in fields and (transposed or image):
         raise InputError(f"{'an image filter' if image else 'a transposed layer'} is 2-D; leave depth out")
@@ -65,7 +69,8 @@ def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
         fields = implied | {"padding": padding, "layout": "nhwc"} | fields
     if missing := [key for key in REQUIRED if key not in fields]:
         raise InputError(f"missing {', '.join(missing)}; a layer needs {', '.join(REQUIRED)}")
-    return (ImageProblem if image else TransposedProblem if transposed else Problem)(
+    kind = ProductProblem if product else ImageProblem if image else TransposedProblem if transposed else Problem
+    return kind(
         batch=integer("batch", fields.get("batch", 1)),
         in_channels=integer("in_channels", fields["in_channels"]),
         out_channels=integer("out_channels", fields["out_channels"]),
@@ -96,6 +101,19 @@ def _switch(key: str, value: object) -> bool:
     if _word(value) not in SWITCH_WORDS:
         raise InputError(f"{key} must be true or false, not {value!r:.60}")
     return SWITCH_WORDS[_word(value)]
+
+
+def _as_convolution(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A matrix product's keys, as those of the 1×1 convolution that computes it."""
+    if stray := [key for key in fields if key not in (*PRODUCT_KEYS, *SHARED_KEYS)]:
+        raise InputError(f"a matrix product has no {stray[0]}; leave it out")
+    if missing := [key for key in PRODUCT_KEYS[1:] if key not in fields]:
+        raise InputError(f"missing {', '.join(missing)}; a matrix product needs {', '.join(PRODUCT_KEYS[1:])}")
+    matrices, rows, inner, columns = sizes = [integer(key, fields.get(key, 1)) for key in PRODUCT_KEYS]
+    if min(sizes) < 1:
+        raise InputError(f"{PRODUCT_KEYS[sizes.index(min(sizes))]} must be 1 or more, not {min(sizes)}")
+    channels = {"in_channels": matrices * inner, "out_channels": matrices * rows, "groups": matrices}
+    return {**fields, **channels, "height": 1, "width": columns, "kernel": 1}
 
 
 def _image_format(fields: Mapping[str, Any]) -> dict[str, Any]:

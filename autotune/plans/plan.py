@@ -139,6 +139,11 @@ class Plan:
     def programs(self) -> tuple[Program, ...]:
         return tuple(dict.fromkeys(launch.program for launch in self.prepare + self.launches))
 
+    def preparing_in_each_call(self) -> "Plan":
+        """The Plan for weights that change from call to call."""
+        buffers = (replace(one, role=Role.SCRATCH) if one.role == Role.PREPARED else one for one in self.buffers)
+        return Plan(tuple(buffers), (), self.prepare + self.launches)
+
     @cached_property
     def called(self) -> set[object]:
         """The names of the buffers that a call uses, and its other arguments."""

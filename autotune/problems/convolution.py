@@ -28,6 +28,8 @@ class Problem(Tunable):
     """
 
     transposed: ClassVar[bool] = False
+    #: Otherwise its Plans prepare the weights in each call, and that counts in their time.
+    has_constant_weights: ClassVar[bool] = True
 
     batch: int = 1
     in_channels: int

@@ -50,6 +50,7 @@ class CostModel:
         """The predicted time of a configuration whose algorithm is in `call`."""
         if isinstance(algorithm, Transposed):
             return sum(self.predicted_us(part, preparing=preparing) for part in algorithm.parts)
+        preparing |= not algorithm.problem.has_constant_weights
         prepare_us = time_us(preparation(algorithm), self.prepare.get(algorithm.name, {})) if preparing else 0.0
         return prepare_us + time_us(algorithm.workload(), {**self.pooled, **self.call[algorithm.name]})
 

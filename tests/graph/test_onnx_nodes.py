@@ -30,7 +30,6 @@ REFUSALS = {
     "BatchNormalization": "training mode",
     "ConvTranspose": "three spatial",
     "Dropout": "training mode|output 1 is used",
-    "MatMul": "a batch of matrices",
     "MaxPool": "output 1 is used",
     "Resize": "mode is cubic|antialiases|tf_crop_and_resize",
 }

@@ -5,6 +5,7 @@ from typing import Any
 
 from autotune.graph.aten.call import Call, Translator, per_axis
 from autotune.graph.operations import Convolution
+from autotune.graph.products import matmul
 from autotune.graph.tensors import View
 from autotune.layers.network import TRANSPOSED_3D, Unsupported
 from autotune.problems.convolution import size_fields
@@ -40,7 +41,7 @@ def _convolution(op: Call, x: View, weights: View, bias: View | None, *geometry:
 
 
 def _product(op: Call, x: View, weights: View) -> View:
-    return op.builder.matrix_product(x, weights, op.precision)
+    return matmul(op.builder, x, weights, op.precision)
 
 
 CONVOLUTIONS: dict[str, Translator] = {"convolution": _convolution, "autotune.convolution": _own_convolution}

@@ -1,16 +1,19 @@
-"""Convolutions, and matrix products with a constant operand, which run as 1×1 convolutions."""
+"""Convolutions, and matrix products, which run as 1×1 convolutions."""
+
+from collections import Counter
+from collections.abc import Hashable
 
 import numpy as np
 
 from autotune.graph.expressions import call
 from autotune.graph.onnx.node import Node, Translator
+from autotune.graph.products import einsum, matmul, swapped
 from autotune.graph.tensors import View
-from autotune.layers.network import Unsupported
 from autotune.layers.onnx_windows import geometry, sliding
 
 
 def _conv(node: Node) -> View:
-    x, weights = node.view(), View.constant(node.constant(1))
+    x, weights = node.view(), node.view(1)
     fields = geometry(node.proto, list(x.shape), list(weights.shape))
     if "auto_pad" in node.attributes:  # It may come out negative, which shifts the input.
         crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
@@ -22,34 +25,43 @@ def _conv(node: Node) -> View:
     return node.builder.map(y + node.operand(2, (y.shape[1], *[1] * (x.rank - 2))), y.shape)
 
 
-def _product(node: Node, transpose_first: bool = False, transpose_second: bool = False) -> View:
-    def swapped(x: View, wanted: bool = True) -> View:
-        return x.transposed((*range(x.rank - 2), x.rank - 1, x.rank - 2)) if wanted and x.rank > 1 else x
+def _product(node: Node) -> View:
+    """A vector counts as a row if it comes first, and as a column if it comes second."""
 
-    def matrix(index: int, transposed: bool) -> View:
-        if (array := node.constant(index)).ndim > 2:
-            raise Unsupported("its constant operand is a batch of matrices")
-        return swapped(View.constant(array[:, None] if array.ndim == 1 else array), transposed and array.ndim > 1)
+    def matrices(index: int, transposed: object) -> View:
+        if (x := node.view(index)).rank == 1:
+            return node.builder.reshape(x, (x.size, 1) if index else (1, x.size))
+        return swapped(x) if transposed else x
 
-    if node.is_constant(1):
-        y = node.builder.matrix_product(swapped(node.view(0), transpose_first), matrix(1, transpose_second))
-    elif node.is_constant(0):  # A B is the transpose of Bᵀ Aᵀ.
-        x = swapped(node.view(1), not transpose_second)
-        y = swapped(node.builder.matrix_product(x, matrix(0, not transpose_first)))
-    else:
-        raise Unsupported("neither of its operands is a constant")
-    return node.builder.reshape(y, node.shape)
+    a, b = matrices(0, node.attributes.get("transA")), matrices(1, node.attributes.get("transB"))
+    y = node.builder.reshape(matmul(node.builder, a, b), node.shape)
+    alpha = node.attributes.get("alpha", 1.0)
+    return y if alpha == 1 else node.builder.map(y * alpha, y.shape)
 
 
 def _gemm(node: Node) -> View:
-    given = {"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": 0} | node.attributes
-    y = _product(node, bool(given["transA"]), bool(given["transB"]))
-    if given["alpha"] != 1:
-        y = node.builder.map(y * given["alpha"], y.shape)
-    if node.has(2) and given["beta"]:
-        addend = node.operand(2) if given["beta"] == 1 else call("multiply", node.operand(2), given["beta"])
-        y = node.builder.map(y + addend, y.shape)
+    y, beta = _product(node), node.attributes.get("beta", 1.0)
+    if node.has(2) and beta:
+        y = node.builder.map(y + (node.operand(2) if beta == 1 else call("multiply", node.operand(2), beta)), y.shape)
     return y
 
 
-PRODUCTS: dict[str, Translator] = {"Conv": _conv, "ConvTranspose": _conv, "MatMul": _product, "Gemm": _gemm}
+def _einsum(node: Node) -> View:
+    given, arrow, result = node.attributes["equation"].replace(" ", "").partition("->")
+    views, parts = list(map(node.view, range(len(node.proto.input)))), given.split(",")
+
+    def labels(part: str, rank: int) -> list[Hashable]:
+        """The axes of an ellipsis are numbered from the last, since they are broadcast."""
+        before, _, after = part.partition("...")
+        return [*before, *range(len(before + after) - rank, 0), *after]
+
+    if not arrow:
+        result = "..." + "".join(sorted(one for one, count in Counter(given).items() if count == 1 and one.isalpha()))
+    terms = [(x, labels(part, x.rank)) for x, part in zip(views, parts, strict=True)]
+    return einsum(node.builder, terms, labels(result, len(node.shape)))
+
+
+PRODUCTS: dict[str, Translator] = {
+    **dict.fromkeys(("Conv", "ConvTranspose"), _conv),
+    **{"MatMul": _product, "Gemm": _gemm, "Einsum": _einsum},
+}

@@ -37,6 +37,8 @@ def fold_affine(static: Set[Tensor], producer: Operation, consumer: Map) -> Oper
     least, most = HALF_SCALES if sums.dtype == "float16" else SCALES
     if not least <= _largest(term.slope) <= most:
         return None
+    if term.slope != 1 and any(view.tensor not in static for view in views_of(producer.weights)):
+        return None  # Such weights are data, which a scale could take out of their type's range.
 
     shape = views_of(producer.weights)[0].shape
     filters = [size if axis in (0, 1 + producer.problem.transposed) else 1 for axis, size in enumerate(shape)]
