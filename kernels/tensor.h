@@ -3,9 +3,12 @@
 // BATCH, HEIGHT and WIDTH are constants in a program for one input size. In a program for dynamic shapes
 // they are read from the kernel's argument `sizes`, so they may not appear in #if or in an array's size.
 //
-// NHWC   the channels of a pixel are adjacent, rather than the pixels of a row
+// NHWC                     the channels of a pixel are adjacent, rather than the pixels of a row
+// INPUT_TENSOR_CHANNELS    CHANNELS, or more where the input is a slice of a tensor: see common/slices.h
+// OUTPUT_TENSOR_CHANNELS   likewise for FILTERS
 
 #include "base.h"
+#include "common/slices.h"
 
 #define SPAN_HEIGHT ((KERNEL_HEIGHT - 1) * DILATION_Y + 1)
 #define SPAN_WIDTH ((KERNEL_WIDTH - 1) * DILATION_X + 1)
@@ -20,11 +23,11 @@
 #define GROUP_FILTERS (FILTERS / GROUPS)
 
 #if NHWC
-#define INPUT_INDEX(n, c, y, x) ((((n) * HEIGHT + (y)) * WIDTH + (x)) * CHANNELS + (c))
-#define OUTPUT_INDEX(n, k, y, x) ((((n) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x)) * FILTERS + (k))
+#define INPUT_INDEX(n, c, y, x) ((((n) * HEIGHT + (y)) * WIDTH + (x)) * INPUT_TENSOR_CHANNELS + (c))
+#define OUTPUT_INDEX(n, k, y, x) ((((n) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x)) * OUTPUT_TENSOR_CHANNELS + (k))
 #else
-#define INPUT_INDEX(n, c, y, x) ((((n) * CHANNELS + (c)) * HEIGHT + (y)) * WIDTH + (x))
-#define OUTPUT_INDEX(n, k, y, x) ((((n) * FILTERS + (k)) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x))
+#define INPUT_INDEX(n, c, y, x) ((((n) * INPUT_TENSOR_CHANNELS + (c)) * HEIGHT + (y)) * WIDTH + (x))
+#define OUTPUT_INDEX(n, k, y, x) ((((n) * OUTPUT_TENSOR_CHANNELS + (k)) * OUT_HEIGHT + (y)) * OUT_WIDTH + (x))
 #endif
 
 // False in the padding. Negative coordinates wrap around to large ones.

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from autotune.algorithms.builder import PlanBuilder
 from autotune.algorithms.counts import Counts, traffic
+from autotune.algorithms.slices import through_copies
 from autotune.algorithms.sources import device_defines
 from autotune.common.errors import InputError, unknown
 from autotune.migrations.parameters import current_name
@@ -103,6 +104,11 @@ class Algorithm(ABC):
     def portable(self) -> bool:
         """Whether its kernels are standard OpenCL C."""
         return True
+
+    @property
+    def takes_slices(self) -> bool:
+        """Whether its kernels include common/slices.h. Otherwise slices of wider tensors are copied in and out."""
+        return False
 
     @abstractmethod
     def describe(self, plan: PlanBuilder) -> None:
@@ -224,6 +230,9 @@ class Algorithm(ABC):
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """Makes the Plan. With `dynamic_shape`, its programs take batch, height and width as arguments."""
+        if any(self.problem.tensor_channels) and not (self.takes_slices and self.problem.kind == "2-D"):
+            whole = dataclasses.replace(self, problem=self.problem.whole).plan(dynamic_shape=dynamic_shape)
+            return through_copies(whole, self.problem, self.facts)
         fused = self.problem if self.fuses_epilogue else self.problem.plain
         builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
         if self.allows_mad:

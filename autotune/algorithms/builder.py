@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from autotune.algorithms import sources
@@ -17,6 +17,8 @@ from autotune.problems.epilogue import RESIDUAL, UNBOUNDED, Epilogue
 
 #: The argument that takes the bytes of `ActivationConstants`. Stored bundles know it by this name.
 CONSTANTS = Variable("range")
+#: The argument that says where slices of wider tensors start: see `slices.starts_argument`.
+SLICE_STARTS = Variable("slice starts")
 #: The arguments for a kernel's OUTPUT_PARAMETERS. Where the epilogue has a residual, `launch` adds that.
 OUTPUT = ("bias", "output", CONSTANTS)
 #: The work-group size of a kernel that gives each element a work-item and is not tuned: see `plain_items`.
@@ -77,9 +79,12 @@ def plain_launch(program: Program, kernel: str, elements: int, facts: Facts, *ar
 
 def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | str]:
     sizes = problem.slices, problem.height, problem.width
-    names = {
+    tensors = problem.operands["input"], problem.operands["output"]
+    names: dict[tuple[str, ...], Sequence[int | str]] = {
         ("BATCH", "HEIGHT", "WIDTH"): ("sizes.s0", "sizes.s1", "sizes.s2") if dynamic_shape else sizes,
         ("CHANNELS", "FILTERS", "GROUPS"): (problem.in_channels, problem.out_channels, problem.groups),
+        ("INPUT_TENSOR_CHANNELS", "OUTPUT_TENSOR_CHANNELS"): [one.tensor.extents[1] for one in tensors],
+        ("CHANNEL_SLICES",): [any(problem.tensor_channels)],
         ("KERNEL_HEIGHT", "KERNEL_WIDTH"): problem.kernel,
         ("STRIDE_Y", "STRIDE_X"): problem.stride,
         ("DILATION_Y", "DILATION_X"): problem.dilation,
@@ -108,7 +113,7 @@ class PlanBuilder:
         if taken := self._defines.keys() & self._layer.keys():
             raise InputError(f"{min(taken)} is a macro of the layer; give that parameter another name")
         self._sized: list[int] = []
-        self._buffers = [Buffer(name, role, problem.operands[name].bytes) for name, role in TENSORS.items()]
+        self._buffers = [Buffer(name, role, problem.operands[name].tensor.bytes) for name, role in TENSORS.items()]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []
         self._use_epilogue(problem.epilogue)
@@ -161,6 +166,8 @@ class PlanBuilder:
         if self.epilogue.residual and CONSTANTS in arguments:
             end = arguments.index(CONSTANTS) + 1
             arguments = (*arguments[:end], RESIDUAL, *arguments[end:])
+        if any(self.problem.tensor_channels):
+            arguments = (*arguments, SLICE_STARTS)
         # Work-groups lie along the first dimension alone, because some devices limit the others to 65535.
         grid = (groups, *(1 for _ in items[1:]))
         sized = sum(value << SIZED_BITS * place for place, value in enumerate(self._sized))
@@ -212,7 +219,7 @@ class PlanBuilder:
         self.define(**self._layer, EPILOGUE_ACTIVATION=int(epilogue.activation))
         self.define(EPILOGUE_RESIDUAL=int(epilogue.residual))
         if epilogue.residual:
-            self.buffer(RESIDUAL, Role.INPUT, self.problem.operands["output"].bytes)
+            self.buffer(RESIDUAL, Role.INPUT, self.problem.operands["output"].tensor.bytes)
 
     def _add(self, buffer: Buffer) -> None:
         if buffer.name in (CONSTANTS.name, *(other.name for other in self._buffers)):

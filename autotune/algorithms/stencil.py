@@ -95,6 +95,10 @@ class Depthwise(Stencil):
         return problem.group_filters < 16 or problem.group_channels < 8
 
     @property
+    def takes_slices(self) -> bool:
+        return not self.stage
+
+    @property
     def group_tiles(self) -> int:
         """The work-items' tiles in one group of one image."""
         problem = self.problem

@@ -196,9 +196,10 @@ class Problem(Tunable):
 
     @cached_property
     def operands(self) -> Mapping[str, Operand]:
-        output = Operand((self.batch, self.out_channels, *self.output_size), self.dtype, self.layout)
+        around_input, around_output = self.tensor_channels
+        output = Operand((self.batch, self.out_channels, *self.output_size), self.dtype, self.layout, around_output)
         return {
-            "input": Operand((self.batch, self.in_channels, *self.input_size), self.dtype, self.layout),
+            "input": Operand((self.batch, self.in_channels, *self.input_size), self.dtype, self.layout, around_input),
             "weights": Operand(self.weights_shape, self.dtype),
             "bias": Operand((self.out_channels,), self.dtype),
             "output": output,

@@ -1,7 +1,7 @@
 """A tensor that a problem reads or writes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 LAYOUTS = ("nchw", "nhwc", "nc4hw4")
 #: Kernels index with 32-bit signed integers.
 MAX_ELEMENTS = 2**31 - 1
+#: The channels before a slice, and all those of its tensor, take a multiple of these bytes. So vectors stay aligned.
+SLICE_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,20 @@ class Operand:
     #: NumPy's name for its type.
     dtype: str
     layout: str = "nchw"
+    #: If it is a slice of a wider tensor's channels, all the channels of that. The other members are of the slice.
+    tensor_channels: int = 0
+
+    @cached_property
+    def tensor(self) -> "Operand":
+        """The tensor that it lies in."""
+        if not self.tensor_channels:
+            return self
+        return replace(self, extents=(self.extents[0], self.tensor_channels, *self.extents[2:]), tensor_channels=0)
+
+    @property
+    def run(self) -> int:
+        """The adjacent elements that hold all its channels: a pixel's in nhwc, and otherwise an image's."""
+        return self.extents[1] if self.layout == "nhwc" else self.elements // self.extents[0]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

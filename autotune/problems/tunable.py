@@ -44,6 +44,9 @@ class Tunable(ABC):
     layout: str = "nchw"
     #: What is fused after the sums. With another than the plain one, it is a variant of the plain problem.
     epilogue: Epilogue = PLAIN
+    #: The channels of the tensors that its input and its output are slices of, or 0 for a whole one. Slices are no part
+    #: of its identity, since they do not change which kernel wins.
+    tensor_channels: tuple[int, int] = (0, 0)
     #: The class of its zero weights, such as "0.9 kernels": see layers/pruning.py.
     sparsity: str = DENSE
     #: A bit for each real weight, set unless it is zero. Without them, the class is tuned on a random pattern.
@@ -110,7 +113,12 @@ class Tunable(ABC):
     @cached_property
     def plain(self) -> Self:
         """The same problem with nothing fused into it."""
-        return self if self.epilogue == PLAIN else replace(self, epilogue=PLAIN)
+        return self.whole if self.epilogue == PLAIN else replace(self.whole, epilogue=PLAIN)
+
+    @cached_property
+    def whole(self) -> Self:
+        """The same problem on whole tensors, which is how it is tuned."""
+        return replace(self, tensor_channels=(0, 0)) if any(self.tensor_channels) else self
 
     def variants_among(self, problems: Iterable[Kind]) -> list[Kind]:
         """The problems that differ from it at most in their fusions, in the order in which their results serve it."""

@@ -12,7 +12,8 @@ kernel void finish_output(
 #if SPLIT_K > 1
     global const float* restrict partials,
 #endif
-    OUTPUT_PARAMETERS, const int4 sizes) {
+    OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_OUTPUT;
   const uint elements = OUTPUT_ELEMENTS, index = get_global_id(0) * STORE_WIDTH;
   if (index >= elements) return;
   const int filter = NC4HW4 ? index / (4 * PLANE) % (STORED_FILTERS / 4) * 4 + index % 4
@@ -33,5 +34,8 @@ kernel void finish_output(
 #else
   load_aligned(sums, output + index, STORE_WIDTH);
 #endif
-  EACH_EPILOGUE_PASS (pass) epilogue_pass(pass, held, sums, index, STORE_WIDTH, OUTPUT_ARGUMENTS);
+  const uint run = FILTERS * (NHWC ? 1 : PLANE),
+             gap = (OUTPUT_TENSOR_CHANNELS - FILTERS) * (NHWC ? 1 : PLANE);
+  const uint in_tensor = index + index / run * gap;
+  EACH_EPILOGUE_PASS (pass) epilogue_pass(pass, held, sums, in_tensor, STORE_WIDTH, OUTPUT_ARGUMENTS);
 }

@@ -25,9 +25,11 @@ INLINE int stored_coordinate(const int at, const int size) {
 
 #undef INPUT_INDEX
 #if NHWC
-#define INPUT_INDEX(n, c, y, x) ((((n) * HEIGHT + STORED_Y(y)) * WIDTH + STORED_X(x)) * CHANNELS + (c))
+#define INPUT_INDEX(n, c, y, x) \
+  ((((n) * HEIGHT + STORED_Y(y)) * WIDTH + STORED_X(x)) * INPUT_TENSOR_CHANNELS + (c))
 #else
-#define INPUT_INDEX(n, c, y, x) ((((n) * CHANNELS + (c)) * HEIGHT + STORED_Y(y)) * WIDTH + STORED_X(x))
+#define INPUT_INDEX(n, c, y, x) \
+  ((((n) * INPUT_TENSOR_CHANNELS + (c)) * HEIGHT + STORED_Y(y)) * WIDTH + STORED_X(x))
 #endif
 
 // A tile may overhang the padding too, and finds zeros there.

@@ -46,8 +46,9 @@ INLINE void load_row(float* row, INPUT_PARAMETER, const bool valid, const bool i
     float* to = loaded + vector * LOAD_WIDTH;
     const int column = x - ALIGNED_PAD + vector * LOAD_WIDTH * PATCH_STEP;
 #ifdef INPUT_PADDING_MODE
-    const int index = interior ? INPUT_INDEX(n, channel, 0, 0) + (y * WIDTH + column) * (NHWC ? CHANNELS : 1)
-                               : INPUT_INDEX(n, channel, y, column);
+    const int index =
+        interior ? INPUT_INDEX(n, channel, 0, 0) + (y * WIDTH + column) * (NHWC ? INPUT_TENSOR_CHANNELS : 1)
+                 : INPUT_INDEX(n, channel, y, column);
 #else
     const int index = INPUT_INDEX(n, channel, y, column);
 #endif

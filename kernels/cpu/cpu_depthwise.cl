@@ -23,7 +23,8 @@ INLINE void add_row(floatv* sums, global const element* row, global const floatv
 }
 
 CPU_KERNEL cpu_depthwise(global const element* restrict input, global const floatv* restrict packed,
-                         OUTPUT_PARAMETERS, const int4 sizes) {
+                         OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   uint n = get_group_id(0);
   const int top = peel(&n, OUT_HEIGHT);
   ROLLED for (int left = 0; left < OUT_WIDTH; left += WORK_PIXELS) {

@@ -30,7 +30,7 @@ INLINE void pack_row(global float* row, global const element* input, const int g
                      const int4 sizes) {
   const int left = peel(&pixel, OUT_WIDTH) * STRIDE_X - PAD_LEFT;
   const int top = peel(&pixel, OUT_HEIGHT) * STRIDE_Y - PAD_TOP;
-  const bool adjacent_taps = NHWC && GROUPS == 1 && DILATION_X == 1;
+  const bool adjacent_taps = NHWC && GROUP_CHANNELS == INPUT_TENSOR_CHANNELS && DILATION_X == 1;
   input += INPUT_INDEX((int)pixel, group * GROUP_CHANNELS, 0, 0);
   ROLLED for (int r = 0; r < KERNEL_HEIGHT; ++r, row += KERNEL_WIDTH * GROUP_CHANNELS) {
     const int y = top + r * DILATION_Y;
@@ -81,7 +81,8 @@ INLINE void finish_block(global const floatv* sums, const Task task, OUTPUT_PARA
 }
 
 CPU_KERNEL cpu_gemm(global const element* restrict input, global const floatv* restrict packed,
-                    global float* restrict scratch, OUTPUT_PARAMETERS, const int4 sizes) {
+                    global float* restrict scratch, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   scratch += get_group_id(0) * SCRATCH_FLOATS;
   global floatv* sums = (global floatv*)scratch;
   global float* rows = scratch + TILE_PIXELS * PANEL_FILTERS;
@@ -91,8 +92,8 @@ CPU_KERNEL cpu_gemm(global const element* restrict input, global const floatv* r
     const Task task = task_at(index, PIXELS);
     global const floatv* panel = packed + (task.group * PANELS + task.panel) * PADDED_K * PANEL_VECTORS;
 #if IN_PLACE
-    multiply_panel(sums, input + task.first_row * CHANNELS + task.group * GROUP_CHANNELS, CHANNELS, panel,
-                   task.rows);
+    multiply_panel(sums, input + task.first_row * INPUT_TENSOR_CHANNELS + task.group * GROUP_CHANNELS,
+                   INPUT_TENSOR_CHANNELS, panel, task.rows);
 #else
     if (index == first || task.panel == 0) {
       ROLLED for (int row = 0; row < task.rows; ++row)

@@ -74,7 +74,8 @@ INLINE void transform_output(global const floatv* m, INPUT_AND_WEIGHTS, const St
 }
 
 CPU_KERNEL cpu_winograd(INPUT_AND_WEIGHTS, global const floatv* restrict u, global float* restrict scratch,
-                        OUTPUT_PARAMETERS, const int4 sizes) {
+                        OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   global float* m = scratch + get_group_id(0) * SCRATCH_FLOATS;
   global float* v = m + POSITIONS * M_POSITION;
 

@@ -61,7 +61,8 @@ INLINE float read_patch(global const element* input, const int4 corner, const in
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct(
     global const element* restrict input, global const floatv* restrict weights, OUTPUT_PARAMETERS,
-    const int4 sizes) {
+    SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   uint item = get_local_id(0);
   const int item_x = peel(&item, ITEMS_X), item_y = peel(&item, ITEMS_Y), item_f = item;
 

@@ -28,7 +28,8 @@
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
     global const element* restrict input, global const float* restrict weights,
-    global const int4* restrict rows, RESULT_PARAMETERS, const int4 sizes) {
+    global const int4* restrict rows, RESULT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   LOCAL_MEMORY(memory);
 
   // Filter tiles change fastest, so that the work-groups which read the same pixels run together.

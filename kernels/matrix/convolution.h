@@ -75,7 +75,7 @@ INLINE Origin origin_of(const int gemm, const int tile, const int b_row, const i
   Origin origin;
   origin.y = at.y * STRIDE_Y - PAD_TOP, origin.x = at.x * STRIDE_X - PAD_LEFT;
   origin.z = FIRST_Z(at.n);
-  origin.index = POINTWISE ? FLAT_INDEX(pixel, CHANNELS, gemm * GEMM_CHANNELS)
+  origin.index = POINTWISE ? FLAT_INDEX(pixel, INPUT_TENSOR_CHANNELS, gemm * GEMM_CHANNELS)
                            : WINDOW_INDEX(min(at.n, BATCH - 1), gemm * GEMM_CHANNELS, origin.y, origin.x);
   return origin;
 }
@@ -107,7 +107,7 @@ INLINE Access c_access(const int gemm, const int filter, const int tile, const i
   const Access access = {OUTPUT_INDEX(at.n, k, at.y, at.x), at.valid & (at.n < BATCH)};
 #else
   const uint pixel = (uint)tile * MMA_N + column;
-  const Access access = {FLAT_INDEX(pixel, FILTERS, k), pixel < BATCH * OUT_PLANE};
+  const Access access = {FLAT_INDEX(pixel, OUTPUT_TENSOR_CHANNELS, k), pixel < BATCH * OUT_PLANE};
 #endif
   return access;
 }

@@ -5,8 +5,10 @@
 
 kernel LAUNCH_BOUNDS void matrix_convolution(global const Value* restrict input,
                                              global const Vector* restrict weights,
-                                             EXPONENTS_PARAMETER RESULT_PARAMETERS, const int4 sizes) {
+                                             EXPONENTS_PARAMETER RESULT_PARAMETERS,
+                                             SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
+  ENTER_SLICES;
   local SharedStorage shared ALIGNED;
   Tensors tensors = {input, weights, WEIGHT_EXPONENTS};
 #if SPLIT_K > 1

@@ -8,7 +8,8 @@
 #include "spatial_tile.h"
 
 kernel void mobile_depthwise(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, OUTPUT_PARAMETERS,
-                             const int4 sizes) {
+                             SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(FILTER_QUADS);
   const SpatialTile tile = tile_at(thread.pixels, sizes);
   if (tile.n >= BATCH || thread.channels >= FILTER_QUADS) return;

@@ -10,7 +10,8 @@
 #define SPLIT_QUADS CEIL_DIV(CHANNEL_QUADS, SPLIT_K)
 
 kernel void mobile_direct(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, RESULT_PARAMETERS,
-                          const int4 sizes) {
+                          SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(PARTS * PART_BLOCKS);
   SpatialTile tile = tile_at(thread.pixels, sizes);
   if (tile.n >= SPLIT_K * BATCH || thread.channels >= PARTS * PART_BLOCKS) return;

@@ -9,7 +9,8 @@
 #define PIXELS (BATCH * OUT_HEIGHT * OUT_WIDTH)
 
 kernel void mobile_pointwise(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, OUTPUT_PARAMETERS,
-                             const int4 sizes) {
+                             SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(CEIL_DIV(FILTER_QUADS, WORK_QUADS));
   const int first = thread.channels * WORK_QUADS;
   if (thread.pixels >= CEIL_DIV(PIXELS, WORK_PIXELS) || first >= FILTER_QUADS) return;

@@ -90,8 +90,9 @@ INLINE void stage_sums(local Vector* staging, const Warp* warp, const int first_
 }
 
 kernel void matrix_skinny(global const ushort* restrict input, global const PackedFragment* restrict packed,
-                          OUTPUT_PARAMETERS, const int4 sizes) {
+                          OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
+  ENTER_SLICES;
   local Vector shared[LOCAL_VECTORS];
   const Tile tile = own_tile(sizes);
 

@@ -10,7 +10,8 @@
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void depthwise(INPUT_PARAMETER, WEIGHTS_PARAMETER,
                                                                          OUTPUT_PARAMETERS,
-                                                                         const int4 sizes) {
+                                                                         SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   uint index = get_global_id(0);
   int filter = NHWC ? peel(&index, FILTERS / WORK_FILTERS) : 0;
   const int left = peel(&index, CEIL_DIV(OUT_WIDTH, WORK_WIDTH)) * WORK_WIDTH;

@@ -141,7 +141,8 @@ INLINE void multiply_chunk(float* totals, Step* steps, global const float* input
 }
 
 kernel void matrix_warp(global const float* restrict input, global const Vector* restrict packed,
-                        EXPONENTS_PARAMETER OUTPUT_PARAMETERS, const int4 sizes) {
+                        EXPONENTS_PARAMETER OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   local float partials[SLICED_K > 1 ? ITEMS * RESULTS : 1];
   const WarpTile tile = own_tile(sizes);
   Origin origins[WORK_PIXELS / ROWS_PER_LOAD];

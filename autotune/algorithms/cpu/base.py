@@ -39,6 +39,8 @@ class CpuAlgorithm(BuiltIn):
 class CpuBlocked(CpuAlgorithm):
     """An algorithm on the GEMM of kernels/cpu/panel.h."""
 
+    takes_slices = True
+
     work_vectors: int = parameter(2, range(1, 9), meaning="vectors of filters that a core keeps in registers")
     work_pixels: int = parameter(6, range(1, 29), meaning="pixels, or Winograd tiles, that a core keeps in registers")
     tile_steps: int = parameter(0, range(65), meaning="a block's size in `work_pixels`, or 0 to suit the layer")

@@ -18,6 +18,7 @@ class CpuDepthwise(CpuAlgorithm):
     name = "cpu_depthwise"
     layouts = ("nhwc",)
     kinds = ("2-D", "3-D")
+    takes_slices = True
 
     work_pixels: int = parameter(4, range(1, 17), meaning="pixels of a row that a core keeps in registers")
 

@@ -21,6 +21,7 @@ class Gemm(DoubleBuffered):
 
     name = "gemm"
     kinds = ("2-D", "3-D")
+    takes_slices = True
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:

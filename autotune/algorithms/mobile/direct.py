@@ -35,6 +35,10 @@ class MobileConvolution(Mobile):
         regrouped = problem.group_filters > 1 if self.depthwise else problem.groups > 1 and problem.group_channels % 4
         return not self.repack or self.image_input or problem.layout != "nc4hw4" or bool(regrouped)
 
+    @property
+    def takes_slices(self) -> bool:
+        return not self.repack
+
     def pack(self, plan: PlanBuilder) -> str:
         """Prepares the weights as `packed`, and repacks the input if need be. Gives the name of what to read."""
         problem = self.problem

@@ -1,0 +1,51 @@
+"""Slices of a tensor's channels as a convolution's operands. See kernels/common/slices.h."""
+
+import struct
+from dataclasses import replace
+
+from autotune.algorithms import sources
+from autotune.algorithms.builder import SLICE_STARTS, plain_launch
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Buffer, Launch, Plan, Role
+from autotune.problems.epilogue import RESIDUAL
+from autotune.problems.operand import SLICE_ALIGNMENT, Operand
+from autotune.problems.tunable import Tunable
+
+#: The operands that may be slices, each with its field of the kernels' `slice_starts`.
+FIELDS = {"input": "x", "output": "y", RESIDUAL: "z"}
+
+
+def starts_argument(starts: dict[str, int]) -> bytes:
+    """The value of `SLICE_STARTS`, from each operand's first element in its tensor."""
+    return struct.pack("<4i", *(starts.get(name, 0) for name in FIELDS), 0)
+
+
+def sliced_operands(problem: Tunable) -> dict[str, Operand]:
+    return {name: operand for name, operand in problem.operands.items() if operand.tensor_channels}
+
+
+def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: str, *, into_slice: bool) -> Launch:
+    """Copies between the operand's slice of its tensor and a buffer that holds only the slice."""
+    element_bytes = operand.bytes // operand.elements
+    is_wide = operand.extents[1] * element_bytes % SLICE_ALIGNMENT == 0
+    unit, size = ("uint4", SLICE_ALIGNMENT) if is_wide else ("uint" if element_bytes == 4 else "ushort", element_bytes)
+    defines = {"UNIT": unit, "UNIT_ELEMENTS": size // element_bytes, "START": FIELDS[name], "INTO_SLICE": into_slice}
+    program, units = sources.program("common/copy_slice.cl", defines), operand.bytes // size
+    numbers = (struct.pack("<I", number) for number in (units, operand.run, operand.tensor.run))
+    return plain_launch(program, "copy_slice", units, facts, source, target, SLICE_STARTS, *numbers)
+
+
+def through_copies(whole: Plan, problem: Tunable, facts: Facts) -> Plan:
+    """Makes a Plan for whole tensors serve slices, by copying those in before it and out after it."""
+    operands = sliced_operands(problem)
+    names = {name: f"whole {name}" for name in operands}
+    before, after = list[Launch](), list[Launch]()
+    for name, operand in operands.items():
+        if name == "output":
+            after.append(copy_launch(name, operand, facts, names[name], name, into_slice=True))
+        else:
+            before.append(copy_launch(name, operand, facts, name, names[name], into_slice=False))
+    own = (replace(one, size=operands[one.name].tensor.bytes) if one.name in names else one for one in whole.buffers)
+    scratch = (Buffer(names[name], Role.SCRATCH, operand.bytes) for name, operand in operands.items())
+    launches = *before, *(launch.replacing(names) for launch in whole.launches), *after
+    return Plan((*own, *scratch), whole.prepare, launches)

@@ -1,0 +1,50 @@
+"""Checks a Plan for slices of wider tensors on a checker's whole ones. See kernels/checking/surroundings.cl."""
+
+import struct
+from dataclasses import replace
+
+from autotune.algorithms import sources
+from autotune.algorithms.builder import SLICE_STARTS, plain_launch
+from autotune.algorithms.slices import copy_launch, sliced_operands, starts_argument
+from autotune.plans.facts import Facts
+from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
+from autotune.problems.operand import SLICE_ALIGNMENT, Operand
+from autotune.problems.tunable import Tunable
+
+#: What lies around a slice that is read, a NaN in every type, and around one that is written, an unlikely number.
+NAN, SENTINEL = 0xFFFF, 0x7B7B
+
+
+def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
+    """A Plan for whole tensors, which puts them among other channels, runs `plan`, and takes the output out again."""
+    if not (operands := sliced_operands(problem)):
+        return plan
+    program, wide = sources.program("checking/surroundings.cl", {}), {name: f"wide {name}" for name in operands}
+    starts = {name: _start(operand) for name, operand in operands.items()}
+
+    def over_tensor(kernel: str, name: str, *buffers: str, numbers: tuple[int, ...]) -> Launch:
+        words = operands[name].tensor.bytes // 2
+        packed = (struct.pack("<I", number) for number in (words, *numbers))
+        return plain_launch(program, kernel, words, facts, wide[name], *buffers, *packed)
+
+    before, after = list[Launch](), list[Launch]()
+    for name, operand in operands.items():
+        before.append(over_tensor("fill", name, numbers=(SENTINEL if name == "output" else NAN,)))
+        before.append(copy_launch(name, operand, facts, name, wide[name], into_slice=True))
+    if output := operands.get("output"):
+        words = output.bytes // output.elements // 2
+        where = (words * elements for elements in (starts["output"], output.run, output.tensor.run, 1))
+        after.append(copy_launch("output", output, facts, wide["output"], "output", into_slice=False))
+        after.append(over_tensor("check_untouched", "output", "output", numbers=(SENTINEL, *where)))
+
+    own = (replace(one, size=operands[one.name].bytes) if one.name in wide else one for one in plan.buffers)
+    scratch = (Buffer(wide[name], Role.SCRATCH, operand.tensor.bytes) for name, operand in operands.items())
+    launches = *before, *(launch.replacing(wide) for launch in plan.launches), *after
+    given: dict[str, Argument] = {SLICE_STARTS.name: starts_argument(starts)}
+    return Plan((*own, *scratch), plan.prepare, tuple(launch.replacing(given) for launch in launches))
+
+
+def _start(operand: Operand) -> int:
+    """The first element of the least aligned slice that a network can have."""
+    channels, step = operand.extents[1], SLICE_ALIGNMENT * operand.elements // operand.bytes
+    return operand.run // channels * step * (channels + step <= operand.tensor_channels)

@@ -1,0 +1,27 @@
+// In a network, a layer's input and output may be slices of wider tensors' channels, so that concatenations
+// and splits need no copy. The indices of tensor.h step over the other channels. This file adds where each
+// slice starts, which is an argument so that the layers of a dense block share one program.
+//
+// CHANNEL_SLICES   the input or the output is a slice. A residual lies in a tensor as wide as the output's.
+
+#if CHANNEL_SLICES
+// The first elements of the input, the output and the residual.
+#define SLICES_PARAMETER const int4 slice_starts,
+#define ENTER_INPUT input += slice_starts.x
+#if EPILOGUE_RESIDUAL
+#define ENTER_OUTPUT output += slice_starts.y, residual += slice_starts.z
+#else
+#define ENTER_OUTPUT output += slice_starts.y
+#endif
+#else
+#define SLICES_PARAMETER
+#define ENTER_INPUT (void)0
+#define ENTER_OUTPUT (void)0
+#endif
+
+// A convolution kernel begins with this. With split-K, it is finish_output.cl that enters the output.
+#if SPLIT_K > 1
+#define ENTER_SLICES ENTER_INPUT
+#else
+#define ENTER_SLICES ENTER_INPUT, ENTER_OUTPUT
+#endif

@@ -1,0 +1,60 @@
+"""Every family on slices of wider tensors' channels, by itself or through copies."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from autotune.algorithms.direct import Direct
+from autotune.checking.slices import in_wider_tensors
+from autotune.problems.epilogue import Activation, Epilogue, Residual
+from autotune.selection.verification import verify
+from tests.helpers import for_algorithm, shape
+from tests.support.configurations import random_configuration
+
+DENSE, POINTWISE, DEPTHWISE = "2,16,7,12,24,3,3,pad=1", "2,16,6,6,24,1,1", "2,16,7,12,16,3,3,pad=1,groups=16"
+FUSED = Epilogue(Activation.SILU, Residual.AFTER)
+
+
+def error_of(algorithm, device, context):
+    problem = algorithm.problem
+    return verify(problem.whole, in_wider_tensors(algorithm.plan(), problem, device.facts), device, context)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "text", "fixed", "copies"),
+    [
+        ("direct", "2,5,7,12,6,3,3,pad=1,padding_mode=reflect", {}, 0),
+        ("gemm", POINTWISE, {}, 0),
+        ("split", DENSE, {"split_k": 2}, 0),
+        ("split", DENSE + ",layout=nhwc", {"split_k": 2}, 0),
+        ("depthwise", DEPTHWISE + ",layout=nhwc,padding_mode=replicate", {"stage": False}, 0),
+        ("cpu_gemm", DENSE + ",layout=nhwc", {}, 0),
+        ("cpu_gemm", POINTWISE + ",layout=nhwc", {}, 0),
+        ("cpu_winograd", DENSE + ",layout=nhwc", {}, 0),
+        ("cpu_depthwise", DEPTHWISE + ",layout=nhwc", {}, 0),
+        ("mobile_direct", "2,6,7,12,10,3,3,pad=1,layout=nhwc", {"repack": False, "image_input": False}, 0),
+        ("mobile_pointwise", POINTWISE + ",layout=nhwc", {"repack": False, "image_input": False}, 0),
+        ("mobile_depthwise", DEPTHWISE + ",layout=nhwc", {"repack": False, "image_input": False}, 0),
+        ("matrix_gemm", POINTWISE + ",layout=nhwc,precision=fp16", {}, 0),
+        ("matrix_gemm", POINTWISE, {}, 0),
+        ("matrix_direct", DENSE + ",layout=nhwc,precision=fp16", {}, 0),
+        ("matrix_skinny", DENSE + ",layout=nhwc,precision=fp16", {}, 0),
+        ("matrix_warp", POINTWISE, {}, 0),
+        ("winograd", DENSE, {"tile_height": 2, "tile_width": 2}, 3),
+        ("mobile_direct", "2,6,7,12,10,3,3,pad=1,layout=nhwc,precision=fp16", {"image_input": True, "repack": True}, 3),
+    ],
+)
+def test_each_family(name, text, fixed, copies, device, context):
+    problem = replace(for_algorithm(name, shape(text)), tensor_channels=(40, 48), epilogue=FUSED)
+    algorithm = random_configuration(name, problem, device.facts, random.Random(text), **fixed)
+    assert [launch.kernel for launch in algorithm.plan().launches].count("copy_slice") == copies
+    assert error_of(algorithm, device, context) < problem.number_type.budget
+
+
+@pytest.mark.parametrize("assumed", [(8, 16), (16, 8)], ids=["input", "output"])
+def test_the_check_notices_a_kernel_that_leaves_its_slice(assumed, device, context):
+    problem = replace(shape("1,4,4,4,4,3,3,pad=1,layout=nhwc"), tensor_channels=(16, 16))
+    plan = Direct.configure(replace(problem, tensor_channels=assumed), {}, device.facts).plan()
+    assert verify(problem.whole, in_wider_tensors(plan, problem, device.facts), device, context) > 1
