@@ -41,7 +41,7 @@ INLINE void epilogue_pass_with_bias(const int pass, float* held, const float* su
 }
 
 #ifdef STORE_RUN
-// The whole epilogue in one call, for STORE_RUN adjacent outputs: see docs/plugins.md.
+// The whole epilogue in one call, for STORE_RUN adjacent outputs: see docs/reference/plugins.md.
 INLINE void finish_run(const float* sums, const int filter, const int index, OUTPUT_PARAMETERS) {
   float held[4];
   EACH_EPILOGUE_PASS (pass)

@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/cpu, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 cpu_winograd:
   values:
     tile_height: [1, 2, 3, 4, 5, 6, 7]

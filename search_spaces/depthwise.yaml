@@ -1,4 +1,4 @@
-# `autotune spaces` explains the parameters, and docs/tuning.md this format.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 depthwise:
   values:
     work_filters: [1, 2, 3, 4, 8]

@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/direct.cl, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 # Each list of starts ends with a configuration that is valid for every problem on every device.
 direct:
   values:

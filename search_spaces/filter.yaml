@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/filter.cl, stencil.h and patch.h, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 filter:
   values:
     work_filters: [1, 2, 3, 4, 8, 16]

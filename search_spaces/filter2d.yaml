@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/image/filter2d.cl, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 filter2d:
   values:
     vector: [1, 2, 4, 8, 16]

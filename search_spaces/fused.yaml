@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/winograd_fused.cl and product.h, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 fused:
   values:
     tile_height: [1, 2, 3, 4, 6]

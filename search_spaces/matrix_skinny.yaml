@@ -1,4 +1,4 @@
-# `autotune spaces` explains the parameters, and docs/tuning.md this format.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 matrix_skinny:
   values:
     work_height: [1, 2, 4, 8, 12, 16]

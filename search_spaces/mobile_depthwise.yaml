@@ -1,4 +1,4 @@
-# `autotune spaces` explains the parameters, and docs/tuning.md this format.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 mobile_depthwise:
   values:
     items_pixels: [4, 8, 16, 32, 64, 128]

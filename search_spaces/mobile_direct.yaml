@@ -1,4 +1,4 @@
-# `autotune spaces` explains the parameters, and docs/tuning.md this format.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 # The last start is valid for every problem on every device.
 mobile_direct:
   values:

@@ -1,4 +1,4 @@
-# The parameters are explained in kernels/gemm.cl and product.h, and this format in docs/tuning.md.
+# `autotune spaces` explains the parameters, and docs/reference/search.md this format.
 split:
   desktop:
     values:

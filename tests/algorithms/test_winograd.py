@@ -38,4 +38,4 @@ def test_input_transforms_save_62_percent(m):
 
 
 def test_the_documented_counts_are_todays():
-    assert table() in (ROOT / "docs" / "reference" / "algorithms.md").read_text(encoding="utf-8")
+    assert table() in (ROOT / "docs" / "internals" / "kernels.md").read_text(encoding="utf-8")
