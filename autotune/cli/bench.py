@@ -18,6 +18,7 @@ def bench(
     layers: options.GivenLayers,
     given_limits: options.GivenLimits,
     model: options.ModelFile = None,
+    outputs: options.Outputs = None,
     device: options.DeviceName = None,
     profile: options.Profile = None,
     plugins: options.Plugins = None,
@@ -28,9 +29,10 @@ def bench(
     options.load_plugins(plugins)
     limits = given_limits.read()
     if model is not None:
-        given = GivenModel(model, layers, limits)
+        given = GivenModel(model, layers, limits, outputs=outputs)
         selector = Selector.open(choose_device(device).with_profile(profile), limits, options.database_to_read(db))
         return given.bench(selector, with_peer=True, json=json)
+    options.refuse_outputs(outputs)
     found = layers.read()
     chosen = choose_device(device).with_profile(profile)
     selector = Selector.open(chosen, limits, options.database_to_read(db))

@@ -20,6 +20,7 @@ def export(
     given_limits: options.GivenLimits,
     out: Annotated[Path, Option("--out", metavar="DIR", help="The folder to write.", readable=False)],
     model: options.ModelFile = None,
+    outputs: options.Outputs = None,
     name: Annotated[str | None, Option(help="What the C names start with. Else the layers file's name.")] = None,
     device: options.DeviceName = None,
     profile: options.Profile = None,
@@ -32,9 +33,10 @@ def export(
     options.load_plugins(plugins)
     limits, database = given_limits.read(), options.database_to_read(db)
     if model is not None:
-        given = GivenModel(model, layers, limits)
+        given = GivenModel(model, layers, limits, outputs=outputs)
         selector = Selector.open(attached_or_recorded(device, database).with_profile(profile), limits, database)
         return given.export(selector, out, name or Path(model).stem, exact=exact, json=json)
+    options.refuse_outputs(outputs)
     found = layers.read()
     chosen = attached_or_recorded(device, database).with_profile(profile)
     selector = Selector.open(chosen, limits, database)

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -64,6 +64,10 @@ Sample = Annotated[
 ]
 ModelFile = Annotated[
     str | None, Option("--model", metavar="FILE.onnx", help="A whole ONNX network, as autotune.Model runs it.")
+]
+Outputs = Annotated[
+    list[str] | None,
+    Option("--output", metavar="NAME", help="A tensor of --model to compute, in place of its outputs. Repeatable."),
 ]
 Weights = Annotated[
     Path | None, Option("--weights", metavar="FILE.npz", help="Pruned weights, as arrays named after the layers.")
@@ -164,6 +168,12 @@ def is_absent(database: paths.Location) -> bool:
         return isinstance(database, Path) and not database.exists()
     except OSError:  # Opening it names the cause.
         return False
+
+
+def refuse_outputs(outputs: Sequence[str] | None) -> None:
+    """For a command that was given layers, and no model."""
+    if outputs:
+        raise InputError("--output applies only to --model; leave it out")
 
 
 def load_plugins(files: list[Path] | None) -> None:

@@ -44,5 +44,5 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     names = list(known)
     nearest = difflib.get_close_matches(str(name), names, n=1)
-    advice = f"did you mean {nearest[0]!r}?" if nearest else f"use one of {', '.join(names)}"
+    advice = f"did you mean {nearest[0]!r}?" if nearest else f"use one of {', '.join(names):.1000}"
     return InputError(f"unknown {kind} {name!r:.60}; {advice}")

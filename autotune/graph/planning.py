@@ -1,10 +1,13 @@
 """From an ONNX file to a Plan, for the library and the commands alike."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 from autotune.algorithms.matrix.instructions import wmma_or_dpas
 from autotune.common.errors import extra, unknown
+from autotune.common.wording import printable, some_of
 from autotune.graph.lowering import PlannedNetwork, lower
 from autotune.graph.operations import Graph
 from autotune.graph.passes import optimised
@@ -15,24 +18,53 @@ from autotune.problems.limits import Limits
 from autotune.problems.precisions import PRECISIONS
 from autotune.selection import Choice, Selector
 
+if TYPE_CHECKING:
+    from autotune.graph.onnx import Computed, Stage
+
 
 class Planner:
-    """Makes a model's fused graph for each shape of its inputs. `source` and `external_data` are those of `Model`."""
+    """Makes a model's fused graphs for each shape of its inputs. Its arguments are those of `Model`."""
 
     def __init__(
-        self, source: object, precision: str | None, limits: Limits, external_data: Mapping[str, bytes] | None = None
+        self,
+        source: object,
+        precision: str | None,
+        limits: Limits,
+        external_data: Mapping[str, bytes] | None = None,
+        outputs: Sequence[str] | None = None,
     ) -> None:
         if precision not in (None, *PRECISIONS):
             raise unknown("precision", precision, PRECISIONS)
         with extra("onnx"):
             from autotune.graph.onnx import OnnxModel
-        self.model, self.precision, self.limits = OnnxModel(source, external_data), precision, limits
+        self.model, self.precision, self.limits = OnnxModel(source, external_data, outputs), precision, limits
+        self._has_warned = False
 
     def graph(self, shapes: Mapping[str, Shape], facts: Facts, layout: str | None = None) -> Graph:
-        """The fused graph for inputs of these shapes."""
+        """The fused graph for inputs of these shapes. A model that needs the host is refused."""
+        return optimised(self.model.graph(shapes, layout or self._layout(facts), self.precision), facts)
+
+    def stages(self, shapes: Mapping[str, Shape], facts: Facts, layout: str | None = None) -> "list[Stage] | Graph":
+        """The same graph, or the stages of a model that needs the host."""
+        stages = self.model.stages(shapes, layout or self._layout(facts), self.precision)
+        return optimised(stages, facts) if isinstance(stages, Graph) else self._fused(stages, facts)
+
+    def rest(self, computed: "Computed", facts: Facts, layout: str | None = None) -> "list[Stage]":
+        """The stages that are left once a call has computed these tensors, and so found their sizes."""
+        return self._fused(self.model.rest(computed, layout or self._layout(facts), self.precision), facts)
+
+    def _fused(self, stages: "list[Stage]", facts: Facts) -> "list[Stage]":
+        """The stages with their graphs fused. The first convolutions that are left to the host get a warning."""
+        slow = [one for one in stages if not isinstance(one, Graph) and one.is_planned and one.convolutions]
+        if slow and not self._has_warned:
+            self._has_warned, names = True, some_of([name for step in slow for name in step.convolutions])
+            message = f"{self.model.name}: these convolutions run on the host: {names}. The cause is {slow[0].reason}"
+            warnings.warn(printable(message), RuntimeWarning, stacklevel=2)
+        return [optimised(one, facts) if isinstance(one, Graph) else one for one in stages]
+
+    def _layout(self, facts: Facts) -> str:
         precision = self.precision or ("fp16" if self.model.is_half else "fp32")
-        layout = layout or layout_for(facts, precision, portable=self.limits.portable)
-        return optimised(self.model.graph(shapes, layout, self.precision), facts)
+        return layout_for(facts, precision, portable=self.limits.portable)
 
 
 def layout_for(facts: Facts | None, precision: str, *, portable: bool) -> str:

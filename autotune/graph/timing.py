@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from autotune.common.errors import DeviceError
 from autotune.devices import Device
 from autotune.graph.lowering import PlannedNetwork
+from autotune.graph.tensors import Shape
 from autotune.plans.outcome import Failure
 from autotune.plans.plan import Plan
 from autotune.runners.base import Runner
@@ -31,10 +32,15 @@ class NetworkTiming:
 
 
 def noise_inputs(network: PlannedNetwork) -> Arrays:
+    return noise({name: (x.shape, np.dtype(x.dtype)) for name, x in network.inputs.items()})
+
+
+def noise(tensors: Mapping[str, tuple[Shape, np.dtype[Any]]]) -> Arrays:
+    """Seeded random arrays of these shapes and types. Integers are below 128."""
     rng = np.random.default_rng(0)
     return {
-        name: (rng.standard_normal(x.shape) if "float" in x.dtype else rng.integers(128, size=x.shape)).astype(x.dtype)
-        for name, x in network.inputs.items()
+        name: np.asarray(rng.standard_normal(shape) if "float" in dtype.name else rng.integers(128, size=shape), dtype)
+        for name, (shape, dtype) in tensors.items()
     }
 
 

@@ -78,6 +78,13 @@ class StoredModel:
             raise InputError(f"the weights in {location!r:.100} cannot be read: {error}") from None
         return data
 
+    def with_data(self, graph: GraphProto) -> GraphProto:
+        """Puts the bytes of its external tensors into a graph that is a copy of this model's, or of a part of it."""
+        for tensor in (one for one in tensors_of(graph) if one.data_location == TensorProto.EXTERNAL):
+            tensor.raw_data, tensor.data_location = self.data(tensor), TensorProto.DEFAULT
+            del tensor.external_data[:]
+        return graph
+
     def in_memory(self) -> "StoredModel":
         """The same model, which needs no file. It takes the weights out of this one's proto, so that any size fits."""
         files = {}
@@ -134,6 +141,16 @@ def type_name(kind: int) -> str:
 
 def name_of(node: NodeProto) -> str:
     return str(node.name or next(iter(node.output), node.op_type))
+
+
+def operator_of(node: NodeProto) -> str:
+    """A node's operator, after its domain unless that is ONNX's own."""
+    return f"{node.domain}.{node.op_type}".lstrip(".")
+
+
+def is_convolution(node: NodeProto) -> bool:
+    """Whether a node is a convolution of any kind, in any domain."""
+    return "Conv" in node.op_type and "Convert" not in node.op_type
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:

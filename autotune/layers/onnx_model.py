@@ -12,7 +12,16 @@ from onnx import GraphProto, NodeProto, TensorProto
 from autotune.common.errors import InputError
 from autotune.layers import onnx_inputs, onnx_runtime
 from autotune.layers.network import INTEGER, Network, Unsupported, wrong_type
-from autotune.layers.onnx_file import StoredModel, graphs_of, load, name_of, reading_errors, type_name
+from autotune.layers.onnx_file import (
+    StoredModel,
+    graphs_of,
+    is_convolution,
+    load,
+    name_of,
+    operator_of,
+    reading_errors,
+    type_name,
+)
 from autotune.layers.onnx_shapes import Scope
 from autotune.layers.onnx_tensors import Arrays, type_of
 from autotune.layers.onnx_windows import check_axes, geometry
@@ -34,7 +43,7 @@ def read(path: Path, network: Network, input_shapes: Sequence[str], sample: Path
         del network.overrides["batch"]  # The input has it now. A layer's own batch may be a multiple of it.
 
     for node, scope in _nodes_with_sizes(model, arrays):
-        if not _is_convolution(node):
+        if not is_convolution(node):
             continue
         name = name_of(node)
         with network.reading(name):
@@ -54,7 +63,7 @@ def _nodes_with_sizes(model: StoredModel, sample: Arrays | None) -> list[tuple[N
     if sample is not None:
         onnx_runtime.imported().set_seed(0)  # A size may depend on random numbers too.
         (scope := Scope(model).nested(inputs)).walk(graph.node)
-        names = [name for node in graph.node if _is_convolution(node) for name in node.input[:2]]
+        names = [name for node in graph.node if is_convolution(node) for name in node.input[:2]]
         if names := [name for name in dict.fromkeys(names) if name not in sample and not scope.is_constant(name)]:
             observed = dict(zip(names, map(type_of, scope.compute(names, sample)), strict=True))
     declared = {value.name: value.type for one in graphs_of(graph) for value in (*one.value_info, *one.output)}
@@ -71,13 +80,8 @@ def _weights(model: StoredModel, tensor: TensorProto, shape: list[int]) -> NDArr
         return None
 
 
-def _is_convolution(node: NodeProto) -> bool:
-    return "Conv" in node.op_type and "Convert" not in node.op_type
-
-
 def _fields(node: NodeProto, scope: Scope, graph: GraphProto) -> dict[str, Any]:
-    if node.op_type not in ("Conv", "ConvTranspose") or node.domain:
-        operator = f"{node.domain}.{node.op_type}".lstrip(".")
+    if (operator := operator_of(node)) not in ("Conv", "ConvTranspose"):
         raise Unsupported(OTHER_OPERATORS.get(operator, f"it is a {operator}, not a plain Conv"))
     if len(node.input) < 2:
         raise InputError("it has no weights; export the model again")

@@ -28,11 +28,16 @@ def imported() -> Any:
     return onnxruntime
 
 
-def session_for(model: Path | bytes, *, light: bool = False) -> Session:
-    """Loads a model. A `light` session is for a quick run: it starts no threads, rewrites nothing, keeps no memory."""
+def session_for(model: Path | bytes, *, light: bool = False, spinning: bool = True) -> Session:
+    """Loads a model. A `light` session is for a quick run: it starts no threads, rewrites nothing, keeps no memory.
+
+    Without `spinning`, its threads sleep as soon as a run ends, which leaves the cores to a CPU device.
+    """
     onnxruntime = imported()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    if not spinning:
+        options.add_session_config_entry("session.force_spinning_stop", "1")
     if light:
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -43,8 +48,19 @@ def session_for(model: Path | bytes, *, light: bool = False) -> Session:
 
 def run(graph: GraphProto, opsets: Mapping[str, int], inputs: Mapping[str, Any]) -> list[Any]:
     """The outputs of a graph that has no external data."""
-    model = serialised(graph, {**opsets, "": min(opsets.get("", 1), newest_opset())})
+    model = loadable(graph, opsets)
     return (_kept_session(model) if len(model) <= SMALL_BYTES else session_for(model, light=True))(inputs)
+
+
+def loadable(graph: GraphProto, opsets: Mapping[str, int]) -> bytes:
+    """A model that has this graph, in an opset that ONNX Runtime accepts."""
+    return serialised(graph, {**opsets, "": min(opsets.get("", newest_opset()), newest_opset())})
+
+
+@cache
+def operators() -> frozenset[tuple[str, str]]:
+    """The domain and the name of each operator that ONNX Runtime knows."""
+    return frozenset((one.domain, one.name) for one in imported().capi._pybind_state.get_all_operator_schema())
 
 
 @lru_cache(256)

@@ -50,6 +50,10 @@ class Scope(Tensors):
         inner.failures = dict(self.failures)
         return inner
 
+    def give(self, name: str, kind: TypeProto) -> None:
+        super().give(name, kind)
+        self.failures.pop(name, None)
+
     def walk(self, nodes: Iterable[NodeProto]) -> list[tuple[NodeProto, "Scope"]]:
         """Each node in order with its scope, those in the branches and bodies of control flow included."""
         found = []

@@ -13,7 +13,7 @@ from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from autotune.layers import onnx_runtime
 from autotune.layers.network import Unsupported
-from autotune.layers.onnx_file import DTYPES, KINDS, StoredModel, attributes_of, reads, tensors_of
+from autotune.layers.onnx_file import DTYPES, KINDS, StoredModel, attributes_of, reads
 from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.precisions import BFLOAT16
 
@@ -40,7 +40,7 @@ class Tensors:
     """A model's tensors by name. It begins with the stored ones."""
 
     def __init__(self, model: StoredModel) -> None:
-        self._model, self.opset = model, model.opsets.get("", 0)
+        self._model, self.opsets, self.opset = model, model.opsets, model.opsets.get("", 0)
         self._known = {tensor.name: known_stored(tensor) for tensor in model.proto.graph.initializer}
 
     def tensor(self, name: str) -> Any:
@@ -52,6 +52,14 @@ class Tensors:
 
     def is_constant(self, name: str) -> bool:
         return self._of(name).constant
+
+    def sources(self, name: str) -> list[str]:
+        """The tensors from which one is computed."""
+        return list(self._of(name).sources)
+
+    def give(self, name: str, kind: TypeProto) -> None:
+        """Takes a tensor as an input of this type, whatever was inferred for it."""
+        self._known[name] = Known(kind)
 
     def value(self, name: str, limit: int = MAX_ELEMENTS) -> NDArray[Any]:
         """A constant's value. It is `Unsupported` if that needs a tensor of more than `limit` elements."""
@@ -69,10 +77,19 @@ class Tensors:
         return attributes_of(node).get(name, default)
 
     def compute(self, names: Sequence[str], given: Arrays, limit: float = math.inf) -> list[NDArray[Any]]:
-        """Has ONNX Runtime compute tensors from the constants and from `given` ones, in one run.
+        """Has ONNX Runtime compute tensors from the constants and from `given` ones, in one run."""
+        graph, inputs = self.graph_for(names, given, limit)
+        results = onnx_runtime.run(graph, self.opsets, inputs)
+        if not all(isinstance(one, np.ndarray) and one.dtype in KINDS for one in results):
+            raise Unsupported("it gives something other than a tensor of numbers")
+        return list(map(self.narrowed, names, results))
 
-        It has few kernels for bfloat16, so such tensors are held as float32, and rounded after each node.
-        """
+    def narrowed(self, name: str, result: Any) -> Any:
+        """A result of ONNX Runtime's in the tensor's own type. It undoes `widened`."""
+        return result.astype(BFLOAT16) if self.tensor(name).elem_type == TensorProto.BFLOAT16 else result
+
+    def graph_for(self, names: Sequence[str], given: Arrays, limit: float) -> tuple[GraphProto, dict[str, Any]]:
+        """The graph that computes some tensors, and the values of its inputs: `given` tensors, and constants."""
         graph, inputs, pending, seen = GraphProto(), {}, list(names), set()
         while pending:
             if (name := pending.pop()) in seen:
@@ -85,10 +102,13 @@ class Tensors:
             if known.stored and (self._kind(name) == "O" or not all(known.stored.dims)):
                 graph.initializer.append(known.stored)
                 graph.initializer[-1].name = name
+            elif name in given and known.type.WhichOneof("value") not in (None, "tensor_type"):  # As a sequence is.
+                inputs[name] = given[name]
+                graph.input.add(name=name, type=known.type)
             # A node with several outputs may have to run for another of them, and would then give this one twice.
             elif name in given or known.stored or (known.value is not None and not several):
                 array = given[name] if name in given else self.value(name)
-                inputs[name] = array.astype(np.float32) if array.dtype == BFLOAT16 else array
+                inputs[name] = widened(array)
                 kind = KINDS.get(inputs[name].dtype, TensorProto.STRING)
                 # Given all sizes, ONNX Runtime would check the nodes against ONNX's inference, and refuse some.
                 shape = array.shape if array.dtype == np.int64 else [None] * array.ndim
@@ -98,16 +118,7 @@ class Tensors:
                 pending += reads(known.producer)
                 graph.node.extend(self._with_plain_outputs(known.producer))
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        for tensor in (one for one in tensors_of(graph) if one.data_location == TensorProto.EXTERNAL):
-            tensor.raw_data, tensor.data_location = self._model.data(tensor), TensorProto.DEFAULT
-            del tensor.external_data[:]
-        results = onnx_runtime.run(graph, self._model.opsets, inputs)
-        if not all(isinstance(one, np.ndarray) and one.dtype in KINDS for one in results):
-            raise Unsupported("it gives something other than a tensor of numbers")
-        return [
-            one.astype(BFLOAT16) if self.tensor(name).elem_type == TensorProto.BFLOAT16 else one
-            for name, one in zip(names, results, strict=True)
-        ]
+        return self._model.with_data(graph), inputs
 
     def stored(self, name: str) -> TensorProto | None:
         """The stored tensor that `name` is, or is a copy of, perhaps in another type."""
@@ -144,6 +155,11 @@ class Tensors:
     def _kind(self, name: str) -> str:
         """NumPy's letter for the kind of a tensor's type. bfloat16 has "V", and a type that NumPy lacks "O"."""
         return DTYPES[kind].kind if (kind := self.tensor(name).elem_type) in DTYPES else "O"
+
+
+def widened(value: Any) -> Any:
+    """A value for ONNX Runtime. That has few kernels for bfloat16, so it gets float32, and rounds after each node."""
+    return value.astype(np.float32) if getattr(value, "dtype", None) == BFLOAT16 else value
 
 
 def type_of(array: NDArray[Any]) -> TypeProto:

@@ -41,7 +41,7 @@ class Borrowed:
 
     def __init__(self, tensor: Any, stream: int, name: str = "a tensor") -> None:
         try:
-            self._tensor, self._capsule = tensor, tensor.__dlpack__(stream=stream)
+            self.tensor, self._capsule = tensor, tensor.__dlpack__(stream=stream)
         except BufferError as error:
             raise InputError(f"{name} cannot be read through DLPack: {error}") from None
         found = _contents(self._capsule, b"dltensor").contents
@@ -56,9 +56,9 @@ class Borrowed:
 
     def new_empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         """A tensor of the same library. NumPy hands the call on to libraries such as CuPy, but not to PyTorch."""
-        if hasattr(self._tensor, "new_empty"):
-            return self._tensor.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
-        made = np.empty_like(self._tensor, dtype, "C", shape=shape)
-        if cuda_ordinal(made) != cuda_ordinal(self._tensor):
+        if hasattr(self.tensor, "new_empty"):
+            return self.tensor.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
+        made = np.empty_like(self.tensor, dtype, "C", shape=shape)
+        if cuda_ordinal(made) != cuda_ordinal(self.tensor):
             raise InputError("the results cannot be made on the input's card; make it the current one")
         return made

@@ -1,8 +1,10 @@
-"""`Model`: a whole ONNX network as one Plan."""
+"""`Model`: a whole ONNX network as one Plan, or as several with steps on the host between them."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ from pyopencl.array import Array
 from autotune.common import paths
 from autotune.common.errors import InputError, unknown
 from autotune.graph.lowering import layers_of, lower
+from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner
 from autotune.graph.tensors import Shape
 from autotune.layers import Layer
@@ -26,11 +29,14 @@ from autotune.runtime.convolution import device_failed, remember
 from autotune.runtime.placement import Placement
 from autotune.runtime.queues import QueueContext
 from autotune.runtime.saving import Saved, db_argument
+from autotune.runtime.split_network import SplitNetwork
+from autotune.runtime.transfers import QueueTransfers, Transfers
 from autotune.selection import Choice
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from autotune.graph.onnx import Computed, Stage
     from autotune.runtime.card import Card, CardNetwork
 
 Place: TypeAlias = "QueueContext | Card"
@@ -44,7 +50,8 @@ class Model(Saved):
 
     `source` is its path, its bytes or an `onnx.ModelProto`. `external_data` holds the files of its weights, by name,
     where they do not lie beside it. `precision="fp16"` runs a float32 model in half inside.
-    Each new shape of the inputs is planned once.
+    `outputs` names the tensors to compute, which may lie inside the graph. What the device cannot run goes to
+    ONNX Runtime on the host, unless `fallback` is false. Each new shape of the inputs is planned once.
     """
 
     __module__ = "autotune"
@@ -59,16 +66,23 @@ class Model(Saved):
         portable: bool = False,
         max_error: float | None = None,
         *,
+        outputs: Sequence[str] | None = None,
+        fallback: bool = True,
         external_data: Mapping[str, bytes] | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> None:
         if source is not None and path is not None:
             raise InputError("path is another name for source; give only one")
         limits = Limits(None, max_error, portable)
-        self._planner = Planner(source if path is None else path, precision, limits, external_data)
+        self._planner = Planner(source if path is None else path, precision, limits, external_data, outputs)
+        self._fallback = fallback
+        if not fallback:
+            self._planner.model.refuse_early()
         self._device, self._db, self._has_own_db = device, paths.database(db), bool(db)
         self._placement = Placement(device)
-        self._bound: dict[tuple[Place, tuple[Shape, ...]], BoundNetwork | CardNetwork] = {}
+        self._bound: dict[tuple[Place, tuple[Shape, ...]], BoundNetwork | CardNetwork | SplitNetwork] = {}
+        #: The stages that follow sizes which depend on the data: by the names of the tensors so far, then their sizes.
+        self._rests: dict[tuple[str, ...], dict[Hashable, SplitNetwork]] = defaultdict(dict)
         self._choices: dict[Hashable, LayerChoices] = defaultdict(LayerChoices)
         self._latest: Place | None = None
 
@@ -77,8 +91,19 @@ class Model(Saved):
         return {
             **{"source": source, "external_data": dict(external_data), "precision": planner.precision},
             **{"portable": planner.limits.portable, "max_error": planner.limits.max_error},
+            **{"outputs": planner.model.outputs, "fallback": self._fallback},
             **{"device": self._device, "db": db_argument(self._db if self._has_own_db else None)},
         }
+
+    @property
+    def inputs(self) -> list[dict[str, Any]]:
+        """A dict for each input: its `name`, `dtype` and `shape`. An open size is its name, or None."""
+        return self._planner.model.signature()[0]
+
+    @property
+    def outputs(self) -> list[dict[str, Any]]:
+        """A dict for each output, like those of `inputs`."""
+        return self._planner.model.signature()[1]
 
     def __call__(self, /, *positional: Tensor, **named: Tensor) -> Any:
         """Inputs go by position or by name. Several outputs come as a tuple."""
@@ -92,7 +117,10 @@ class Model(Saved):
         return results[0] if len(results) == 1 else tuple(results)
 
     def summary(self, *shapes: Sequence[int]) -> list[dict[str, Any]]:
-        """A dict for each step that inputs of these shapes take: its `name`, `operators`, `kernel` and `source`."""
+        """A dict for each step that inputs of these shapes take: its `name`, `operators`, `kernel` and `source`.
+
+        A step on the host also has its `reason`, and its `time_us` in the latest call.
+        """
         place = self._latest or self._place(None)
         with place.lock:
             return [step.report() for step in self._bind(place, self._shapes(shapes)).steps]
@@ -105,14 +133,13 @@ class Model(Saved):
         from autotune.tuning.settings import seconds_in
 
         settings = Settings(budget=seconds_in(budget), trials=trials, limits=self._planner.limits)
-        device = (self._latest or self._place(None)).device
-        named = dict(zip(self._planner.model.dtypes, self._shapes(shapes), strict=True))
-        if not (layers := layers_of(self._planner.graph(named, device.facts))):
+        device = (place := self._latest or self._place(None)).device
+        if not (layers := [layer for graph in self._graphs(place, self._shapes(shapes)) for layer in layers_of(graph)]):
             return []
         try:
             results = Tuner(layers, device, self._db, settings).run()
         finally:
-            self._bound = {}
+            self._bound, self._rests = {}, defaultdict(dict)
         return [result.choice.report(result.layer.name) for result in results if result.choice]
 
     def _inputs(self, positional: Sequence[Tensor], named: dict[str, Tensor]) -> list[Tensor]:
@@ -141,21 +168,26 @@ class Model(Saved):
         dtypes = self._planner.model.dtypes
         borrowing = bool(inputs) and dlpack.cuda_ordinal(inputs[0]) is not None
         for number, (name, dtype) in enumerate(dtypes.items()):
+            if dtype is None:  # It is no tensor, and ONNX Runtime checks it.
+                continue
             if borrowing and not isinstance(place, QueueContext):
                 inputs[number] = dlpack.Borrowed(inputs[number], place.gpu.stream, name)
             else:
                 arrays.check_array(name, inputs[number])
-            if inputs[number].dtype != np.dtype(dtype):
-                raise InputError(
-                    f"{name} is {inputs[number].dtype}, but the model takes {dtype}; convert it with astype"
-                )
-        bound = self._bind(place, tuple(x.shape for x in inputs))
+            if (given := inputs[number].dtype) != dtype and (getattr(given, "kind", ""), dtype.kind) != ("U", "O"):
+                raise InputError(f"{name} is {given}, but the model takes {dtype}; convert it with astype")
+        bound = self._bind(place, tuple(getattr(x, "shape", ()) for x in inputs))
+        if isinstance(bound, SplitNetwork):
+            transfers, values = _transfers(place, inputs), dict(zip(dtypes, inputs, strict=True))
+            bound.run(values, transfers, partial(self._bind_rest, place))
+            results = transfers.results(values, self._planner.model.outputs, list(dtypes))
+        else:
+            on_device = borrowing or (inputs and isinstance(inputs[0], Array))
+            results = bound.on_device(inputs) if on_device else bound.on_host(inputs)
         if recording.open_records:
             for choice in filter(None, (step.choice for step in bound.steps)):
                 recording.note(choice)
-        return (
-            bound.on_device(inputs) if borrowing or (inputs and isinstance(inputs[0], Array)) else bound.on_host(inputs)
-        )
+        return results
 
     def _shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
         """Without any, they are the model's own."""
@@ -170,11 +202,40 @@ class Model(Saved):
             raise InputError(f"give the shape of each input ({', '.join(model.dtypes):.200}), not {shapes!r:.60}")
         return tuple(tuple(map(int, shape)) for shape in shapes)
 
-    def _bind(self, place: Place, shapes: tuple[Shape, ...]) -> "BoundNetwork | CardNetwork":
+    def _stages(self, place: Place, shapes: tuple[Shape, ...]) -> "list[Stage] | Graph":
+        planner, facts = self._planner, place.device.facts
+        named = dict(zip(planner.model.dtypes, shapes, strict=True))
+        return planner.stages(named, facts) if self._fallback else planner.graph(named, facts)
+
+    def _graphs(self, place: Place, shapes: tuple[Shape, ...]) -> list[Graph]:
+        """All that the device runs for inputs of these shapes. Sizes that depend on the data are the latest call's."""
+        if isinstance(stages := self._stages(place, shapes), Graph):
+            return [stages]
+        for computed in bound.turns if isinstance(bound := self._bound.get((place, shapes)), SplitNetwork) else ():
+            stages += self._planner.rest(computed, place.device.facts)
+        if not (isinstance(stages[-1], Graph) or stages[-1].is_planned):
+            message = "some convolutions have sizes that depend on the data; to tune those too, call the model first"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return [stage for stage in stages if isinstance(stage, Graph)]
+
+    def _bind(self, place: Place, shapes: tuple[Shape, ...]) -> "BoundNetwork | CardNetwork | SplitNetwork":
         """The network for inputs of these shapes, which is planned if need be. The place's lock is held."""
         if bound := self._bound.get((place, shapes)):
             return bound
-        self._latest, planner, device = place, self._planner, place.device
+        self._latest, bind, stages = place, partial(self._bind_graph, place), self._stages(place, shapes)
+        bound = bind(stages) if isinstance(stages, Graph) else SplitNetwork(stages, bind)
+        return remember(self._bound, (place, shapes), bound, MAX_SHAPES)
+
+    def _bind_rest(self, place: Place, computed: "Computed") -> SplitNetwork:
+        """The stages that follow once a call has computed these tensors."""
+        known, key = self._rests[tuple(computed)], (place, *computed.values())
+        if key not in known:
+            rest = SplitNetwork(self._planner.rest(computed, place.device.facts), partial(self._bind_graph, place))
+            return remember(known, key, rest, MAX_SHAPES)
+        return known[key]
+
+    def _bind_graph(self, place: Place, graph: Graph) -> "BoundNetwork | CardNetwork":
+        planner, device = self._planner, place.device
 
         def choose(layer: Layer) -> Choice:
             where = (
@@ -186,7 +247,14 @@ class Model(Saved):
             own = self._choices[layer.name, layer.problem.weights_shape]
             return checked_choice(layer.problem, *where, exact=False, preparing=False, layer=own)
 
-        graph = planner.graph(dict(zip(planner.model.dtypes, shapes, strict=True)), device.facts)
         network = lower(graph, device.facts, choose, portable=planner.limits.portable)
-        bound = BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
-        return remember(self._bound, (place, shapes), bound, MAX_SHAPES)
+        return BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
+
+
+def _transfers(place: Place, inputs: Sequence[Any]) -> Transfers:
+    first = next(iter(inputs), None)
+    if isinstance(first, dlpack.Borrowed) and not isinstance(place, QueueContext):
+        from autotune.runtime.card_transfers import CardTransfers
+
+        return CardTransfers(place.gpu, first)
+    return QueueTransfers(first) if isinstance(first, Array) else Transfers()

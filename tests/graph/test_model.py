@@ -154,24 +154,6 @@ def test_a_nan_stays_in_its_own_windows(tmp_path):
     assert [np.argwhere(np.isnan(y)).tolist() for y in found] == [[[0, 0, 0, 0]], [[0, 0, 1, 1]]]
 
 
-def test_all_unknown_operators_are_named_at_once(tmp_path):
-    net = Net()
-    x = net.input(1, 4, 5, 5)
-    net.Tile(x, [1, 1, 1, 2])  # No output needs it.
-    sizes = net.Where(net.Equal(net.Shape(x), [0]), [1], net.Shape(x))
-    net.Reshape(net.Atan(net.Tan(x)), sizes)
-    with pytest.raises(InputError, match=r"net.onnx: these operators cannot run: Atan, Tan;"):
-        autotune.Model(net.save(tmp_path))
-
-
-def test_all_unsupported_uses_are_named_together(tmp_path):
-    net = Net()
-    x = net.Resize(net.input(1, 1, 4, 4), "", np.float32([1, 1, 2, 2]), mode="cubic")
-    net.MatMul(x, x)
-    with pytest.raises(InputError, match=r"Resize, because its mode is cubic .*; MatMul, because neither .*'MatMul1'"):
-        autotune.Model(net.save(tmp_path)).summary()
-
-
 def test_bad_inputs(classifier):
     file, x = classifier
     model = autotune.Model(file)
@@ -182,7 +164,7 @@ def test_bad_inputs(classifier):
         (lambda: model(x.tolist()), "must be a NumPy array"),
         (lambda: model(x.astype(float)), "is float64, but the model takes float32"),
         (lambda: model(x[:, :2]), r"takes the shape N,3,12,12, not \(2, 2, 12, 12\)"),
-        (lambda: model(x[:0]), "is empty"),
+        (lambda: autotune.Model(file, fallback=False)(x[:0]), "is empty"),
         (lambda: model.summary(), "dimension 'N' of the input 'x0' is left open"),
         (lambda: model.summary(2, 3, 12, 12), "give the shape of each input"),
         (lambda: autotune.Model(file, precision="int8"), "unknown precision"),

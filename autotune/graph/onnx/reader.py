@@ -1,44 +1,45 @@
-"""Loads an ONNX model, and translates it into a graph for each shape of its inputs."""
+"""Loads an ONNX model, and translates it for each shape of its inputs: into one graph, or else into stages."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from onnx import GraphProto, ModelProto, TensorProto, helper
+import numpy as np
+from onnx import GraphProto, ModelProto, TensorProto, TypeProto, helper
 
 from autotune.common.documents import context
-from autotune.common.errors import InputError
+from autotune.common.errors import InputError, unknown
 from autotune.common.wording import printable
 from autotune.graph.builder import GraphBuilder
-from autotune.graph.onnx.elementwise import ARITHMETIC, CASTS
-from autotune.graph.onnx.movement import MOVEMENTS
-from autotune.graph.onnx.node import Node, dtype_of, shape_of
-from autotune.graph.onnx.products import PRODUCTS
-from autotune.graph.onnx.reductions import REDUCTIONS
-from autotune.graph.onnx.windows import WINDOWS
-from autotune.graph.operations import Graph, Origin
-from autotune.graph.tensors import C_TYPES, Shape, Tensor, View
-from autotune.layers import onnx_inputs
-from autotune.layers.network import Unsupported
-from autotune.layers.onnx_file import load, name_of, reading_errors, reads, type_name
-from autotune.layers.onnx_shapes import MISFITS, Scope, is_random
-from autotune.layers.onnx_tensors import is_open
+from autotune.graph.onnx.operators import OPERATORS
+from autotune.graph.onnx.sized import SizedModel
+from autotune.graph.onnx.stages import Stage, refusal, split
+from autotune.graph.operations import Graph
+from autotune.graph.tensors import Shape
+from autotune.layers import onnx_inputs, onnx_runtime
+from autotune.layers.onnx_file import DTYPES, KINDS, load, operator_of, reading_errors, reads, type_name
+from autotune.layers.onnx_shapes import Scope
+from autotune.layers.onnx_tensors import Arrays, is_open, sizes_of
 
-OPERATORS = ARITHMETIC | CASTS | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
-#: Earlier opsets broadcast in another way.
-FIRST_OPSET = 7
-REMEDY = "export the model without them, or tune only its layers with `autotune run --layers`"
+#: The shape and the type of each tensor that a call has so far. What is no array, as a sequence, has None.
+Computed = Mapping[str, tuple[Shape, np.dtype[Any]] | None]
+#: NumPy's type for each of ONNX's that an input or an output may have.
+HELD = DTYPES | {TensorProto.STRING: np.dtype(object)}
 
 
 class OnnxModel:
     """A loaded ONNX model, which holds all of its weights and never reads a file again.
 
-    One with an operator that cannot run is refused here. Its attributes are judged once its sizes are known.
+    `outputs` names the tensors to compute, if those are not its own outputs.
     """
 
-    def __init__(self, source: object, external_data: Mapping[str, bytes] | None = None) -> None:
+    def __init__(
+        self, source: object, external_data: Mapping[str, bytes] | None = None, outputs: Sequence[str] | None = None
+    ) -> None:
         source = Path(source) if isinstance(source, str | os.PathLike) else source
         if not isinstance(source, Path | bytes | ModelProto):
             raise InputError(f"expected an ONNX model as a path, bytes or an onnx.ModelProto, not {source!r:.60}")
@@ -48,18 +49,13 @@ class OnnxModel:
         self.name = str(source) if isinstance(source, Path) else "the model"
         with self._reading():
             stored = load(source, external_data)
-            if (opset := stored.opsets.get("", 0)) < FIRST_OPSET:
-                raise InputError(f"its opset is {opset}; export it with opset {FIRST_OPSET} or later")
+            if outputs is not None:
+                _choose_outputs(stored.proto.graph, outputs)
             _drop_unused(graph := stored.proto.graph)
-            #: The type of each input, in the model's order.
-            self.dtypes = {
-                name: _checked_type(f"input {name!r:.60}", type_name(tensor.elem_type))
-                for name, tensor in onnx_inputs.real_inputs(graph).items()
-            }
-            self._running = _running_nodes(graph, set(self.dtypes))
-            operators = {f"{graph.node[i].domain}.{graph.node[i].op_type}".lstrip(".") for i in self._running}
-            if others := sorted(operators - OPERATORS.keys()):
-                raise InputError(printable(f"these operators cannot run: {', '.join(others)}; {REMEDY}"))
+            _check_runnable(graph)
+            #: The type of each input, in the model's order. One that is no tensor, such as a sequence, has None.
+            self.dtypes = {name: HELD.get(one.elem_type) for name, one in onnx_inputs.real_inputs(graph).items()}
+            self.outputs = [value.name for value in graph.output]
             self._stored = stored.in_memory()
             # Nodes that read no input, nor its shape, are walked once. So computed weights serve all shapes.
             self._fixed, self._others, varying = Scope(self._stored), [], set(self.dtypes)
@@ -80,6 +76,10 @@ class OnnxModel:
         assert isinstance(self._stored.files, Mapping)
         return self.proto.SerializeToString(), self._stored.files
 
+    def serialised(self) -> bytes:
+        """The whole model with its weights, for ONNX Runtime."""
+        return onnx_runtime.loadable(self._stored.with_data(copy(self.proto.graph)), self._stored.opsets)
+
     @property
     def is_half(self) -> bool:
         """Whether it has weights in float16 or bfloat16."""
@@ -97,88 +97,123 @@ class OnnxModel:
                 raise InputError(f"the batch is fixed, and is not {batch}; export the model with a dynamic batch")
         return shapes
 
-    def graph(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> Graph:
-        with self._reading():
-            self._check(shapes)
-            builder, graph = GraphBuilder(layout, precision), self.proto.graph
-            inputs = onnx_inputs.real_inputs(graph)
-            types = {name: helper.make_tensor_type_proto(one.elem_type, shapes[name]) for name, one in inputs.items()}
-            scope = self._fixed.nested(types)
-            scope.walk(self._others)
-            views = {name: builder.input(name, shapes[name], dtype) for name, dtype in self.dtypes.items()}
-            self._translate_all(scope, views, builder)
+    def sample(self, path: Path) -> Arrays:
+        """The inputs in an .npz file."""
+        return onnx_inputs.read_sample(path, self.proto.graph)
 
-            results: dict[str, tuple[View, str]] = {}
-            for name in (value.name for value in graph.output):
-                with context(f"output {name!r:.60}"):
-                    shape_of(scope, name)
-                dtype, key = _checked_type(f"output {name!r:.60}", dtype_of(scope, name)), name
-                while key in results:  # An output that is listed twice comes back twice.
-                    key += "_"
-                results[key] = views.get(name) or builder.constant(scope.value(name)), dtype
-            return builder.finish(results)
+    def signature(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """The name, the type and the shape of each input and of each output, as far as no call is needed to know."""
+        with self._reading():
+            (scope := self._fixed.nested(inputs := self._declared())).walk(self._others)
+            outputs = ((value.name, _best(scope.tensor(value.name), value.type)) for value in self.proto.graph.output)
+            return [_entry(name, kind.tensor_type) for name, kind in inputs.items()], [_entry(*one) for one in outputs]
+
+    def graph(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> Graph:
+        """The whole model as one graph. The error for one that the device cannot run names every cause."""
+        with self._reading():
+            sized = self._sized(shapes, {}, layout, precision)
+            if not (whole := sized.whole()):
+                raise refusal(sized)
+            return whole
+
+    def stages(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> list[Stage] | Graph:
+        """The same graph, or the stages of a model that needs the host."""
+        with self._reading():
+            return (sized := self._sized(shapes, {}, layout, precision)).whole() or split(sized)
+
+    def rest(self, computed: Computed, layout: str, precision: str | None) -> list[Stage]:
+        """The stages that are left once a call has these tensors, which include its inputs."""
+        with self._reading():
+            shapes = {name: one[0] for name, one in computed.items() if one}
+            return split(self._sized(shapes, computed, layout, precision))
+
+    def refuse_early(self) -> None:
+        """Refuses an operator that the device lacks before any call, if the model fixes all sizes but the batch.
+
+        Otherwise the error could not name the causes that depend on the sizes.
+        """
+        if any(operator_of(node) not in OPERATORS for node in self._others):
+            shapes = None
+            with suppress(InputError):
+                shapes = self.shapes()
+            with suppress(InputError):
+                shapes = shapes or self.shapes(batch=1)
+            if shapes is not None:
+                with self._reading():
+                    if (sized := self._sized(shapes, {}, "nchw", None)).refused:
+                        raise refusal(sized)
+
+    def _declared(self) -> dict[str, TypeProto]:
+        return {value.name: value.type for value in self.proto.graph.input if value.name in self.dtypes}
+
+    def _sized(self, shapes: Mapping[str, Shape], computed: Computed, layout: str, precision: str | None) -> SizedModel:
+        inputs = self._declared()
+        for name, kind in inputs.items():
+            if kind.HasField("tensor_type"):
+                _check_shape(name, kind.tensor_type, shapes[name])
+                inputs[name] = helper.make_tensor_type_proto(kind.tensor_type.elem_type, shapes[name])
+        later = {
+            name: one and helper.make_tensor_type_proto(KINDS.get(one[1], TensorProto.STRING), one[0])
+            for name, one in computed.items()
+            if name not in inputs
+        }
+        scope, builder = self._fixed.nested(inputs), partial(GraphBuilder, layout, precision)
+        return SizedModel(scope, self._others, inputs | later, self.outputs, builder)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         with context(self.name), reading_errors():
             yield
 
-    def _check(self, shapes: Mapping[str, Shape]) -> None:
-        for name, tensor in onnx_inputs.real_inputs(self.proto.graph).items():
-            shape, dims = shapes[name], tensor.shape.dim
-            agree = (is_open(dim) or dim.dim_value == size for dim, size in zip(dims, shape, strict=True))
-            if tensor.HasField("shape") and not (len(shape) == len(dims) and all(agree)):
-                wanted = onnx_inputs.spelled(tensor.shape)
-                raise InputError(f"the input {name!r:.60} takes the shape {wanted}, not {shape}")
-            if not math.prod(shape):
-                raise InputError(f"the input {name!r:.60} is empty; its shape is {shape}")
 
-    def _translate_all(self, scope: Scope, views: dict[str, View], builder: GraphBuilder) -> None:
-        """Adds the nodes to the graph. It goes on after one that cannot run, so that one error names them all."""
-        read = {name for index in self._running for name in self.proto.graph.node[index].input}
-        read |= {value.name for value in self.proto.graph.output}
-        refused: dict[str, str] = {}
-        for proto in (self.proto.graph.node[index] for index in self._running):
-            name, wanted = name_of(proto), [output for output in proto.output if output and output in read]
-            builder.begin(Origin(name, proto.op_type), dtype_of(scope, proto.output[0]))
-            with context(f"node {name!r:.60}"):
-                try:
-                    views |= _translate(Node(proto, scope, views, builder), wanted)
-                except Unsupported as reason:
-                    refused.setdefault(f"{proto.op_type}, because {reason}", name)
-                    if any(scope.sizes(output) is None for output in wanted):
-                        break
-                    for output in wanted:
-                        shape = shape_of(scope, output)
-                        views[output] = View(Tensor(1, "float32"), shape, (0,) * len(shape))
-        if refused:
-            reasons = "; ".join(f"{reason} (as in {name!r:.60})" for reason, name in refused.items())
-            raise InputError(printable(f"these operators cannot run: {reasons}"))
+def _check_shape(name: str, tensor: Any, shape: Shape) -> None:
+    dims = tensor.shape.dim
+    agree = (is_open(dim) or dim.dim_value == size for dim, size in zip(dims, shape, strict=True))
+    if tensor.HasField("shape") and not (len(shape) == len(dims) and all(agree)):
+        raise InputError(f"the input {name!r:.60} takes the shape {onnx_inputs.spelled(tensor.shape)}, not {shape}")
 
 
-def _translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
-    proto, scope = node.proto, node.scope
-    shapes = {name: shape_of(scope, name) for name in wanted}
-    allowed = C_TYPES if proto.op_type in MOVEMENTS | CASTS else ("float32", "float16", "bfloat16")
-    data = [name for name in proto.input if name in node.views]
-    for name in (proto.output[0], *data):
-        if (dtype := dtype_of(scope, name)) not in allowed:
-            raise Unsupported(f"it computes in {dtype}")
-    if proto.op_type not in MOVEMENTS and any(not node.views[name].size for name in data):
-        raise Unsupported("one of its tensors is empty")
-    try:
-        found = OPERATORS[proto.op_type](node)
-    except InputError:
-        raise
-    except MISFITS as error:  # ONNX's inference checks only some of a node.
-        raise InputError(f"its inputs or attributes do not fit it ({error}); check the input's shape") from None
-    results = dict(zip(proto.output, [found] if isinstance(found, View) else found, strict=False))
-    for name, shape in shapes.items():
-        if name not in results:
-            raise Unsupported(f"its output {list(proto.output).index(name)} is used")
-        if results[name].shape != shape:
-            raise Unsupported(f"its output would have the shape {results[name].shape}, where ONNX expects {shape}")
-    return {name: results[name] for name in wanted}
+def _best(inferred: Any, declared: TypeProto) -> Any:
+    """An output's inferred type if that has all sizes, or else the declared one, which names the open dimensions."""
+    is_complete = sizes_of(TypeProto(tensor_type=inferred)) is not None
+    return inferred if is_complete or not declared.tensor_type.HasField("shape") else declared.tensor_type
+
+
+def _entry(name: str, tensor: Any) -> dict[str, Any]:
+    # ONNX's inference calls a size that it cannot find unk__0, unk__1 and so on.
+    names = [None if dim.dim_param.startswith("unk__") else dim.dim_param or None for dim in tensor.shape.dim]
+    shape = tuple(label if is_open(dim) else dim.dim_value for dim, label in zip(tensor.shape.dim, names, strict=True))
+    return {"name": name, "dtype": HELD.get(tensor.elem_type), "shape": shape if tensor.HasField("shape") else None}
+
+
+def _choose_outputs(graph: GraphProto, names: object) -> None:
+    names = [names] if isinstance(names, str) else names
+    if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
+        raise InputError(f"outputs must be a list of one or more tensors' names, not {names!r:.60}")
+    known = {value.name for value in (*graph.input, *graph.initializer)}.union(*(node.output for node in graph.node))
+    for name in names:
+        if not name or name not in known:
+            raise unknown("tensor", name, sorted(known - {""}))
+    declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
+    chosen = GraphProto(output=[{"name": name, "type": declared.get(name)} for name in names])
+    del graph.output[:]
+    graph.output.extend(chosen.output)
+
+
+def _check_runnable(graph: GraphProto) -> None:
+    """Refuses what neither the device nor the host can do."""
+    inputs = onnx_inputs.real_inputs(graph)
+    causes = [
+        f"NumPy cannot hold {value.name!r:.60}, which is {type_name(kind)}"
+        for value in (*graph.output, *(one for one in graph.input if one.name in inputs))
+        if (kind := value.type.tensor_type.elem_type) and kind not in HELD
+    ]
+    custom = {operator_of(node): node for node in graph.node if node.domain and operator_of(node) not in OPERATORS}
+    if names := [name for name, node in custom.items() if (node.domain, node.op_type) not in onnx_runtime.operators()]:
+        causes.append(f"these operators cannot run, even in ONNX Runtime: {', '.join(names)}")
+    if causes:
+        remedy = "export the model without them, or cut it before them with outputs= or --output"
+        raise InputError(printable("; ".join([*causes, remedy])))
 
 
 def _drop_unused(graph: GraphProto) -> None:
@@ -196,25 +231,3 @@ def _drop_unused(graph: GraphProto) -> None:
     given = stored.union((value.name for value in graph.input), *(node.output for node in graph.node))
     for name in needed - given:
         raise InputError(f"it is damaged: nothing in it gives the tensor {name!r:.60}; export it again")
-
-
-def _running_nodes(graph: GraphProto, inputs: set[str]) -> list[int]:
-    """The places of the nodes that the device computes. The rest give constants, or only sizes."""
-    varying, depending = set(inputs), []
-    for index, node in enumerate(graph.node):
-        sources = {"Shape": [], "Size": [], "CastLike": node.input[:1]}.get(node.op_type, reads(node))
-        if not varying.isdisjoint(sources) or is_random(node):
-            varying.update(filter(None, node.output))
-            depending.append((index, sources))
-    needed, running = {value.name for value in graph.output}, []
-    for index, sources in reversed(depending):
-        if not needed.isdisjoint(graph.node[index].output):
-            needed.update(sources)
-            running.append(index)
-    return running[::-1]
-
-
-def _checked_type(what: str, dtype: str) -> str:
-    if dtype not in C_TYPES:
-        raise InputError(f"its {what} is {dtype}; only {', '.join(C_TYPES)} are supported")
-    return dtype
