@@ -44,6 +44,13 @@ def noise(tensors: Mapping[str, tuple[Shape, np.dtype[Any]]]) -> Arrays:
     }
 
 
+def difference(found: Any, expected: Any) -> float:
+    """The relative difference of two outputs. It is NaN unless they are arrays of numbers, of one shape."""
+    if not isinstance(found, np.ndarray) or found.dtype == object or found.shape != expected.shape:
+        return np.nan
+    return float(np.linalg.norm(found.astype(float) - expected) / (np.linalg.norm(expected.astype(float)) or 1))
+
+
 def time_planned(network: PlannedNetwork, inputs: Arrays, device: Device) -> NetworkTiming:
     try:
         with DeviceLock(device.hardware), device.runner() as runner:

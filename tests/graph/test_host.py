@@ -180,9 +180,7 @@ def test_no_box_at_all_and_no_row_at_all():
     proto, inputs = built(lambda net: [net.Mul(net.Gather(*detector(net)[1:], [0]), 2.0)])
     proto.graph.initializer[5].CopyFrom(numpy_helper.from_array(np.float32([2]), proto.graph.initializer[5].name))
     assert autotune.Model(proto)(**inputs).shape == in_onnx_runtime(proto, inputs)[0].shape == (1, 0, 4)
-    proto, inputs = built(
-        lambda net: [conv(net, net.Compress(image(net), net.input(data=np.array([False])), axis=0))]
-    )
+    proto, inputs = built(lambda net: [conv(net, net.Compress(image(net), net.input(data=np.array([False])), axis=0))])
     with pytest.warns(RuntimeWarning, match="run on the host: Conv1.* empty"):
         assert autotune.Model(proto)(**inputs).shape == (0, 4, 6, 6)
 
