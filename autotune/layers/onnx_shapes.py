@@ -17,7 +17,7 @@ from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 from autotune.common.errors import InputError
 from autotune.layers import onnx_windows
 from autotune.layers.network import Unsupported
-from autotune.layers.onnx_file import DTYPES, StoredModel, attributes_of, inner_graphs, reads
+from autotune.layers.onnx_file import DTYPES, StoredModel, attributes_of, inner_graphs, operator_of, reads
 from autotune.layers.onnx_runtime import serialised
 from autotune.layers.onnx_tensors import MAX_FOR_SIZES, Known, Tensors, is_open, known_stored, sizes_of, type_of
 
@@ -94,7 +94,7 @@ class Scope(Tensors):
         return inner
 
     def _infer(self, node: NodeProto, outputs: Sequence[str]) -> list[tuple[NodeProto, "Scope"]]:
-        given, rule = self.sizes("".join(node.input[:1])), None if node.domain else OWN_RULES.get(node.op_type)
+        given, rule = self.sizes("".join(node.input[:1])), OWN_RULES.get(operator_of(node))
         # A Resize may be told its output's sizes, and then needs none of its input's.
         if rule and (given is not None or node.op_type != "Resize" or not any(node.input[3:])):
             sizes = None if given is None else rule(self, node, given)
@@ -187,11 +187,25 @@ def _pooled(_: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
     return [*sizes[:2], *(axis.outputs for axis in onnx_windows.sliding(node, sizes))]
 
 
-def _transposed(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
-    if (filters := scope.sizes(node.input[1])) is None:
+def _second_sizes(scope: Scope, node: NodeProto) -> list[int]:
+    if (sizes := scope.sizes(node.input[1])) is None:
         raise Unsupported("the size of its weights depends on the data")
-    channels = filters[1] * attributes_of(node).get("group", 1)
+    return sizes
+
+
+def _convolved(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
+    filters = _second_sizes(scope, node)
+    channels = filters[1] * attributes_of(node).get("group", 1) if node.op_type == "ConvTranspose" else filters[0]
     return [sizes[0], channels, *(axis.outputs for axis in onnx_windows.sliding(node, sizes, filters[2:]))]
+
+
+def _multiplied(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
+    given, others = attributes_of(node), _second_sizes(scope, node)
+    if given.get("transBatchA") or given.get("transBatchB"):
+        raise Unsupported("it transposes the axes of its batch")
+    rows = [sizes[-1 if given.get("transA") else -2]] if sizes[1:] else []
+    columns = [others[-2 if given.get("transB") else -1]] if others[1:] else []
+    return [*np.broadcast_shapes(sizes[:-2], others[:-2]), *rows, *columns]
 
 
 def _resized(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
@@ -202,7 +216,8 @@ def _resized(scope: Scope, node: NodeProto, sizes: list[int]) -> list[int]:
 OWN_RULES: dict[str, Callable[[Scope, NodeProto, list[int]], list[int]]] = {
     **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), _pooled),
     **dict.fromkeys(("Resize", "Upsample"), _resized),
-    "ConvTranspose": _transposed,
+    **dict.fromkeys(("ConvTranspose", "com.microsoft.FusedConv"), _convolved),
+    **dict.fromkeys(("com.microsoft.FusedGemm", "com.microsoft.FusedMatMul"), _multiplied),
     "Slice": lambda scope, node, sizes: list(map(len, onnx_windows.slicing(partial(scope.setting, node), sizes))),
     "PRelu": lambda scope, node, sizes: list(np.broadcast_shapes(sizes, scope.sizes(node.input[1]) or ())),
     "GroupNormalization": lambda _scope, _node, sizes: sizes,

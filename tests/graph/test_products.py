@@ -1,6 +1,7 @@
 """Products of two activations, and convolutions whose weights are computed."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import autotune
@@ -14,7 +15,7 @@ from tests.support.models import Net, in_onnx_runtime
 
 
 def outputs_of(net, *names, **options):
-    found = autotune.Model(net.model(*names), **options)(**net.data)
+    found = autotune.Model(net.model(*names), fallback=False, **options)(**net.data)
     return found if isinstance(found, tuple) else (found,)
 
 
@@ -86,3 +87,19 @@ def test_a_product_is_recorded_tuned_and_then_served_from_the_database(tmp_path,
     assert result["shape"] == layer.problem.shape() == {"batch": 1, "matrices": 6, "rows": 5, "inner": 7, "columns": 9}
     assert "tuned" in [step["source"] for step in model.summary()]
     assert error_of(model(**net.data), np.matmul(*net.data.values())) < 1e-6
+
+
+def test_a_model_that_onnx_runtime_has_saved_runs_with_its_fused_operators(tmp_path):
+    net = Net()
+    x = net.LeakyRelu(net.conv(net.input(2, 3, 7, 7), 3, 4, 3, 3, strides=[2, 2]), alpha=0.3)
+    x = net.Reshape(net.Clip(net.conv(x, 4, 4), -0.5, 1.0), [2, 4, 9])
+    x = net.Div(net.MatMul(net.Transpose(x, perm=[0, 2, 1]), net.input(2, 4, 5)), 3.0)
+    net.HardSigmoid(net.Gemm(net.Flatten(x), net.noise(6, 45), net.noise(6), transB=1), alpha=0.1, beta=0.4)
+    options, saved = onnxruntime.SessionOptions(), tmp_path / "saved.onnx"
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(saved)
+    expected = onnxruntime.InferenceSession(net.model().SerializeToString(), options).run(None, net.data)
+    model = autotune.Model(saved, fallback=False)
+    assert error_of(model(**net.data), *expected) < 1e-6
+    operators = {operator for step in model.summary() for operator in step["operators"]}
+    assert {"FusedConv", "FusedMatMul", "FusedGemm"} <= operators

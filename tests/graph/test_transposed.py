@@ -39,3 +39,20 @@ def test_the_layer_that_is_read_is_what_onnx_runtime_computes(attributes, tmp_pa
     (layer,) = read_layers(file := net.save(tmp_path))
     assert (layer.weights() == w).all()
     assert error_of(reference_for(layer.problem, net.data[x], w, None), *in_onnx_runtime(file, net.data)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("layout", "attributes"),
+    [
+        ("nhwc", {"strides": [3, 2, 1]}),
+        ("nhwc", {"strides": [2, 1, 2], "group": 2, "pads": [1, 0, 1, 0, 1, 0], "output_padding": [1, 0, 1]}),
+        ("nchw", {"strides": [5, 2, 1], "dilations": [2, 1, 1], "pads": [0, 1, 0, 1, 0, 0]}),
+    ],
+    ids=str,
+)
+def test_in_3d_the_slices_are_images_whose_taps_are_added_up(layout, attributes, monkeypatch):
+    monkeypatch.setattr("autotune.graph.planning.layout_for", lambda *_, **__: layout)
+    net, bias = Net(), Net().noise(3 * attributes.get("group", 1))
+    net.ConvTranspose(net.input(2, 4, 3, 4, 5), net.noise(4, 3, 3, 2, 2), bias, **attributes)
+    found = autotune.Model(net.model(), fallback=False)(**net.data)
+    assert error_of(found, *in_onnx_runtime(net.model(), net.data)) < 1e-6

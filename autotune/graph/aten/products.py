@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from autotune.graph.aten.call import Call, Translator, per_axis
+from autotune.graph.formulas import by_channel
 from autotune.graph.operations import Convolution
 from autotune.graph.products import matmul
 from autotune.graph.tensors import View
+from autotune.graph.volumes import transposed_3d
 from autotune.layers.network import TRANSPOSED_3D, Unsupported
 from autotune.problems.convolution import size_fields
 from autotune.problems.epilogue import ACTIVATIONS, Residual
@@ -30,6 +32,12 @@ def _own_convolution(op: Call, x: View, weights: View, bias: View | None, _: Non
 
 def _convolution(op: Call, x: View, weights: View, bias: View | None, *geometry: Any) -> View:
     stride, padding, dilation, transposed, output_padding, groups = geometry
+    # Where taps overlap along the depth, adding them up takes passes of its own, which PyTorch's kernel does without.
+    if transposed and x.rank == 5 and weights.shape[2] <= stride[0]:
+        along_axes = {"stride": stride, "dilation": dilation, "padding": padding}
+        fields = {key: per_axis(value, 3) for key, value in along_axes.items()}
+        y = transposed_3d(op.builder, x, weights, op.shape[2:], {**fields, "groups": groups, "precision": op.precision})
+        return op.builder.map(y + op.builder.reshape(bias, by_channel(y)), y.shape) if bias else y
 
     def along(values: Sequence[int], height: int) -> list[int]:
         """A 1-D convolution gets a second axis, along which the value is `height`."""
@@ -44,11 +52,15 @@ def _product(op: Call, x: View, weights: View) -> View:
     return matmul(op.builder, x, weights, op.precision)
 
 
+def _added_product(op: Call, addend: View, x: View, weights: View, *, beta: float = 1, alpha: float = 1) -> View:
+    """With a `beta` of 0 the addend is not read, and may hold anything."""
+    y = _product(op, x, weights)
+    first, second = (one if factor == 1 else one * float(factor) for one, factor in ((y, alpha), (addend, beta)))
+    return op.builder.map(first + second if beta else first, op.shape)
+
+
 CONVOLUTIONS: dict[str, Translator] = {"convolution": _convolution, "autotune.convolution": _own_convolution}
-PRODUCTS: dict[str, Translator] = {
-    "mm": _product,
-    "addmm": lambda op, bias, x, weights: op.builder.map(_product(op, x, weights) + bias, op.shape),
-}
+PRODUCTS: dict[str, Translator] = {"mm": _product, "bmm": _product, "addmm": _added_product, "baddbmm": _added_product}
 
 
 def fused_names(convolution: Convolution) -> tuple[str, ...]:

@@ -1,32 +1,64 @@
 """Convolutions, and matrix products, which run as 1×1 convolutions."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from autotune.graph.expressions import call
+from autotune.graph.formulas import by_channel, clip
+from autotune.graph.onnx.elementwise import UNARY
 from autotune.graph.onnx.node import Node, Translator
 from autotune.graph.products import einsum, matmul, swapped
 from autotune.graph.tensors import View
+from autotune.graph.volumes import transposed_3d
+from autotune.layers.network import Unsupported
 from autotune.layers.onnx_windows import geometry, sliding
 
 
 def _conv(node: Node) -> View:
     x, weights = node.view(), node.view(1)
-    fields = geometry(node.proto, list(x.shape), list(weights.shape))
-    if "auto_pad" in node.attributes:  # It may come out negative, which shifts the input.
-        crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
-        x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)
-    constant_bias = node.has(2) and node.is_constant(2)
-    y = node.builder.convolve(x, weights, node.view(2) if constant_bias else None, fields)
-    if constant_bias or not node.has(2):
+    is_volume = x.rank == weights.rank == 5 and node.proto.op_type == "ConvTranspose"
+    fused_bias = node.view(2) if node.has(2) and node.is_constant(2) and not is_volume else None
+    if is_volume:
+        _, outputs, _, stride, dilation, pads = zip(*sliding(node.proto, x.shape, weights.shape[2:]), strict=True)
+        fields = {"stride": stride, "dilation": dilation, "padding": [before for before, _ in pads]}
+        y = transposed_3d(node.builder, x, weights, outputs, {**fields, "groups": node.attributes.get("group", 1)})
+    else:
+        layer = geometry(node.proto, list(x.shape), list(weights.shape))
+        if "auto_pad" in node.attributes:  # It may come out negative, which shifts the input.
+            crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
+            x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)
+        y = node.builder.convolve(x, weights, fused_bias, layer)
+    if fused_bias or not node.has(2):
         return y
-    return node.builder.map(y + node.operand(2, (y.shape[1], *[1] * (x.rank - 2))), y.shape)
+    return node.builder.map(y + node.operand(2, by_channel(y)), y.shape)
+
+
+def _activated(node: Node, y: View, constants: Sequence[float]) -> View:
+    """Applies the activation of one of ONNX Runtime's fused operators."""
+    if not (name := node.attributes.get("activation")):
+        return y
+    if not (function := (UNARY | {"Clip": clip}).get(name)):
+        raise Unsupported(f"its activation is {name!r:.60}")
+    return node.builder.map(function(y, *constants), y.shape)
+
+
+def _fused_conv(node: Node) -> View:
+    y = _conv(node)
+    y = node.builder.map(y + node.view(3), y.shape) if node.has(3) else y
+    return _activated(node, y, node.attributes.get("activation_params", ()))
+
+
+def _fused_gemm(node: Node) -> View:
+    given = (node.attributes.get(f"activation_{name}") for name in ("alpha", "beta"))
+    return _activated(node, _gemm(node), [value for value in given if value is not None])
 
 
 def _product(node: Node) -> View:
     """A vector counts as a row if it comes first, and as a column if it comes second."""
+    if node.attributes.get("transBatchA") or node.attributes.get("transBatchB"):
+        raise Unsupported("it transposes the axes of its batch")
 
     def matrices(index: int, transposed: object) -> View:
         if (x := node.view(index)).rank == 1:
@@ -64,4 +96,6 @@ def _einsum(node: Node) -> View:
 PRODUCTS: dict[str, Translator] = {
     **dict.fromkeys(("Conv", "ConvTranspose"), _conv),
     **{"MatMul": _product, "Gemm": _gemm, "Einsum": _einsum},
+    **{"com.microsoft.FusedConv": _fused_conv, "com.microsoft.FusedGemm": _fused_gemm},
+    "com.microsoft.FusedMatMul": _product,
 }
