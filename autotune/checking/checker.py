@@ -8,6 +8,7 @@ import numpy as np
 from autotune.algorithms.builder import CONSTANTS
 from autotune.checking.comparison import comparison_plan, judge, judge_structured, totals_bytes
 from autotune.checking.reference import StructuredCase, reference_of
+from autotune.checking.slices import in_wider_tensors
 from autotune.common.errors import DeviceError
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
@@ -21,10 +22,10 @@ SAMPLES = 48
 _numbers = itertools.count()
 
 
-def support_plans(problem: Tunable, facts: Facts) -> list[Plan]:
-    """The Plans that a `ReferenceChecker` runs, so that they can be built ahead."""
-    reference = reference_of(problem, facts)
-    return [*reference.support_plans(), comparison_plan(reference)]
+def support_plans(problem: Tunable, facts: Facts, *checked: Plan) -> list[Plan]:
+    """The Plans that a `ReferenceChecker` runs, by itself and for `checked`, so that they can be built ahead."""
+    reference, wider = reference_of(problem, facts), (in_wider_tensors(plan, problem, facts) for plan in checked)
+    return [*reference.support_plans(), comparison_plan(reference), *wider]
 
 
 class ReferenceChecker:
@@ -46,7 +47,7 @@ class ReferenceChecker:
         return problem.bytes + 4 * problem.elements["output"]
 
     def load(self, name: str, plan: Plan) -> None:
-        self._runner.load(name, plan, self._names, self._variables)
+        self._runner.load(name, in_wider_tensors(plan, self._problem, self._facts), self._names, self._variables)
 
     def run_poisoned(self, name: str) -> tuple[float, float]:
         """Fills the output with NaNs, and then does `Runner.run`."""
@@ -75,11 +76,11 @@ class ReferenceChecker:
         self._fill_with_noise()
         return max((judge_structured(self._problem, *pair) for pair in found), default=0.0)
 
-    def verify(self, name: str, plan: Plan) -> float:
+    def verify(self, name: str, plan: Plan, *, structured: bool = True) -> float:
         """Loads a Plan, and gives its largest error on noise and structured data. Raises a `Failure` if it is wrong."""
         self.load(name, plan)
         self.run_poisoned(name)
-        return max(self.check(name), self.check_structured(name))
+        return max(self.check(name), self.check_structured(name) if structured else 0.0)
 
     def release(self) -> None:
         self._runner.release(*self._names.values())

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms import sources
-from autotune.algorithms.builder import CONSTANTS, TENSORS, plain_items, plain_launch
+from autotune.algorithms.builder import CONSTANTS, TENSORS, ceil_div, plain_items, plain_launch
 from autotune.checking.noise import Noise
 from autotune.checking.patterns import Floats, Pattern, patterns_for
 from autotune.checking.periodic import filling_plan, periodic_comparison_plan
-from autotune.checking.reference import TOLERANCE, Reference, StructuredCase, exact_activation, reference_of
+from autotune.checking.reference import Reference, StructuredCase, exact_activation, reference_of
 from autotune.layers.pruning import kept_weights
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role
 from autotune.problems.axis import Axis
@@ -28,6 +28,8 @@ Indices = NDArray[np.int64]
 #: The most multiply-adds that one launch gives each compute unit of a GPU. Windows resets a GPU that is busy with one
 #: launch for 2 s, and phones and Macs have such watchdogs too. This takes 0.2 s even at 0.1 billion a second.
 LAUNCH_PRODUCTS = 2**24
+#: The filters and the pixels of a CPU's work-item, which share their loads. A GPU's takes one output.
+CPU_BLOCK = 16, 10
 #: The sums have a root mean square near 1. The bias is small beside that, so it is checked and hides no error.
 SCALES = {"input": 1.0, "bias": 0.125, RESIDUAL: 0.5}
 
@@ -53,11 +55,6 @@ class ConvolutionReference(Reference):
             name: Noise(problem.elements[name], seed, scales[name], problem.number_type, kept * (name == "weights"))
             for seed, name in enumerate((name for name in problem.operands if name != "output"), start=1)
         }
-
-    @property
-    def tolerance(self) -> float:
-        """The reference's own error. It compensates its sums between the kernel's rows, but not within one."""
-        return TOLERANCE * max(1, math.sqrt(self.problem.kernel[1] / 32))
 
     def patterns(self) -> Sequence[Pattern]:
         return patterns_for(self.problem)
@@ -93,8 +90,15 @@ class ConvolutionReference(Reference):
         return kinds | {"PADDING_MODE": mode, "INPUT_TYPE": STORAGE_TYPES[stored]}
 
     @property
+    def _block(self) -> tuple[int, int]:
+        if self.facts.own.profile != "cpu":
+            return 1, 1
+        return CPU_BLOCK if self.problem.group_filters > 1 else (1, CPU_BLOCK[1])
+
+    @property
     def _program(self) -> Program:
         defines = {**self.problem.number_type.defines, **self._defines, **sources.device_defines(self.facts)}
+        defines |= dict(zip(("LANES", "COLUMNS"), self._block, strict=True))
         return sources.program("checking/reference.cl", defines)
 
     def _sums(self) -> list[Launch]:
@@ -108,7 +112,9 @@ class ConvolutionReference(Reference):
             *((z.size, z.outputs, in_slice, out_slice), (z.kernel, z.stride, z.dilation, z.before), (problem.groups,)),
         ]
         arguments: tuple[Argument, ...] = (*TENSORS, *(struct.pack(f"<{len(numbers)}i", *numbers) for numbers in sizes))
-        program, count, items = self._program, problem.elements["output"], plain_items(facts)
+        program, (lanes, columns), items = self._program, self._block, plain_items(facts)
+        rows = problem.batch * problem.groups * ceil_div(problem.group_filters, lanes) * z.outputs * problem.out_height
+        count = rows * ceil_div(problem.out_width, columns)
         on_gpu = facts.compute_units * items * max(1, LAUNCH_PRODUCTS // (items * problem.gemm_k))
         most = count if facts.own.profile == "cpu" else on_gpu
         return [

@@ -1,4 +1,4 @@
-"""Structured data, on which roundings do not average out as they do on noise. docs/accuracy.md defines them.
+"""Structured data, on which roundings do not average out as they do on noise. See docs/reference/accuracy.md.
 
 Each input is periodic, and has only a few different filters. So its exact output is a small table too. In 3-D all
 slices of the input are equal, and a filter is held as a plane for each channel and each tap along the depth.

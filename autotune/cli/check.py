@@ -11,8 +11,9 @@ from typer import Option
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.registry import algorithm_named
 from autotune.cli import options
-from autotune.cli.output import print_json, print_table, progress_bar
+from autotune.cli.output import print_json, print_table
 from autotune.common.errors import AutotuneError
+from autotune.common.progress import progress_bar
 from autotune.common.wording import printable, relative_error, size
 from autotune.devices import Device, choose_device
 from autotune.selftest import Result, family_cases, kind_cases, operator_cases, run_cases, support_cases

@@ -12,11 +12,12 @@ from typer import Argument, Option
 
 from autotune.algorithms import ALGORITHMS
 from autotune.cli import options, stored
-from autotune.cli.output import note, print_json, print_table, progress_if_slow
+from autotune.cli.output import note, print_json, print_table
 from autotune.cli.refresh import refresh
 from autotune.cli.replacing import replacing
 from autotune.common import paths
 from autotune.common.errors import InputError, unknown
+from autotune.common.progress import progress_if_slow
 from autotune.common.wording import rate, size
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status

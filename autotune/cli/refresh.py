@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from autotune.cli import options, stored
-from autotune.cli.output import note, print_json, print_table, progress_bar
+from autotune.cli.output import note, print_json, print_table
 from autotune.common import paths
 from autotune.common.errors import AutotuneError, InputError
+from autotune.common.progress import progress_bar
 from autotune.common.wording import duration, some_of
 from autotune.devices import choose_device
 from autotune.layers import Layer

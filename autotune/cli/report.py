@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from autotune.cli import options, stored
-from autotune.cli.output import note, progress_if_slow
+from autotune.cli.output import note
 from autotune.cli.replacing import replacing
 from autotune.common import paths
+from autotune.common.progress import progress_if_slow
 from autotune.store import Store
 
 

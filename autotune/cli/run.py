@@ -9,9 +9,10 @@ from typer import Option
 
 from autotune.cli import options
 from autotune.cli.model import GivenModel
-from autotune.cli.output import gflops, label, note, print_json, print_table, progress_bar, stored_time
+from autotune.cli.output import gflops, label, note, print_json, print_table, stored_time
 from autotune.common import paths
 from autotune.common.errors import AutotuneError, InputError
+from autotune.common.progress import progress_bar
 from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
 from autotune.plans.outcome import Status

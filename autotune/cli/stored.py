@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from autotune.cli import options
-from autotune.cli.output import note, progress_if_slow
+from autotune.cli.output import note
 from autotune.common.errors import InputError, unknown
 from autotune.common.paths import Location
+from autotune.common.progress import progress_if_slow
 from autotune.common.wording import some_of
 from autotune.devices import choose_device
 from autotune.layers import Layer

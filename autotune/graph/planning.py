@@ -2,21 +2,20 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING
 
 from autotune.algorithms.matrix.instructions import wmma_or_dpas
 from autotune.common.errors import extra, unknown
 from autotune.common.wording import printable, some_of
-from autotune.graph.lowering import PlannedNetwork, lower
+from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Graph
 from autotune.graph.passes import optimised
+from autotune.graph.selecting import Selection
 from autotune.graph.tensors import Shape
 from autotune.plans.facts import Facts
-from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.problems.precisions import PRECISIONS
-from autotune.selection import Choice, Selector
+from autotune.selection import Selector
 
 if TYPE_CHECKING:
     from autotune.graph.onnx import Computed, Stage
@@ -76,12 +75,5 @@ def layout_for(facts: Facts | None, precision: str, *, portable: bool) -> str:
 
 
 def planned(graph: Graph, selector: Selector, *, exact: bool = False) -> PlannedNetwork:
-    """Plans a network for the command line, checking each kernel if the device is attached."""
-    device = selector.device
-
-    @cache
-    def select(problem: Problem) -> Choice:
-        return selector.select(problem, exact=exact, check=device.handle is not None)
-
-    portable = selector.limits.portable
-    return lower(graph, device.facts, lambda layer: select(layer.problem), portable=portable)
+    """Plans a network for the graph's own sizes."""
+    return Selection(graph, selector, exact=exact).planned()

@@ -172,6 +172,11 @@ class Plan:
             [_essence(launch) for launch in self.launches],
         )
 
+    @property
+    def code_digest(self) -> str:
+        """Identifies its programs alone, whatever their arguments and their numbers of work-groups."""
+        return _digest([_essence(launch)[:2] for launch in self.prepare + self.launches])
+
     @cached_property
     def revision(self) -> str:
         """Identifies the kernel files alone, whatever the problem and the configuration."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from autotune.plans.plan import Plan
+from autotune.plans.plan import Plan, Program
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ class Launcher:
 
     name: str
     runner: Callable[[], Runner]
+    #: Does ahead whatever a built program still needs before its first launch. Any thread may call it.
+    load: Callable[[Program], object] = id
 
 
 class Worker(Runner, Protocol):

@@ -32,6 +32,15 @@ def get(key: tuple[str, ...], folder: Path | None = None) -> bytes | None:
     return value if hashlib.sha256(value).digest() == data[:CHECKSUM] else None
 
 
+def has(key: tuple[str, ...], folder: Path | None = None) -> bool:
+    return os.path.exists(_path(key, folder))  # noqa: PTH110 (a Path raises if it may not look)
+
+
+def is_writable(folder: Path) -> bool:
+    put(key := ("writable",), b"", folder)
+    return has(key, folder) and os.access(_path(key, folder).parent, os.W_OK)
+
+
 def put(key: tuple[str, ...], value: bytes, folder: Path | None = None) -> None:
     path = _path(key, folder)
     with contextlib.suppress(OSError):

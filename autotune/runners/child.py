@@ -5,12 +5,14 @@ import os
 import pickle
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, TypeVar
 
+from autotune.common import paths
 from autotune.common.errors import DeviceError
 from autotune.plans.outcome import Failure, Status
 
@@ -60,6 +62,12 @@ class Child:
                 start_new_session=True,  # Ctrl-C is for the parent to handle. Windows needs the flag for that.
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
+
+    def start_python(self, module: str, *arguments: str) -> None:
+        """Runs a module of this copy of the package, installed or not, and nothing from the current folder."""
+        search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(paths.PACKAGE.parent)]))
+        environment = os.environ | {"PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"}
+        self.start([sys.executable, "-P", "-m", module, *arguments], environment)
 
     def exchange(self, talk: Callable[[IO[bytes], IO[bytes]], Answer], seconds: float) -> Answer:
         """Calls `talk` with the process's input and output. Raises `ChildExited` if a pipe breaks or time runs out."""

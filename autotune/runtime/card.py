@@ -29,7 +29,7 @@ class Card:
     def __init__(self, ordinal: int) -> None:
         self.gpu = Gpu(ordinal)
         self.device = device_of(self.gpu.opencl)
-        self.launcher = Launcher("CUDA stream", partial(CudaRunner, self.gpu))
+        self.launcher = Launcher("CUDA stream", partial(CudaRunner, self.gpu), self.gpu.module)
         #: Keeps each use of the card's own stream together.
         self.lock = threading.RLock()
 

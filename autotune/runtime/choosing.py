@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import pyopencl as cl
 
@@ -11,24 +11,23 @@ from autotune.algorithms import ALGORITHMS
 from autotune.common.errors import StoreError
 from autotune.common.paths import Location
 from autotune.devices import Device
-from autotune.problems.convolution import SIZE_KEYS, Problem
+from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.problems.tunable import Tunable
 from autotune.runners.base import Launcher
 from autotune.selection import Choice, Selector, SpecialisationCache
+from autotune.selection.verification import sizeless
 from autotune.selection.warning import warn_once
 from autotune.store import stamp
 
 #: The most entries in each cache here.
 MAX_CHOICES = 1024
-#: The keys that may change with the input of one layer.
-SIZED_KEYS = ("batch", *SIZE_KEYS, "padding", "output_padding")
 
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class _Request:
+class Request:
     """All that a choice depends on, besides the problem."""
 
     device: Device
@@ -41,13 +40,24 @@ class _Request:
     #: Changes when the database may have, or a plugin was loaded.
     version: tuple[int, ...] = ()
 
-    def ask(self, select: Callable[..., Choice], problem: Problem) -> Choice:
-        """Calls `Selector.select` or a stand-in for it. A database that cannot be read is left out, with a warning."""
+    @classmethod
+    def of(
+        cls, device: Device, limits: Limits, db: Location, through: cl.Context | Launcher, exact: bool = False
+    ) -> Self:
+        """A request for kernels that have passed their checks `through` what will launch them."""
+        context, launcher = (None, through) if isinstance(through, Launcher) else (through, None)
+        return cls(device, limits, db, exact, context=context, launcher=launcher)
 
-        def from_database(db: Location | None) -> Choice:
+    def ask(self, select: Callable[..., Choice], problem: Problem) -> Choice:
+        """Calls `Selector.select` or a stand-in for it."""
+        return self.with_selector(lambda selector: select(selector, problem, exact=self.exact, context=self.context))
+
+    def with_selector(self, use: Callable[[Selector], Value]) -> Value:
+        """A database that cannot be read is left out, with a warning."""
+
+        def from_database(db: Location | None) -> Value:
             selector = Selector.open(self.device, self.limits, db, preparing=self.preparing)
-            selector = replace(selector, launcher=self.launcher)
-            return select(selector, problem, exact=self.exact, context=self.context)
+            return use(replace(selector, launcher=self.launcher))
 
         try:
             return from_database(self.db)
@@ -65,7 +75,7 @@ class LayerChoices:
     _caches: dict[Hashable, SpecialisationCache] = field(default_factory=dict)
     _dynamic: dict[Hashable, Choice] = field(default_factory=dict)
 
-    def choice(self, problem: Problem, request: _Request) -> Choice:
+    def choice(self, problem: Problem, request: Request) -> Choice:
         specialised = _entry(self._specialised, request.device, set[Tunable])
         key = request.device, request.limits, request.db, request.preparing, request.version
         cache = _entry(self._caches, key, partial(SpecialisationCache, specialised))
@@ -80,7 +90,7 @@ _function_layers: dict[Hashable, LayerChoices] = {}
 
 def choose(problem: Problem, device: Device, limits: Limits, db: Location, *, exact: bool) -> Choice:
     """The choice for a layer's first input size. Nothing is run to check it."""
-    return _Request(device, limits, db, exact).ask(Selector.select, problem)
+    return Request(device, limits, db, exact).ask(Selector.select, problem)
 
 
 def checked_choice(
@@ -96,15 +106,15 @@ def checked_choice(
 ) -> Choice:
     """A choice that has passed its check `through` what will launch it. The database is queried only after changes."""
     if layer is None:
-        sizeless = {key: value for key, value in problem.plain.shape().items() if key not in SIZED_KEYS}
-        layer = _entry(_function_layers, (repr(sizeless), problem.precision, problem.layout), LayerChoices)
+        layer = _entry(_function_layers, sizeless(problem), LayerChoices)
     version = *stamp(db), len(ALGORITHMS)
-    context, launcher = (None, through) if isinstance(through, Launcher) else (through, None)
-    return layer.choice(problem, _Request(device, limits, db, exact, preparing, context, launcher, version))
+    return layer.choice(
+        problem, replace(Request.of(device, limits, db, through, exact), preparing=preparing, version=version)
+    )
 
 
 @lru_cache(maxsize=MAX_CHOICES)
-def _specialised_choice(problem: Problem, request: _Request) -> Choice:
+def _specialised_choice(problem: Problem, request: Request) -> Choice:
     """The choice with constant sizes. It does not depend on a layer's other sizes, so equal layers share it."""
     return request.ask(Selector.select, problem)
 

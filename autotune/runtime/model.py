@@ -3,9 +3,9 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -13,25 +13,24 @@ from pyopencl.array import Array
 
 from autotune.common import paths
 from autotune.common.errors import InputError, unknown
-from autotune.graph.lowering import layers_of, lower
+from autotune.graph.lowering import layers_of
 from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner
 from autotune.graph.tensors import Shape
-from autotune.layers import Layer
 from autotune.migrations import pickles
 from autotune.plans.outcome import Failure
 from autotune.problems.limits import Limits
 from autotune.runtime import arrays, dlpack, recording
 from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork
-from autotune.runtime.choosing import LayerChoices, checked_choice
+from autotune.runtime.choosing import Request
 from autotune.runtime.convolution import device_failed, remember
 from autotune.runtime.placement import Placement
 from autotune.runtime.queues import QueueContext
 from autotune.runtime.saving import Saved, db_argument
+from autotune.runtime.sizes import Provisional, Sizes
 from autotune.runtime.split_network import SplitNetwork
 from autotune.runtime.transfers import QueueTransfers, Transfers
-from autotune.selection import Choice
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -40,6 +39,10 @@ if TYPE_CHECKING:
     from autotune.runtime.card import Card, CardNetwork
 
 Place: TypeAlias = "QueueContext | Card"
+Bound: TypeAlias = "BoundNetwork | CardNetwork"
+Made = TypeVar("Made")
+#: A network for one size, and a counter of calls for each of its graphs that is not yet specialised.
+Ready: TypeAlias = tuple[Made, list[Provisional]]
 
 #: How many input shapes a model keeps ready. Each has its own copy of the weights on the device.
 MAX_SHAPES = 8
@@ -80,10 +83,10 @@ class Model(Saved):
             self._planner.model.refuse_early()
         self._device, self._db, self._has_own_db = device, paths.database(db), bool(db)
         self._placement = Placement(device)
-        self._bound: dict[tuple[Place, tuple[Shape, ...]], BoundNetwork | CardNetwork | SplitNetwork] = {}
+        self._bound: dict[Hashable, Ready[Bound | SplitNetwork]] = {}
         #: The stages that follow sizes which depend on the data: by the names of the tensors so far, then their sizes.
-        self._rests: dict[tuple[str, ...], dict[Hashable, SplitNetwork]] = defaultdict(dict)
-        self._choices: dict[Hashable, LayerChoices] = defaultdict(LayerChoices)
+        self._rests: dict[tuple[str, ...], dict[Hashable, Ready[SplitNetwork]]] = defaultdict(dict)
+        self._sizes = Sizes()
         self._latest: Place | None = None
 
     def _arguments(self) -> dict[str, Any]:
@@ -104,6 +107,11 @@ class Model(Saved):
     def outputs(self) -> list[dict[str, Any]]:
         """A dict for each output, like those of `inputs`."""
         return self._planner.model.signature()[1]
+
+    @cached_property
+    def _has_open_sizes(self) -> bool:
+        """Whether an input leaves more than its batch open, as one for frames or sounds of any size does."""
+        return any(not isinstance(size, int) for one in self.inputs for size in (one["shape"] or ())[1:])
 
     def __call__(self, /, *positional: Tensor, **named: Tensor) -> Any:
         """Inputs go by position or by name. Several outputs come as a tuple."""
@@ -139,7 +147,7 @@ class Model(Saved):
         try:
             results = Tuner(layers, device, self._db, settings).run()
         finally:
-            self._bound, self._rests = {}, defaultdict(dict)
+            self._bound, self._rests, self._sizes = {}, defaultdict(dict), Sizes()
         return [result.choice.report(result.layer.name) for result in results if result.choice]
 
     def _inputs(self, positional: Sequence[Tensor], named: dict[str, Tensor]) -> list[Tensor]:
@@ -211,44 +219,50 @@ class Model(Saved):
         """All that the device runs for inputs of these shapes. Sizes that depend on the data are the latest call's."""
         if isinstance(stages := self._stages(place, shapes), Graph):
             return [stages]
-        for computed in bound.turns if isinstance(bound := self._bound.get((place, shapes)), SplitNetwork) else ():
+        bound, _ = self._bound.get((place, shapes), (None, ()))
+        for computed in bound.turns if isinstance(bound, SplitNetwork) else ():
             stages += self._planner.rest(computed, place.device.facts)
         if not (isinstance(stages[-1], Graph) or stages[-1].is_planned):
             message = "some convolutions have sizes that depend on the data; to tune those too, call the model first"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         return [stage for stage in stages if isinstance(stage, Graph)]
 
-    def _bind(self, place: Place, shapes: tuple[Shape, ...]) -> "BoundNetwork | CardNetwork | SplitNetwork":
+    def _bind(self, place: Place, shapes: tuple[Shape, ...]) -> "Bound | SplitNetwork":
         """The network for inputs of these shapes, which is planned if need be. The place's lock is held."""
-        if bound := self._bound.get((place, shapes)):
-            return bound
-        self._latest, bind, stages = place, partial(self._bind_graph, place), self._stages(place, shapes)
-        bound = bind(stages) if isinstance(stages, Graph) else SplitNetwork(stages, bind)
-        return remember(self._bound, (place, shapes), bound, MAX_SHAPES)
+
+        def make(bind: Callable[[Graph], Bound]) -> "Bound | SplitNetwork":
+            self._latest, stages = place, self._stages(place, shapes)
+            return bind(stages) if isinstance(stages, Graph) else SplitNetwork(stages, bind)
+
+        return self._kept(self._bound, (place, shapes), place, make)
 
     def _bind_rest(self, place: Place, computed: "Computed") -> SplitNetwork:
         """The stages that follow once a call has computed these tensors."""
-        known, key = self._rests[tuple(computed)], (place, *computed.values())
-        if key not in known:
-            rest = SplitNetwork(self._planner.rest(computed, place.device.facts), partial(self._bind_graph, place))
-            return remember(known, key, rest, MAX_SHAPES)
-        return known[key]
 
-    def _bind_graph(self, place: Place, graph: Graph) -> "BoundNetwork | CardNetwork":
-        planner, device = self._planner, place.device
+        def make(bind: Callable[[Graph], Bound]) -> SplitNetwork:
+            return SplitNetwork(self._planner.rest(computed, place.device.facts), bind)
 
-        def choose(layer: Layer) -> Choice:
-            where = (
-                device,
-                planner.limits,
-                self._db,
-                place.opencl if isinstance(place, QueueContext) else place.launcher,
-            )
-            own = self._choices[layer.name, layer.problem.weights_shape]
-            return checked_choice(layer.problem, *where, exact=False, preparing=False, layer=own)
+        return self._kept(self._rests[tuple(computed)], (place, *computed.values()), place, make)
 
-        network = lower(graph, device.facts, choose, portable=planner.limits.portable)
-        return BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
+    def _kept(
+        self,
+        known: dict[Hashable, Ready[Made]],
+        key: Hashable,
+        place: Place,
+        make: Callable[[Callable[[Graph], Bound]], Made],
+    ) -> Made:
+        """What was made for a key, which is made again once specialised kernels are ready for it."""
+        if (found := known.get(key)) and not (found[1] and all([one.is_outdated() for one in found[1]])):  # noqa: C419
+            return found[0]
+        through = place.opencl if isinstance(place, QueueContext) else place.launcher
+        request, provisional = Request.of(place.device, self._planner.limits, self._db, through), list[Provisional]()
+
+        def bind(graph: Graph) -> Bound:
+            network, counter = self._sizes.plan(graph, request, will_vary=self._has_open_sizes)
+            provisional.extend([counter] if counter else [])
+            return BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
+
+        return remember(known, key, (make(bind), provisional), MAX_SHAPES)[0]
 
 
 def _transfers(place: Place, inputs: Sequence[Any]) -> Transfers:

@@ -29,6 +29,15 @@ class Guess(NamedTuple):
         return cls(start, "default", f"the default for {start.algorithm.facts.profile} devices")
 
 
+class Pick(NamedTuple):
+    """What is needed to make a choice again, as plain data."""
+
+    algorithm: str
+    config: dict[str, int]
+    source: Source
+    reason: str
+
+
 @dataclass(frozen=True)
 class Choice(Candidate):
     source: Source
@@ -39,6 +48,10 @@ class Choice(Candidate):
     #: The result that it is, if it was measured on this device model.
     stored: StoredCandidate | None = None
     trials: int | None = None
+
+    @property
+    def pick(self) -> Pick:
+        return Pick(self.algorithm.name, self.algorithm.config, self.source, self.reason)
 
     @property
     def winner(self) -> Winner | None:

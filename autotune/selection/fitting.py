@@ -67,10 +67,10 @@ class Fitter:
             return None
         return algorithm
 
-    def planned(self, algorithm: Algorithm) -> Candidate | None:
+    def planned(self, algorithm: Algorithm, *, dynamic_shape: bool = False) -> Candidate | None:
         """The algorithm with its Plan, or None if that is too large for the device or the limits."""
         try:
-            plan = algorithm.plan()
+            plan = algorithm.plan(dynamic_shape=dynamic_shape)
         except NotApplicable:
             return None
         return Candidate(algorithm, plan) if self.limits.allow(plan.workspace_bytes) else None

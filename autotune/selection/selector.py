@@ -1,6 +1,7 @@
 """The four steps of the selection: tuned, shipped, nearest and default."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -14,10 +15,12 @@ from autotune.devices import Device
 from autotune.migrations.facts import without_release
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure
+from autotune.plans.plan import Plan
+from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.problems.tunable import Tunable
 from autotune.runners.base import Launcher
-from autotune.selection.choice import Choice, Guess, Source
+from autotune.selection.choice import Choice, Guess, Pick, Source
 from autotune.selection.cost_model import packaged_model
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.neighbours import neighbours
@@ -25,7 +28,7 @@ from autotune.selection.predicted import BETWEEN_KINDS, by_predicted_time, is_ov
 from autotune.selection.similar import Similar, similar_problems
 from autotune.selection.snapshot import Snapshot
 from autotune.selection.stored import StoredCandidate, usable
-from autotune.selection.verification import advice, remembered_error, verify
+from autotune.selection.verification import Verifier, advice
 from autotune.selection.warning import warn_once
 from autotune.store import Store, Winner
 from autotune.store.ranking import in_order
@@ -59,10 +62,13 @@ class Selector:
         exact: bool = False,
         dynamic_shape: bool = False,
         earlier: Sequence[Choice] = (),
-        check: bool = False,
+        check: bool | None = None,
         context: cl.Context | None = None,
+        first: Choice | None = None,
     ) -> Choice:
-        """The first choice that has not failed its check. With `check` or a `context`, it is checked now if need be.
+        """The first choice that has not failed its check. `first` is known to be that, unless it has failed since.
+
+        With `check`, which is the default given a `context` or a launcher, it is checked now if need be.
 
         With `dynamic_shape`, an untuned choice gets programs that other image sizes and batches can share. The
         configurations of `earlier` choices, for other sizes, come before every other guess.
@@ -70,7 +76,8 @@ class Selector:
         check_size(problem, self.device.facts)
         budget = self.limits.error_budget(problem)
         rejected, obstacle = "", None
-        for choice in self.choices(problem, dynamic_shape, earlier):
+        check = bool(context is not None or self.launcher) if check is None else check
+        for choice in itertools.chain([first] if first else [], self.choices(problem, dynamic_shape, earlier)):
             if exact and choice.source not in ("tuned", "shipped"):
                 why = rejected or (f" (the nearest result is {choice.reason})" if choice.source == "nearest" else "")
                 if obstacle:
@@ -81,12 +88,10 @@ class Selector:
             errors = [] if choice.checked_error is None or self.launcher else [choice.checked_error]
             # A pruned layer is also checked with dense weights: zeros can hide a fault, and the caller's lie elsewhere.
             if problem.pruned or not errors:
-                error = remembered_error(problem.dense, choice.plan, self.device.facts, self.launcher)
-                if error is None and (check or context is not None or self.launcher):
-                    try:
-                        error = verify(problem.dense, choice.plan, self.device, context, self.launcher)
-                    except Failure as failure:
-                        error, obstacle, self._unchecked[choice.plan.digest] = math.inf, obstacle or failure, failure
+                try:
+                    error = self._error(problem.dense, choice, Verifier(self.device, self.launcher, context), check)
+                except Failure as failure:
+                    error, obstacle, self._unchecked[choice.plan.digest] = math.inf, obstacle or failure, failure
                 errors += [] if error is None else [error]
             if all(error <= budget for error in errors):
                 return dataclasses.replace(choice, checked_error=next(iter(errors), None))
@@ -98,6 +103,28 @@ class Selector:
         raise AutotuneError(
             f"no kernel computes {problem} within an error of {budget:g}{workspace}; allow more, or tune it"
         )
+
+    def _error(self, problem: Tunable, choice: Choice, verifier: Verifier, check: bool) -> float | None:
+        """A choice's error, if that is remembered or `check` allows measuring it."""
+        if not (choice.dynamic_shape and isinstance(problem, Problem)):
+            error = verifier.remembered(problem, choice.plan)
+            return verifier.verify(problem, choice.plan) if error is None and check else error
+
+        def plan_for(other: Problem) -> Plan | None:
+            found = self.refitted(dataclasses.replace(other, sparsity=sparsity), choice.pick, dynamic_shape=True)
+            return found.plan if found else None
+
+        sparsity, error = choice.algorithm.problem.sparsity, verifier.remembered_at_any_size(problem, choice.plan)
+        error = verifier.remembered(problem, choice.plan) if error is None else error
+        return verifier.verify_at_any_size(problem, choice.plan, plan_for) if error is None and check else error
+
+    def refitted(self, problem: Tunable, pick: Pick, *, dynamic_shape: bool = False) -> Choice | None:
+        """An earlier pick as a choice that is not yet checked, or None if it is not valid for this problem."""
+        fitter = self.fitter(problem)
+        if not (algorithm := fitter.configure(pick.algorithm, pick.config, measured=True)):
+            return None
+        found = fitter.planned(algorithm, dynamic_shape=dynamic_shape)
+        return Choice(algorithm, found.plan, pick.source, pick.reason, dynamic_shape) if found else None
 
     def fitter(self, problem: Tunable, spaces: dict[str, Space] | None = None, *, by_name: bool = False) -> Fitter:
         """A fitter with the algorithms that are searched by default. With `by_name`, all of `spaces` that can run."""
@@ -170,8 +197,13 @@ class Selector:
 
     def measured(self, problem: Tunable) -> Iterator[Choice]:
         """The stored results that can serve: the problem's own, then its plain layer's, then its other variants'."""
-        for tuned_as in self._variants(problem):
+        for tuned_as in self._variants(problem.whole):
             yield from (self._measured_pruned if problem.pruned else self._measured)(problem, tuned_as)
+
+    def has_results(self, problem: Tunable) -> bool:
+        """Whether some variant of the problem has a winner on this device model. It takes no query."""
+        tuned_on = (Snapshot.of(store).variants.get(problem.whole.plain, ()) for store in self._stores)
+        return any(facts.name == self.device.facts.name for devices in tuned_on for facts in devices)
 
     def _variants(self, problem: Tunable) -> Iterator[Tunable]:
         """The variants whose results may serve. The first two are known without reading a whole database."""
@@ -259,7 +291,7 @@ class Selector:
         measured = stored.as_measured
         return (
             stored.plan.digest in self._unchecked
-            or remembered_error(problem.dense, stored.plan, facts, self.launcher) == math.inf
+            or Verifier(self.device, self.launcher).remembered(problem.dense, stored.plan) == math.inf
             or self._has_failed(problem, facts, stored)
             or (stored.is_borrowed and self._has_failed(measured.algorithm.problem, facts, measured))
         )

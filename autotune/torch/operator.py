@@ -8,7 +8,6 @@ In a traced graph it joins a region. Called by itself, it is a region of one nod
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable
 from contextvars import ContextVar
 from functools import partial
@@ -20,8 +19,8 @@ from torch.utils.flop_counter import register_flop_formula
 
 from autotune.common.documents import context
 from autotune.common.errors import AutotuneError, InputError
-from autotune.runtime.choosing import LayerChoices
 from autotune.runtime.convolution import remember
+from autotune.runtime.sizes import Sizes
 from autotune.torch import verdicts
 from autotune.torch.geometry import Geometry, in_pytorch, layout_of, output_shape
 from autotune.torch.options import Options, Settings, memory_format_of
@@ -35,7 +34,7 @@ MAX_LAYERS = 4096
 #: While `layers` runs a model, this is its policy.
 listing: ContextVar[Policy | None] = ContextVar("listing", default=None)
 #: By a layer's settings: the kernels that it was given, and its takeover for each kind of operands.
-_layers: dict[str, tuple[dict[str, LayerChoices], dict[Hashable, tuple[Takeover, fx.Node]]]] = {}
+_layers: dict[str, tuple[Sizes, dict[Hashable, tuple[Takeover, fx.Node]]]] = {}
 
 _library = torch.library.Library("autotune", "FRAGMENT")
 _library.define(
@@ -52,14 +51,14 @@ def _run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: None, *rest: 
     settings, tensors = Settings.from_json(text), [x, weight] if bias is None else [x, weight, bias]
     _refuse_gradients(settings, *tensors)
     policy = listing.get() or Policy(settings.options)
-    choices, known = _layers.get(text) or remember(_layers, text, (defaultdict(LayerChoices), {}), MAX_LAYERS)
+    sizes, known = _layers.get(text) or remember(_layers, text, (Sizes(), {}), MAX_LAYERS)
     kinds = ((one.shape, one.stride(), one.dtype, one.device, type(one)) for one in tensors)
     key = repr(geometry), residual is None, *kinds
     takeover, node = known.get(key) or remember(known, key, _take_over(tensors, residual, rest, policy), MAX_PLANNED)
     if latest := verdicts.converted.get(text):
         latest.verdict = partial(takeover.verdict, node)
     for region in takeover.regions:
-        region.choices = choices
+        region.sizes = sizes
         return region([tensors[int(one.name[-1])] for one in (*region.inputs, *region.weights)], ())[0]
     verdict = takeover.verdict(node)
     if policy.lister:

@@ -1,7 +1,6 @@
 """A part of an ATen graph that runs as one Plan. A warm call is one look-up, its outputs' allocation and a launch."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,11 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, fx
 
-from autotune.common.documents import context
 from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
 from autotune.graph.aten import AtenReader, fused_names, is_convolution
 from autotune.graph.aten.nodes import evaluate, traced, weight_source
-from autotune.graph.lowering import PlannedNetwork, layers_of, lower
+from autotune.graph.lowering import PlannedNetwork, layers_of
 from autotune.graph.operations import Convolution, Graph
 from autotune.graph.partition import Part
 from autotune.graph.passes import optimised
@@ -28,9 +26,9 @@ from autotune.layers.pruning import with_weights
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure
 from autotune.runtime import recording
-from autotune.runtime.choosing import LayerChoices, checked_choice
+from autotune.runtime.choosing import Request
 from autotune.runtime.convolution import device_failed, remember
-from autotune.selection import Choice
+from autotune.runtime.sizes import Provisional, Sizes
 from autotune.torch import private
 from autotune.torch.geometry import Geometry, in_pytorch
 from autotune.torch.nodes import Symbols, concrete, name_of, settings_of
@@ -54,6 +52,7 @@ class Planned(NamedTuple):
     network: PlannedNetwork | None = None
     #: What each convolution includes, by its node's name.
     fused: Mapping[str, tuple[str, ...]] = {}
+    provisional: Provisional | None = None
 
 
 #: What a warm call needs: its launch, unless PyTorch runs it, and a function that allocates each output.
@@ -71,8 +70,7 @@ class Region:
     #: Where the tensors are.
     device: torch.device
     policy: Policy
-    #: What each layer was given for its sizes, by its node's name.
-    choices: dict[str, LayerChoices] = field(default_factory=lambda: defaultdict(LayerChoices))
+    sizes: Sizes = field(default_factory=Sizes)
 
     def __post_init__(self) -> None:
         self.inputs = [node for node in self.part.inputs if node not in self.weights]
@@ -97,7 +95,11 @@ class Region:
         key = kind, place.stream(), *map(Tensor.data_ptr, weights)
         ready = self._by_weights[weights[0]] if weights else self._without_weights
         try:
-            found = ready.get(key) or remember(ready, key, self._bind(kind, inputs, weights, sizes), MAX_BOUND)
+            found = ready.get(key)
+            if not found or (
+                found[0].provisional and not is_capturing(self.device) and found[0].provisional.is_outdated()
+            ):
+                found = remember(ready, key, self._bind(kind, inputs, weights, sizes, found), MAX_BOUND)
             self.latest, bound, results = found
             if bound is None:
                 return self._in_pytorch(tensors, sizes)
@@ -122,22 +124,33 @@ class Region:
             reader.add(node)
         return optimised(reader.finish(self.part.outputs), facts)
 
-    def choose(self, values: dict[fx.Node, Any], symbols: Symbols, layer: Layer) -> Choice:
-        """A checked kernel. No kernel depends on where the zeros are, so later edits can only make it suit less."""
+    @property
+    def request(self) -> Request:
         options, place = self.policy.options, self.place
-        with context(f"layer {name_of(self.by_name[layer.name])!r}"):
-            problem = self._with_zeros(layer, values, symbols).problem
-            where = place.device, options.limits, options.database, place.through
-            return checked_choice(problem, *where, exact=options.exact, preparing=False, layer=self.choices[layer.name])
+        return Request.of(place.device, options.limits, options.database, place.through, options.exact)
 
-    def _bind(self, kind: Hashable, inputs: Sequence[Tensor], weights: Sequence[Tensor], sizes: Sequence[int]) -> Ready:
+    def planned(
+        self, graph: Graph, values: dict[fx.Node, Any], symbols: Symbols
+    ) -> tuple[PlannedNetwork, Provisional | None]:
+        """Checked kernels. None depends on where the zeros are, so later edits can only make it suit less."""
+        describe = partial(self._described, values, symbols)
+        return self.sizes.plan(graph, self.request, will_vary=bool(symbols), describe=describe)
+
+    def _bind(
+        self,
+        kind: Hashable,
+        inputs: Sequence[Tensor],
+        weights: Sequence[Tensor],
+        sizes: Sequence[int],
+        old: Ready | None,
+    ) -> Ready:
         symbols, place = dict(zip(self.symbols, sizes, strict=True)), self.place
         for node, weight in zip(self.weights, weights, strict=True):
             if (weight.shape, weight.dtype) != (traced(node).shape, traced(node).dtype):
                 raise AutotuneError("a weight has changed its shape or its type; call torch.compiler.reset()")
         kind = kind, *((weight.data_ptr() % place.alignment, weight.stride()) for weight in weights)
         with first_use:
-            if not (planned := self._planned.get(kind)):
+            if not (planned := self._planned.get(kind)) or (old and planned is old[0]):
                 planned = remember(self._planned, kind, self._plan([*inputs, *weights], symbols), MAX_PLANNED)
             if not planned.network:
                 return planned, None, []
@@ -151,8 +164,7 @@ class Region:
         options, facts, graph = self.policy.options, self.place.device.facts, None
         try:
             graph = self.graph(symbols, facts, tensors, layout)
-            choose = partial(self.choose, self._values(tensors), symbols)
-            network = lower(graph, facts, choose, portable=options.portable)
+            network, provisional = self.planned(graph, self._values(tensors), symbols)
         except AutotuneError as error:
             if isinstance(error, NotTunedError) and graph and not (layout or options.layout):
                 with suppress(NotTunedError):  # Its layers may have been tuned in the other layout.
@@ -161,11 +173,12 @@ class Region:
                 raise
             return Planned(error.with_traceback(None))
         convolutions = (one for one in graph.operations if isinstance(one, Convolution))
-        return Planned(None, network, {one.origins[0].name: fused_names(one) for one in convolutions})
+        return Planned(None, network, {one.origins[0].name: fused_names(one) for one in convolutions}, provisional)
 
-    def _with_zeros(self, layer: Layer, values: dict[fx.Node, Any], symbols: Symbols) -> Layer:
-        """The layer with its real weights, where those are known before the region runs."""
+    def _described(self, values: dict[fx.Node, Any], symbols: Symbols, layer: Layer) -> Layer:
+        """The layer with its module's name, and its real weights where those are known before the region runs."""
         node, problem = self.by_name[layer.name], layer.problem
+        layer = replace(layer, name=name_of(node))
         if not (is_convolution(node) and weight_source(node, values)) or is_capturing(self.device):
             return layer
         weight = evaluate(node.args[1], dict(values), partial(concrete, symbols), _call_in_pytorch).detach()
@@ -181,7 +194,7 @@ class Region:
         for layer in layers_of(self.graph(symbols, facts)):
             if self.policy.lister and is_convolution(node := self.by_name[layer.name]):
                 source = None if settings_of(node) else values.get(weight_source(node, values))
-                self.policy.lister(replace(self._with_zeros(layer, values, symbols), name=name_of(node)), source)
+                self.policy.lister(self._described(values, symbols, layer), source)
         return self._in_pytorch(tensors, sizes)
 
     def _in_pytorch(self, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Tensor]:

@@ -15,9 +15,9 @@ from autotune.graph.aten import AtenReader, fused_names, is_convolution, is_view
 from autotune.graph.aten.nodes import sources_of, traced
 from autotune.graph.operations import Convolution
 from autotune.graph.partition import Times, left_to_framework, partition
-from autotune.layers import Layer
 from autotune.plans.outcome import Failure
 from autotune.runtime.convolution import device_failed
+from autotune.selection import Choice, Selector
 from autotune.selection.warning import warn_once
 from autotune.torch import private, rival
 from autotune.torch.nodes import concrete, is_known, settings_of
@@ -137,9 +137,12 @@ class Takeover:
         timed: dict[Convolution, Verdict] = {}
         try:
             with private.without_fake_tensors(), first_use:
-                for one in region.graph(self._hints, region.place.device.facts).operations:
+                graph, choices = region.graph(self._hints, region.place.device.facts), {}
+                with suppress(AutotuneError):  # Each layer is then asked for by itself.
+                    choices = {step.name: step.choice for step in region.planned(graph, examples, self._hints)[0].steps}
+                for one in graph.operations:
                     if isinstance(one, Convolution):
-                        timed |= self._timed(region, one, examples)
+                        timed |= self._timed(region, one, choices.get(one.origins[0].name))
         except (AutotuneError, cl.Error, Failure) as error:
             failure = error if isinstance(error, AutotuneError) else device_failed(error)
             if isinstance(failure, DeviceError | MissingExtraError):
@@ -153,10 +156,10 @@ class Takeover:
             if lost:
                 self._leave(region, convolution, verdict)
 
-    def _timed(self, region: Region, convolution: Convolution, examples: Values) -> dict[Convolution, Verdict]:
+    def _timed(self, region: Region, convolution: Convolution, choice: Choice | None) -> dict[Convolution, Verdict]:
         name, problem = convolution.origins[0].name, convolution.problem
         try:
-            choice = region.choose(examples, self._hints, Layer(name, problem))
+            choice = choice or region.request.ask(Selector.select, problem)
         except DeviceError:
             raise
         except AutotuneError as error:

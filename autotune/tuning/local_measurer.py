@@ -1,32 +1,19 @@
 """The worker processes of a tuning run: many that build, and one that measures."""
 
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from autotune.devices import Device
-from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Outcome
 from autotune.plans.plan import Plan
 from autotune.problems.tunable import Tunable
 from autotune.runners.base import Timeouts
-from autotune.runners.workers.builders import Builders
+from autotune.runners.workers.builders import Builders, builder_count
 from autotune.store import Ceilings
 from autotune.tuning.benchmarker import Benchmarker
 from autotune.tuning.measurer import RoundTimes
-
-#: Each builder opens the device, and a GPU's driver takes some of its memory for that.
-BYTES_PER_BUILDER = 2 * 2**30
-MAX_BUILDERS = 16
-
-
-def builder_count(facts: Facts, sharers: int = 1) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if facts.own.profile != "cpu":
-        cores -= 2  # for the search and the measuring worker, which run at the same time
-    return max(1, min(cores // sharers, facts.memory_bytes // BYTES_PER_BUILDER, MAX_BUILDERS))
 
 
 class LocalMeasurer:

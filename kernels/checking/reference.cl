@@ -1,12 +1,23 @@
-// The plain convolution that candidates are compared with: one work-item for each output, from `first` on.
-// It shares no indexing with them, and takes every size as an argument, so it is built only once.
+// The plain convolution that candidates are compared with: one work-item for each block of outputs, from
+// `first` on. It shares no indexing with them, and takes every size as an argument, so it is built only once.
 //
-// The sums of each kernel row are added with Kahan's compensation, which keeps the error near one rounding
-// however many channels there are.
+// The products are added with Kahan's compensation, which keeps the error near one rounding however many
+// there are.
 //
-// IMAGE   all channels share one bias and one kernel, which is a column and then a row if SEPARABLE
+// LANES, COLUMNS   a block's filters, of one group, and its pixels, of one row
+// IMAGE            all channels share one bias and one kernel, which is a column and then a row if SEPARABLE
 
 #include "image/pixels.h"
+
+#if LANES == 1
+typedef float Filters;
+#define LOAD_FILTERS(lanes) (lanes)[0]
+#define STORE_FILTERS(value, lanes) (lanes)[0] = (value)
+#else
+typedef JOIN(float, LANES) Filters;
+#define LOAD_FILTERS(lanes) JOIN(vload, LANES)(0, lanes)
+#define STORE_FILTERS(value, lanes) JOIN(vstore, LANES)(value, 0, lanes)
+#endif
 
 // Along an axis, the input that a tap brings to an output. It is negative where there is none.
 INLINE int input_under(const int output, const int stride, const int reach, const int size) {
@@ -31,40 +42,58 @@ kernel void reference(global const INPUT_TYPE* input, global const element* weig
                       const int4 slices,   // the input's and the output's depth, and their steps
                       const int4 along_z,  // (taps, stride, dilation, padding)
                       const int groups, const uint first) {
+  const int channels = in_size.s1 / groups, filters = out_size.s1 / groups;
   uint index = first + get_global_id(0);
-  const int x = peel(&index, out_size.s3), y = peel(&index, out_size.s2), z = peel(&index, slices.s1);
-  const int k = peel(&index, out_size.s1), n = index;
+  const int first_x = COLUMNS * peel(&index, CEIL_DIV(out_size.s3, COLUMNS));
+  const int y = peel(&index, out_size.s2), z = peel(&index, slices.s1);
+  const int first_filter = LANES * peel(&index, CEIL_DIV(filters, LANES));
+  const int group = peel(&index, groups), n = index;
   if (n >= out_size.s0) return;
 
-  const int channels = in_size.s1 / groups, first_channel = k / (out_size.s1 / groups) * channels;
-  float sum = READ(bias, IMAGE ? 0 : k), lost = 0;
-  for (int c = 0; c < channels; ++c) {
-    const int filters = out_size.s1 / groups;
-    const int plane = TRANSPOSED ? (first_channel + c) * filters + k % filters : k * channels + c;
-    for (int t = 0; t < along_z.s0; ++t) {
-      const int in_z = input_under(z, along_z.s1, t * along_z.s2 - along_z.s3, slices.s0);
-      if (in_z < 0 || in_z >= slices.s0) continue;
-      for (int r = 0; r < taps.s0; ++r) {
-        const int in_y = input_under(y, stride.s0, r * dilation.s0 - padding.s0, in_size.s2);
-        if (in_y < 0 || in_y >= in_size.s2) continue;
-        const int in_row =
-            n * in_step.s0 + (first_channel + c) * in_step.s1 + in_z * slices.s2 + in_y * in_step.s2;
-        const int kernel_row = ((IMAGE ? 0 : plane * along_z.s0 + t) * taps.s0 + r) * taps.s1;
-        float term = lost;
-        for (int s = 0; s < taps.s1; ++s) {
-          const int in_x = input_under(x, stride.s1, s * dilation.s1 - padding.s1, in_size.s3);
-          if (in_x < 0 || in_x >= in_size.s3) continue;
-          const float weight =
-              SEPARABLE ? READ(weights, r) * READ(weights, taps.s0 + s) : READ(weights, kernel_row + s);
-          term = fma(READ_AS(INPUT_TYPE, input, in_row + in_x * in_step.s3), weight, term);
+  int filter[LANES];  // Lanes past the group's end repeat its last filter.
+  float lanes[LANES];
+  EACH (lane, LANES) filter[lane] = min(first_filter + lane, filters - 1);
+  EACH (lane, LANES) lanes[lane] = READ(bias, IMAGE ? 0 : group * filters + filter[lane]);
+  Filters sum[COLUMNS], lost[COLUMNS];
+  EACH (i, COLUMNS) sum[i] = LOAD_FILTERS(lanes), lost[i] = 0;
+
+  for (int t = 0; t < along_z.s0; ++t) {
+    const int in_z = input_under(z, along_z.s1, t * along_z.s2 - along_z.s3, slices.s0);
+    if (in_z < 0 || in_z >= slices.s0) continue;
+    for (int r = 0; r < taps.s0; ++r) {
+      const int in_y = input_under(y, stride.s0, r * dilation.s0 - padding.s0, in_size.s2);
+      if (in_y < 0 || in_y >= in_size.s2) continue;
+      for (int s = 0; s < taps.s1; ++s) {
+        int in_x[COLUMNS];
+        EACH (i, COLUMNS)
+          in_x[i] = input_under(first_x + i, stride.s1, s * dilation.s1 - padding.s1, in_size.s3);
+        for (int c = 0; c < channels; ++c) {
+          const int channel = group * channels + c;
+          EACH (lane, LANES) {
+            const int plane =
+                TRANSPOSED ? channel * filters + filter[lane] : (group * filters + filter[lane]) * channels + c;
+            const int tap = ((IMAGE ? 0 : plane * along_z.s0 + t) * taps.s0 + r) * taps.s1 + s;
+            lanes[lane] = SEPARABLE ? READ(weights, r) * READ(weights, taps.s0 + s) : READ(weights, tap);
+          }
+          const int in_row = n * in_step.s0 + channel * in_step.s1 + in_z * slices.s2 + in_y * in_step.s2;
+          EACH (i, COLUMNS) {
+            if (in_x[i] < 0 || in_x[i] >= in_size.s3) continue;
+            const float pixel = READ_AS(INPUT_TYPE, input, in_row + in_x[i] * in_step.s3);
+            const Filters term = fma((Filters)pixel, LOAD_FILTERS(lanes), lost[i]), total = sum[i] + term;
+            lost[i] = term - (total - sum[i]);
+            sum[i] = total;
+          }
         }
-        const float total = sum + term;
-        lost = term - (total - sum);
-        sum = total;
       }
     }
   }
-  expected[n * out_step.s0 + k * out_step.s1 + z * slices.s3 + y * out_step.s2 + x * out_step.s3] = sum;
+
+  expected += n * out_step.s0 + group * filters * out_step.s1 + z * slices.s3 + y * out_step.s2;
+  EACH (i, COLUMNS) {
+    STORE_FILTERS(sum[i], lanes);
+    if (first_x + i < out_size.s3)
+      EACH (lane, LANES) expected[filter[lane] * out_step.s1 + (first_x + i) * out_step.s3] = lanes[lane];
+  }
 }
 
 // The activations, by the numbers of epilogue.h and in their textbook forms.

@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from autotune.cli import output
+from autotune.common import progress
 from autotune.common.wording import some_of
 from tests.helpers import ROOT
 from tests.support.commands import cli
@@ -47,14 +47,14 @@ def test_a_slow_command_shows_its_progress(arguments, remark, db, monkeypatch):
     if arguments[0] == "report":
         pytest.importorskip("plotly", reason="the report extra is not installed")
     monkeypatch.chdir(shutil.copy(TUNED, db).parent)
-    monkeypatch.setattr(output, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
     status, _, errors = cli(*arguments)
     assert (status, f"100%  {remark}" in errors) == (0, True)
 
 
 def test_a_log_gets_a_line_now_and_then_while_the_share_stands_still(monkeypatch, capsys):
-    monkeypatch.setattr(output, "LOG_SECONDS", -1)
-    with output.progress_bar() as update:
+    monkeypatch.setattr(progress, "LOG_SECONDS", -1)
+    with progress.progress_bar() as update:
         update(0.0, "7 trials")
     assert "0%  7 trials" in capsys.readouterr().err
 

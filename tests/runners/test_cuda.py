@@ -16,7 +16,7 @@ from autotune.problems.limits import Limits
 from autotune.runners.base import Launcher
 from autotune.runners.cuda import ptx
 from autotune.selection import Selector
-from autotune.selection.verification import remembered_error
+from autotune.selection.verification import Verifier
 from tests.helpers import shape
 from tests.support import fake_cuda
 
@@ -127,7 +127,7 @@ def test_a_kernel_that_passed_through_opencl_is_checked_again_and_passed_over_if
     second = dataclasses.replace(selector, launcher=launcher).select(problem)
     assert second.algorithm.name != first.algorithm.name
     assert 0 < second.checked_error < 1e-5
-    assert remembered_error(problem, first.plan, cpu_device.facts, launcher) == math.inf
+    assert Verifier(cpu_device, launcher).remembered(problem, first.plan) == math.inf
     assert selector.select(problem, check=True) == first
 
 

@@ -59,10 +59,11 @@ class FakeDriver:
         self.ours_ms, self.others_ms = 1.0, 2.0
         #: Memory by its address, the graph of each stream that is being captured, and the stream of each replay.
         self.allocations, self.capturing, self.replays = {}, {}, []
-        self._handles, self._conditions = itertools.count(100), {}
+        self._handles, self._conditions, self._programs = itertools.count(100), {}, []
 
-    def build(self, context, device, program):
-        return SimpleNamespace(binaries=[PTX.format(program_number(program)).encode() + b"\0"])
+    def binary(self, device, program):
+        self._programs.append(program)
+        return PTX.format(self._programs.index(program)).encode() + b"\0"
 
     def cuInit(self, flags):
         return (OK,)
@@ -99,7 +100,7 @@ class FakeDriver:
         if not image.endswith(b"\0") or b"envreg" in image or b"texmode" in image:
             return CUresult.CUDA_ERROR_INVALID_PTX, None
         self.jit_options.append(dict(zip(options[:count], values, strict=True)))
-        program = PROGRAMS[int(re.search(rb"program (\d+)", image)[1])]
+        program = self._programs[int(re.search(rb"program (\d+)", image)[1])]
         options = re.sub(r"-cl-nv-\S+", "", program.options) + " -cl-kernel-arg-info"
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             return OK, cl.Program(cl._cl._Program(self._context, program.text)).build(options)
@@ -264,15 +265,6 @@ class FakeDriver:
     cuEventSynchronize = cuEventDestroy = cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = cuStreamSynchronize
 
 
-#: The cache on disk outlives a test, so a fake binary's number must too.
-PROGRAMS = []
-
-
-def program_number(program):
-    PROGRAMS.append(program)
-    return len(PROGRAMS) - 1
-
-
 def install(monkeypatch, device):
     """Makes `device`, a CPU's, pass for an NVIDIA card."""
     try:
@@ -285,7 +277,7 @@ def install(monkeypatch, device):
     driver = FakeDriver(device.opencl)
     for name in ("driver", "gpu", "executable", "stopwatch", "runner", "memory", "watch", "graph"):
         monkeypatch.setattr(importlib.import_module(f"autotune.runners.cuda.{name}"), "cuda", driver)
-    monkeypatch.setattr("autotune.runners.cuda.gpu.build", driver.build)
+    monkeypatch.setattr("autotune.runners.cuda.gpu.binary", driver.binary)
     monkeypatch.setattr("autotune.runners.cuda.gpu._uuid", lambda listed: UUID if listed == device.opencl else None)
     monkeypatch.setattr("autotune.runtime.card.cuda", driver)
     monkeypatch.setattr("autotune.runtime.card.card_at", cache(importlib.import_module("autotune.runtime.card").Card))

@@ -10,12 +10,11 @@ import pyopencl as cl
 from autotune.common.errors import DeviceError
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Program
-from autotune.runners import cache
 from autotune.runners.cuda import ptx
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.opencl.launching import opencl
-from autotune.runners.opencl.platforms import IDENTITIES, opencl_devices, shared_context
-from autotune.runners.opencl.programs import build
+from autotune.runners.opencl.platforms import IDENTITIES, opencl_devices
+from autotune.runners.opencl.programs import binary
 
 IN_A_CONTAINER = "in a container, run it with --gpus all and NVIDIA_DRIVER_CAPABILITIES=compute,utility"
 NO_OPENCL = (
@@ -90,28 +89,22 @@ class Gpu:
         with self.current():
             return int(checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)))
 
+    def module(self, program: Program) -> Loaded:
+        """A program as CUDA has compiled and loaded it. Threads may load several at once."""
+        return self._modules.get(program) or self._modules.setdefault(program, self._load(program))
+
     def kernel(self, program: Program, name: str) -> Loaded:
-        if program not in self._modules:
-            self._modules[program] = self._load(program)
-        module = self._modules[program]
+        module = self.module(program)
         with self.current():
             function = checked(cuda.cuModuleGetFunction(module.handle, name.encode()), Status.INVALID)
         return module._replace(handle=function)
 
     def _load(self, program: Program) -> Loaded:
-        text, limit = ptx.for_cuda(self._binary(program)) + b"\0", ptx.register_limit(program.options)
+        text, limit = ptx.for_cuda(binary(self.opencl, program)) + b"\0", ptx.register_limit(program.options)
         options = {} if limit is None else {cuda.CUjit_option.CU_JIT_MAX_REGISTERS: limit}
         with self.current():
             loaded = cuda.cuModuleLoadDataEx(text, len(options), list(options), list(options.values()))
         return Loaded(checked(loaded, Status.BUILD_FAILED), ptx.waits_for_earlier_kernel(text))
-
-    def _binary(self, program: Program) -> bytes:
-        """Cached apart from OpenCL's programs, so that a later process needs no OpenCL context on the card."""
-        key = "ptx", self.opencl.name, self.opencl.driver_version, program.options, program.text
-        if (binary := cache.get(key)) is None:
-            binary = bytes(build(shared_context(self.opencl), self.opencl, program).binaries[0])
-            cache.put(key, binary)
-        return binary
 
 
 def ordinal_of(device: cl.Device) -> int | None:

@@ -12,20 +12,19 @@ from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Program
 from autotune.runners import cache
 from autotune.runners.description import is_before_1_2
-from autotune.runners.opencl.platforms import is_simulator
+from autotune.runners.opencl.platforms import is_simulator, shared_context
 
 MAX_PROGRAMS = 256
 
 
 @lru_cache(maxsize=MAX_PROGRAMS)
 def build(context: cl.Context, device: cl.Device, program: Program) -> cl.Program:
-    options = _options(device, program)
-    key = ("binary", device.platform.version, device.name, device.driver_version, options, program.text)
+    options, key = _options(device, program), _key(device, program)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        if binary := cache.get(key, paths.build_cache()):
+        if stored := cache.get(key, paths.build_cache()):
             with contextlib.suppress(cl.Error):  # If the driver refuses it, the source is built again.
-                loaded = cl.Program(context, [device], [binary])
+                loaded = cl.Program(context, [device], [stored])
                 loaded.build(options, [device])
                 return loaded
         # Wrapping the bare program keeps it out of PyOpenCL's own cache, which has no bound.
@@ -39,6 +38,16 @@ def build(context: cl.Context, device: cl.Device, program: Program) -> cl.Progra
     return built
 
 
+def is_built(device: cl.Device, program: Program) -> bool:
+    return cache.has(_key(device, program), paths.build_cache())
+
+
+def binary(device: cl.Device, program: Program) -> bytes:
+    """What the driver makes of a program. If that is on the disk, the device is not opened."""
+    stored = cache.get(_key(device, program), paths.build_cache())
+    return stored or bytes(build(shared_context(device), device, program).binaries[0])
+
+
 def create_kernel(program: cl.Program, name: str) -> cl.Kernel:
     """Creates a kernel. If PyOpenCL's cache on disk of the Python for each kernel fails, it goes on without that."""
     try:
@@ -50,6 +59,17 @@ def create_kernel(program: cl.Program, name: str) -> cl.Kernel:
     except Exception:  # A damaged entry is a damaged pickle, which may raise anything.
         cl._PYOPENCL_NO_CACHE = True
     return cl.Kernel(program, name)
+
+
+def _key(device: cl.Device, program: Program) -> tuple[str, ...]:
+    return (
+        "binary",
+        device.platform.version,
+        device.name,
+        device.driver_version,
+        _options(device, program),
+        program.text,
+    )
 
 
 def _options(device: cl.Device, program: Program) -> str:

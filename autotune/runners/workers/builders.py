@@ -1,9 +1,12 @@
 """Builds programs in parallel, each in a worker process, into the cache on disk."""
 
+import os
 import queue
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 
+from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Program
 from autotune.runners import control
@@ -11,15 +14,31 @@ from autotune.runners.base import Timeouts
 from autotune.runners.locks import PROCESSOR, DeviceLock
 from autotune.runners.workers.runner import IsolatedRunner
 
+#: Each builder opens the device, and a GPU's driver takes some of its memory for that.
+BYTES_PER_BUILDER = 2 * 2**30
+MAX_BUILDERS = 16
+
+
+def builder_count(facts: Facts, sharers: int = 1) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if facts.own.profile != "cpu":
+        cores -= 2  # for the search and the measuring worker, which run at the same time
+    return max(1, min(cores // sharers, facts.memory_bytes // BYTES_PER_BUILDER, MAX_BUILDERS))
+
 
 class Builders:
-    """A pool of `count` compiler processes. With none, a runner builds each Plan itself when it loads it."""
+    """A pool of `count` compiler processes. With none, a runner builds each Plan itself when it loads it.
 
-    def __init__(self, device_index: int, count: int, timeouts: Timeouts) -> None:
+    If they `give_way`, none runs while a CPU device is timed, by this run or by another.
+    """
+
+    def __init__(self, device_index: int, count: int, timeouts: Timeouts, *, give_way: bool = True) -> None:
         self.count = count
         self._workers = [IsolatedRunner(device_index, timeouts) for _ in range(count)]
-        # A compiler must not run while a CPU device is timed, by this run or by another.
-        self._locks = {worker: DeviceLock(PROCESSOR, worker.child.closed, shared=True) for worker in self._workers}
+        self._locks = {
+            worker: DeviceLock(PROCESSOR, worker.child.closed, shared=True) if give_way else nullcontext()
+            for worker in self._workers
+        }
         # Last in, first out: a worker is started only when all that are running are busy.
         self._idle: queue.LifoQueue[IsolatedRunner] = queue.LifoQueue()
         for worker in self._workers:
@@ -33,7 +52,7 @@ class Builders:
             return []
         for program in plan.programs:
             if program not in self._builds or _was_interrupted(self._builds[program]):
-                self._builds[program] = self._threads.submit(self._build, program)
+                self._builds[program] = self._threads.submit(self.build, program)
         return [self._builds[program] for program in plan.programs]
 
     def cancel_waiting(self, keep: Iterable[Plan]) -> None:
@@ -49,7 +68,8 @@ class Builders:
             list(closers.map(IsolatedRunner.close, self._workers))
         self._threads.shutdown()
 
-    def _build(self, program: Program) -> Failure | None:
+    def build(self, program: Program) -> Failure | None:
+        """Builds a program as soon as a worker is free, and gives its failure, if any."""
         worker = self._idle.get()
         try:
             with self._locks[worker]:

@@ -24,7 +24,8 @@ def listen(stream: BinaryIO, calls: "queue.SimpleQueue[Any]") -> None:
         os._exit(0)
 
 
-def main(device_index: int) -> None:
+def connect() -> tuple["queue.SimpleQueue[Any]", BinaryIO]:
+    """The parent's calls as they come, and the stream for the replies."""
     # Drivers and kernels print to standard output, so that goes to standard error and the replies use a duplicate.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -33,7 +34,11 @@ def main(device_index: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=listen, args=(requests, calls), daemon=True).start()
+    return calls, replies
 
+
+def main(device_index: int) -> None:
+    calls, replies = connect()
     device = opencl_devices()[device_index]
     runner = LocalRunner(cl.Context([device]), device)
     reply: object = None  # The first reply tells the parent that the device is open.

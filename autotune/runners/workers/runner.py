@@ -1,13 +1,10 @@
 """The runner that uses OpenCL in a worker process, so that a crash or a hang costs one trial."""
 
-import os
 import pickle
 import signal
-import sys
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from autotune.common import paths
 from autotune.common.errors import DeviceError
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Program
@@ -30,12 +27,7 @@ class IsolatedRunner:
     def start(self) -> None:
         if self.child.process:
             return
-        # The worker runs this copy of the package, installed or not, and nothing from the current folder.
-        search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(paths.PACKAGE.parent)]))
-        self.child.start(
-            [sys.executable, "-P", "-m", "autotune.runners.workers.process", str(self._device_index)],
-            os.environ | {"PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"},
-        )
+        self.child.start_python("autotune.runners.workers.process", str(self._device_index))
         try:
             self._exchange(None, START_SECONDS)
         except Failure as failure:

@@ -1,0 +1,59 @@
+"""Builds many programs at once, ahead of their first use in this process."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from autotune.common import paths
+from autotune.devices.device import LONG_TIMEOUTS, Device
+from autotune.plans.plan import Plan, Program
+from autotune.runners import cache
+from autotune.runners.base import Launcher
+from autotune.runners.opencl.programs import is_built
+from autotune.runners.workers.builders import Builders, builder_count
+
+#: A worker takes about as long to start as this many programs take to build.
+PROGRAMS_FOR_A_WORKER = 4
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Builds:
+    """Builds in progress. One that fails is repeated by whoever loads the program, and is reported there."""
+
+    _builds: Mapping[Program, futures.Future[None]]
+
+    def waiting_for(self, plans: Iterable[Plan]) -> Iterator[float]:
+        """Gives the share of all builds that is done, at once and then now and again, until the Plans' are."""
+        wanted = {self._builds[program] for plan in plans for program in plan.programs if program in self._builds}
+        while True:
+            yield sum(build.done() for build in self._builds.values()) / len(self._builds) if self._builds else 1
+            if not futures.wait(wanted, POLL_SECONDS).not_done:
+                return
+
+
+@contextmanager
+def building(device: Device, plans: Iterable[Plan], launcher: Launcher | None, workers: int) -> Iterator[Builds]:
+    """Has workers build the programs that are not in the cache on disk, in their order, if there are enough."""
+    wanted = dict.fromkeys(program for plan in plans for program in plan.programs)
+    missing = [] if device.remote or device.index is None else [p for p in wanted if not is_built(device.opencl, p)]
+    count = min(workers, builder_count(device.facts), len(missing) // PROGRAMS_FOR_A_WORKER)
+    if count < 2 or not cache.is_writable(paths.build_cache()):
+        yield Builds({})
+        return
+    assert device.index is not None
+    # Giving way to timings would be a deadlock for a caller that holds the processor's lock itself.
+    builders = Builders(device.index, count, LONG_TIMEOUTS, give_way=False)
+
+    def build(program: Program) -> None:
+        if builders.build(program) is None and launcher:
+            launcher.load(program)
+
+    threads = futures.ThreadPoolExecutor(2 * count if launcher else count)
+    try:
+        yield Builds({program: threads.submit(build, program) for program in missing})
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        builders.close()
+        threads.shutdown()

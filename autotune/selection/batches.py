@@ -1,0 +1,102 @@
+"""Selects for many problems at once. Their programs are built in parallel, while the first are being checked."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import cache as memoised
+
+import pyopencl as cl
+
+from autotune.algorithms import ALGORITHMS
+from autotune.checking import support_plans
+from autotune.common import documents, paths
+from autotune.devices.building import building
+from autotune.plans.plan import Plan
+from autotune.problems.tunable import Tunable
+from autotune.runners import cache
+from autotune.runners.workers.builders import MAX_BUILDERS
+from autotune.selection.choice import Choice, Pick
+from autotune.selection.selector import Selector
+from autotune.store import stamp
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The arguments of `Selector.select` for each of a network's layers."""
+
+    selector: Selector
+    problems: Sequence[Tunable]
+    exact: bool = False
+    dynamic_shape: bool = False
+    context: cl.Context | None = None
+    #: What errors call each layer, if anything.
+    names: Sequence[str] = field(default=())
+
+    def propose(self, picks: Sequence[Pick | None] = ()) -> list[Choice]:
+        """Each problem's first choice that is not known to fail its check. Its own of `picks` comes first.
+
+        Without any, the guesses of an earlier process take one look-up if nothing has changed since.
+        """
+        key, stored = None if picks else self._key(), b""
+        if key and (stored := cache.get(key) or b""):
+            picks = [pick and Pick(*pick) for pick in json.loads(stored)]
+        found: dict[tuple[Tunable, str], Choice] = {}
+        keys = [(problem, repr(picks and picks[number])) for number, problem in enumerate(self.problems)]
+        for number, problem in enumerate(self.problems):
+            if keys[number] not in found:
+                pick = picks[number] if picks else None
+                first = pick and self.selector.refitted(problem, pick, dynamic_shape=self.dynamic_shape)
+                found[keys[number]] = self._select(number, first, check=False)
+        choices = [found[one] for one in keys]
+        if key and (guesses := json.dumps([None if one.winner else one.pick for one in choices]).encode()) != stored:
+            cache.put(key, guesses)
+        return choices
+
+    def check(
+        self, proposed: Sequence[Choice], also: Plan, show: Callable[[float], None], workers: int = MAX_BUILDERS
+    ) -> list[Choice]:
+        """The proposed choices once they have passed their checks, or the next that do. `also` is only built."""
+        device, needs = self.selector.device, dict[int, list[Plan]]()
+        firsts = {id(choice): number for number, choice in reversed(list(enumerate(proposed)))}
+        for number in sorted(firsts.values()):
+            if proposed[number].checked_error is None or self.problems[number].pruned:
+                needs[number] = support_plans(self.problems[number].dense, device.facts, proposed[number].plan)
+        checked = dict(enumerate(proposed))
+        plans = [*(plan for own in needs.values() for plan in own), also]
+        with building(device, plans, self.selector.launcher, workers) as builds:
+            for done, (number, own) in enumerate(needs.items()):
+                for built in builds.waiting_for(own):
+                    show((built + done / len(needs)) / 2)
+                checked[number] = self._select(number, proposed[number], check=True)
+            for built in builds.waiting_for([also]):
+                show((built + 1) / 2)
+        return [checked[firsts[id(choice)]] for choice in proposed]
+
+    def _select(self, number: int, first: Choice | None, *, check: bool) -> Choice:
+        naming: AbstractContextManager[None] = documents.context(self.names[number]) if self.names else nullcontext()
+        with naming:
+            return self.selector.select(
+                self.problems[number],
+                exact=self.exact,
+                dynamic_shape=self.dynamic_shape,
+                check=check,
+                context=self.context,
+                first=first,
+            )
+
+    def _key(self) -> tuple[str, ...]:
+        """All that the guesses depend on. A stale one could only be slower, since it is fitted and checked as ever."""
+        selector = self.selector
+        locations = [store.database.location for store in (selector.user, selector.shipped) if store]
+        known = _installed(), list(ALGORITHMS), [(str(location), stamp(location)) for location in locations]
+        asked = selector.device.facts, selector.limits, selector.preparing, selector.launcher and selector.launcher.name
+        return "guesses", repr((known, asked, self.dynamic_shape, list(self.problems)))
+
+
+@memoised
+def _installed() -> tuple[str, int]:
+    """Changes with the files that guesses come from."""
+    folders = paths.PACKAGE / "algorithms", paths.PACKAGE / "selection", paths.packaged("search_spaces")
+    files = (file for folder in folders for file in folder.rglob("*") if file.suffix in (".py", ".json", ".yaml"))
+    return str(paths.PACKAGE), max(file.stat().st_ctime_ns for file in files)
