@@ -153,7 +153,7 @@ def test_the_host_runs_what_the_device_cannot_and_says_so(build, cause, recwarn)
 def test_a_model_that_is_wholly_ours_is_one_plan():
     proto, inputs = built(lambda net: [conv(net, image(net))])
     (model := autotune.Model(proto))(**inputs)
-    assert [type(bound) for bound in model._bound.values()] == [BoundNetwork]
+    assert [type(bound) for bound, _ in model._bound.values()] == [BoundNetwork]
 
 
 def test_results_share_no_memory_with_each_other_or_the_next_call():
