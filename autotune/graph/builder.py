@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import Expression, nodes_of, substituted
+from autotune.graph.expressions import FLOAT, INTEGERS, Expression, cast, nodes_of, substituted, type_of
 from autotune.graph.operations import Convolution, Graph, Map, Operation, Origin, Reduction, Taps, Window
 from autotune.graph.taps import padded
 from autotune.graph.tensors import Shape, Tensor, View, views_of
@@ -44,6 +44,8 @@ class GraphBuilder:
         self._in_layout: dict[tuple[View, str], View] = {}
         #: The concatenations so far, by their parts and their axis.
         self._joined: dict[tuple[tuple[View, ...], int], View] = {}
+        #: What each call checks: for each fault, a boolean that says that it is absent.
+        self.checks: dict[str, View] = {}
         self._origins: tuple[Origin, ...] = ()
         self._dtype = "float32"
 
@@ -86,20 +88,34 @@ class GraphBuilder:
         """Computes an expression for each element. Its operands are broadcast to `shape`."""
         copies = {view: self._in_layout.get((view, view.dtype), view) for view in views_of(value)}
         value, largest = _broadcast(substituted(value, copies), shape)
-        return self._add(Map(output=self.empty(shape, largest, dtype), value=value, origins=self._origins))
+        output = self.empty(shape, largest, dtype)
+        if type_of(value) == FLOAT:
+            _refuse_integers(output.dtype)
+        return self._add(Map(output=output, value=cast(value, output.dtype), origins=self._origins))
 
     def reduce(self, value: Expression, shape: Sequence[int], axes: Sequence[int], reduction: Reduction) -> View:
-        """Reduces an expression over axes, which keep size 1. The result is float32, since a sum may overflow half."""
+        """Reduces an expression over axes, which keep size 1. Floats give float32, since a sum may overflow half."""
         value, largest = _broadcast(value, shape)
-        result = self.empty([1 if axis in axes else size for axis, size in enumerate(shape)], largest, "float32")
+        result = self.empty([1 if axis in axes else size for axis, size in enumerate(shape)], largest, type_of(value))
         self._add(Map(output=result.broadcast(shape), value=value, reduction=reduction, origins=self._origins))
         return result
+
+    def require(self, condition: Expression, shape: Sequence[int], fault: str) -> None:
+        """Makes each call check that a condition holds for every element. `fault` tells the user if it does not."""
+        key = f"node {self._origins[0].name!r:.60}: {fault}"
+        holds = self.reshape(self.reduce(condition, shape, range(len(shape)), "min"), [1])
+        self.checks[key] = self.map(holds & self.checks[key], [1], "bool") if key in self.checks else holds
+
+    def writers(self, tensor: Tensor) -> list[Operation]:
+        return [one for one in self._operations if one.output.tensor is tensor]
 
     def window(
         self, x: View, taps: Mapping[int, Taps], reduction: Reduction = "sum", fill: float = 0, dtype: str | None = None
     ) -> View:
         shape = [len(taps[axis].indices) if axis in taps else size for axis, size in enumerate(x.shape)]
         output = self.empty(shape, x, dtype)
+        if reduction == "sum" and any(one.indices.shape[1] > 1 for one in taps.values()):
+            _refuse_integers(x.dtype)
         terms = math.prod(one.indices.shape[1] for one in taps.values())
         if terms > MAX_ELEMENTS or terms * output.size > MAX_READS:
             raise Unsupported("its windows are too large: one has 2^31 places or more, or all have more than 2^40")
@@ -130,7 +146,7 @@ class GraphBuilder:
         result, start = self.empty(shape, max(parts, key=_weight)), 0
         for part in parts:
             place = result.sliced(axis, range(start, start := start + part.shape[axis]))
-            self._add(Map(output=place, value=part.broadcast(place.shape), origins=self._origins))
+            self._add(Map(output=place, value=cast(part.broadcast(place.shape), place.dtype), origins=self._origins))
         self._joined[key] = result
         return result
 
@@ -139,6 +155,7 @@ class GraphBuilder:
 
     def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
         """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file."""
+        _refuse_integers(x.dtype)
         precision = self._precision or fields.get("precision") or precisions_for(self._dtype)[0]
         problem = problem_from(fields, precision=precision, layout=self.layout)
         if not problem.transposed and x in self._padded:
@@ -170,12 +187,17 @@ class GraphBuilder:
         """
         self._origins = ()
         outputs = {name: self._copy(view, (orders or {}).get(name), dtype) for name, (view, dtype) in results.items()}
+        if self.checks:
+            self._dtype, name = "bool", "checks"
+            while name in outputs:
+                name += "_"
+            outputs[name] = self.concatenate(list(self.checks.values()), 0)
         needed, kept = {view.tensor for view in outputs.values()}, []
         for operation in reversed(self._operations):
             if operation.output.tensor in needed:
                 needed.update(operation.inputs)
                 kept.append(operation)
-        return Graph(self._inputs, outputs, tuple(reversed(kept)), frozenset(self._weights))
+        return Graph(self._inputs, outputs, tuple(reversed(kept)), frozenset(self._weights), tuple(self.checks))
 
     def _with_padding(self, x: View, problem: Problem) -> tuple[View, Problem]:
         """The input before it was padded, and the convolution that pads it. Where none can, both are as they were."""
@@ -200,6 +222,12 @@ class GraphBuilder:
         if not self._varying.isdisjoint(operation.inputs):
             self._varying.add(operation.output.tensor)
         return operation.output
+
+
+def _refuse_integers(dtype: str) -> None:
+    """What only floats can compute would not be exact."""
+    if dtype in INTEGERS:
+        raise Unsupported(f"it computes in {dtype}")
 
 
 def _weight(view: View) -> tuple[bool, int]:

@@ -1,4 +1,4 @@
-"""Activations and normalisations, spelled with the graph's own operations. Every reader uses these."""
+"""Activations, reductions and normalisations, spelled with the graph's own operations. Every reader uses these."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from autotune.graph import taps
 from autotune.graph.builder import GraphBuilder
-from autotune.graph.expressions import Expression, Node, call
+from autotune.graph.expressions import FLOAT, Expression, Node, call, cast, type_of
 from autotune.graph.tensors import Shape, View
 
 
@@ -18,6 +18,49 @@ def power(base: Expression, exponent: Expression) -> Expression:
     if exponent in (2.0, 3.0):  # Products are much faster than pow.
         return reduce(partial(call, "multiply"), [base] * (2 if exponent == 2 else 3))
     return call("power", base, exponent)
+
+
+def is_nan(x: Expression) -> Node:
+    return call("not_equal", x, x)
+
+
+def logical_not(x: Expression) -> Node:
+    return call("equal", x, 0)
+
+
+def bitwise_not(x: Node) -> Node:
+    return call("xor", x, -1)
+
+
+def sign(x: Node) -> Node:
+    return call("where", call("less", 0, x), 1, call("where", call("less", x, 0), -1, x))
+
+
+def _borrows(rest: Node, b: Expression) -> Node:
+    """Whether a division by `b` that rounds towards zero, and leaves `rest`, has rounded up."""
+    return call("not_equal", rest, 0) & call("xor", call("less", rest, 0), call("less", b, 0))
+
+
+def remainder(a: Expression, b: Expression) -> Node:
+    """Python's `%`, which has the sign of `b`."""
+    rest = call("fmod", a, b)
+    return call("where", _borrows(rest, b), rest + b, rest)
+
+
+def floor_divide(a: Expression, b: Expression) -> Node:
+    """Python's `//`."""
+    rest = call("fmod", a, b)
+    whole = call("subtract", a, rest) / b
+    lowered = call("where", _borrows(rest, b), whole - 1, whole)
+    if type_of(whole) != FLOAT:
+        return lowered
+    return call("where", call("equal", b, 0), call("divide", a, b), call("round", lowered))
+
+
+def converted(x: Expression, source: str, target: str) -> Expression:
+    """Converts a number of one of the model's types to another, with that type's rounding."""
+    rounding = {"float16": "to_half", "bfloat16": "to_bfloat"}.get(target)
+    return call(rounding, x) if rounding and source != target else cast(x, target)
 
 
 def leaky_relu(x: Node, slope: Expression) -> Node:
@@ -60,6 +103,10 @@ def mish(x: Node) -> Node:
 UNARY: dict[str, Callable[[Node], Node]] = {
     **{name: partial(call, name) for name in ("abs", "sqrt", "exp", "log", "erf", "sin", "cos")},
     **{name: partial(call, name) for name in ("floor", "ceil", "round", "sigmoid", "tanh")},
+    **{
+        name: partial(call, name) for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")
+    },
+    "sign": sign,
     "neg": lambda x: x * -1.0,
     "reciprocal": lambda x: call("divide", 1.0, x),
     "relu": lambda x: call("maximum", x, 0.0),
@@ -67,6 +114,17 @@ UNARY: dict[str, Callable[[Node], Node]] = {
     "softplus": softplus,
     "softsign": lambda x: x / (call("abs", x) + 1.0),
     "mish": mish,
+}
+
+
+#: The comparisons, by their usual abbreviations.
+COMPARISONS: dict[str, Callable[[Expression, Expression], Node]] = {
+    "eq": partial(call, "equal"),
+    "ne": partial(call, "not_equal"),
+    "lt": partial(call, "less"),
+    "le": partial(call, "less_equal"),
+    "gt": lambda a, b: call("less", b, a),
+    "ge": lambda a, b: call("less_equal", b, a),
 }
 
 
@@ -79,6 +137,34 @@ def mean(builder: GraphBuilder, value: Expression, shape: Shape, axes: Sequence[
     """The mean along some axes, which are kept with size 1."""
     share = 1 / math.prod(shape[axis] for axis in axes)
     return builder.reduce(call("multiply", value, share), shape, axes, "sum")
+
+
+def norm(builder: GraphBuilder, x: View, axes: Sequence[int], order: float) -> Expression:
+    """The p-norm along some axes, which are kept with size 1."""
+    if order in (1, math.inf):
+        return builder.reduce(call("abs", x), x.shape, axes, "sum" if order == 1 else "max")
+    if order == 2:
+        return call("sqrt", builder.reduce(x * x, x.shape, axes, "sum"))
+    if not 0 < order < math.inf:
+        raise ValueError(f"the norm's order is {order}")
+    return call("power", builder.reduce(call("power", call("abs", x), order), x.shape, axes, "sum"), 1 / order)
+
+
+def log_sum_exp(builder: GraphBuilder, x: View, axes: Sequence[int]) -> Node:
+    most = builder.reduce(cast(x, FLOAT), x.shape, axes, "max")
+    shift = call("where", call("less", call("abs", most), math.inf), most, 0.0)
+    return call("log", builder.reduce(call("exp", x - shift), x.shape, axes, "sum")) + shift
+
+
+def rms_norm(builder: GraphBuilder, x: View, axes: Sequence[int], epsilon: float, scale: Expression) -> View:
+    return builder.map(x / call("sqrt", mean(builder, x * x, x.shape, axes) + epsilon) * scale, x.shape)
+
+
+def tiled(builder: GraphBuilder, x: View, counts: Sequence[int]) -> View:
+    """Repeats a tensor along each axis, as `numpy.tile` does."""
+    pairs = list(zip(counts, [1] * (len(counts) - x.rank) + list(x.shape), strict=True))
+    apart = builder.reshape(x, [one for _, size in pairs for one in (1, size)])
+    return builder.reshape(apart.broadcast([one for pair in pairs for one in pair]), list(map(math.prod, pairs)))
 
 
 def softmax(builder: GraphBuilder, x: View, axes: Sequence[int], *, logarithm: bool = False) -> View:

@@ -13,7 +13,7 @@ from autotune.graph.tensors import Tensor, View, views_of
 from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import PLAIN, UNBOUNDED, ActivationConstants
 
-Reduction = Literal["sum", "max"]
+Reduction = Literal["sum", "prod", "max", "min"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Operation:
 class Map(Operation):
     """An expression for each element. All of its views have the output's shape.
 
-    With a `reduction`, the output is broadcast along the reduced axes, which so have the stride 0.
+    With a `reduction`, the output is broadcast along the reduced axes, which so have the stride 0. The expression has
+    the output's type, or both are floats.
     """
 
     value: Expression
@@ -65,7 +66,10 @@ class Taps:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Window(Operation):
-    """A weighted sum or a maximum over a separable window: pooling, resizing, padding or gathering."""
+    """A weighted sum or a maximum over a separable window: pooling, resizing, padding or gathering.
+
+    Integers have no weights.
+    """
 
     input: View
     #: By axis. Along the others, each output reads its own place.
@@ -152,6 +156,8 @@ class Graph:
     operations: tuple[Operation, ...]
     #: The inputs that seldom change, such as the parameters of a PyTorch model.
     weights: frozenset[Tensor] = frozenset()
+    #: The faults that each call checks for. If there are any, a last output has a boolean for each: its absence.
+    checks: tuple[str, ...] = ()
 
     @cached_property
     def static(self) -> frozenset[Tensor]:

@@ -1,5 +1,6 @@
 """Pooling, resizing and padding along one axis, as tables of the inputs that each output reads."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from autotune.layers.network import Unsupported
 #: The most entries that a table may have. The host needs about 40 bytes for each while it makes them.
 MAX_TAPS = 2**26
 
+#: The slope of cubic interpolation's weights at the distance 1, as in PyTorch and by default in ONNX.
+CUBIC_SLOPE = -0.75
 #: A place this near to the middle between two pixels is a tie, as in ONNX Runtime.
 TIE = 1e-6
 ROUNDINGS: dict[str, Callable[[Any], Any]] = {
@@ -87,6 +90,35 @@ def linear(size: int, sources: NDArray[Any]) -> Taps:
     indices = np.floor(inside).astype(np.int64) + np.arange(2)
     weights = 1 - np.abs(inside - indices)
     return Taps(np.where(weights > 0, indices, -1), weights)
+
+
+def inner_lobe(distance: Any, slope: float = CUBIC_SLOPE) -> Any:
+    """Keys' cubic weight for an input that is up to 1 away. It takes arrays or expressions."""
+    return (distance * (slope + 2) - (slope + 3)) * distance * distance + 1.0
+
+
+def outer_lobe(distance: Any, slope: float = CUBIC_SLOPE) -> Any:
+    """Keys' cubic weight for an input that is between 1 and 2 away."""
+    return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * slope
+
+
+def filtered(size: int, sources: NDArray[Any], slope: float | None, stretch: float, *, exclude_outside: bool) -> Taps:
+    """Interpolates with a cubic filter of this slope, or else with a linear one. A `stretch` above 1 antialiases.
+
+    Places outside the input repeat its edge, unless they are excluded.
+    """
+    reach = math.ceil(stretch * (1 if slope is None else 2))
+    _check(2 * reach * len(sources))
+    indices = np.floor(sources).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = np.abs(indices - sources[:, None]) / stretch
+    if slope is None:
+        weights = np.maximum(1 - distance, 0)
+    else:
+        weights = np.select([distance < 1, distance < 2], [inner_lobe(distance, slope), outer_lobe(distance, slope)])
+    inside = np.clip(indices, 0, size - 1)
+    weights *= (inside == indices) | (not exclude_outside)
+    totals = weights.sum(axis=1, keepdims=True)
+    return Taps(np.where(weights != 0, inside, -1), weights / np.where(totals, totals, 1))
 
 
 def adaptive(size: int, outputs: int) -> Taps:

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import Expression, Node, nodes_of
-from autotune.problems.precisions import precisions_for
+from autotune.graph.expressions import C_TYPES as C_TYPES
+from autotune.graph.expressions import Expression, Node, evaluate, nodes_of
 
 Shape = tuple[int, ...]
-
-#: The kernels' name for each type that a tensor may have. Integers can only be moved, or converted to floats.
-C_TYPES = {"float32": "float", "float16": "half", "bfloat16": "bfloat", "uint8": "uchar", "int8": "char"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +50,8 @@ class View(Node):
 
     @classmethod
     def constant(cls, array: NDArray[Any]) -> "View":
-        """A new tensor that holds the array. Numbers of any other type than the kernels' floats become float32."""
-        data = np.ascontiguousarray(array, array.dtype if precisions_for(array.dtype.name) else np.float32).ravel()
+        """A new tensor that holds the array. Numbers of a type that kernels lack become float32."""
+        data = np.ascontiguousarray(array, array.dtype if array.dtype.name in C_TYPES else np.float32).ravel()
         return cls.dense(Tensor(data.size, data.dtype.name, data), array.shape)
 
     @property
@@ -127,6 +124,21 @@ class View(Node):
             strides.insert(0, step)
             left, step = left // size, step * size
         return replace(self, shape=tuple(shape), strides=tuple(strides))
+
+
+class Table(View):
+    """A view for `lookup`, which reads some steps on in memory from each of its places.
+
+    It never equals a plain view, so no pass takes it to read its tensor in place.
+    """
+
+
+def constant_value(value: Expression) -> Any:
+    """The array that an expression of constants gives, or None if only the device can compute it."""
+    views = views_of(value)
+    if any(view.tensor.data is None or isinstance(view, Table) for view in views):
+        return None
+    return evaluate(value, {view: view.values for view in views})
 
 
 def views_of(*expressions: Expression) -> tuple[View, ...]:

@@ -12,7 +12,7 @@ from autotune.runtime.arrays import c_strides
 
 #: DLPack's number for CUDA's memory, and its numbers for the kinds of element.
 CUDA = 2
-KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
 
 
 class _DLTensor(ctypes.Structure):
@@ -47,7 +47,7 @@ class Borrowed:
         found = _contents(self._capsule, b"dltensor").contents
         self.address, self.shape = found.data + found.byte_offset, tuple(found.shape[: found.rank])
         self.dtype, self.nbytes = (
-            f"{KINDS.get(found.kind, 'other')}{found.bits}",
+            f"{KINDS.get(found.kind, 'other')}{found.bits}".replace("bool8", "bool"),
             math.prod(self.shape) * found.bits // 8,
         )
         dense = c_strides(self.shape, 1)

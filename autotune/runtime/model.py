@@ -25,6 +25,7 @@ from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.runtime.choosing import Request
 from autotune.runtime.convolution import device_failed, remember
+from autotune.runtime.overflow import OverflowWatch, Tracing
 from autotune.runtime.placement import Placement
 from autotune.runtime.queues import QueueContext
 from autotune.runtime.saving import Saved, db_argument
@@ -78,7 +79,7 @@ class Model(Saved):
             raise InputError("path is another name for source; give only one")
         limits = Limits(None, max_error, portable)
         self._planner = Planner(source if path is None else path, precision, limits, external_data, outputs)
-        self._fallback = fallback
+        self._fallback, self._watch = fallback, OverflowWatch() if precision == "fp16" else None
         if not fallback:
             self._planner.model.refuse_early()
         self._device, self._db, self._has_own_db = device, paths.database(db), bool(db)
@@ -192,10 +193,22 @@ class Model(Saved):
         else:
             on_device = borrowing or (inputs and isinstance(inputs[0], Array))
             results = bound.on_device(inputs) if on_device else bound.on_host(inputs)
+        if self._watch and self._watch.suspects(inputs, results, partial(_on_host, place)):
+            self._find_overflow(place, [_on_host(place, x) for x in inputs])
         if recording.open_records:
             for choice in filter(None, (step.choice for step in bound.steps)):
                 recording.note(choice)
         return results
+
+    def _find_overflow(self, place: Place, inputs: Sequence[Any]) -> None:
+        """Runs the model again step by step, and warns of the step that overflows."""
+
+        def traced(stages: "list[Stage] | Graph") -> SplitNetwork:
+            return self._kept({}, None, place, lambda bind: SplitNetwork(stages, partial(Tracing, bind)))
+
+        network = traced(self._stages(place, tuple(getattr(x, "shape", ()) for x in inputs)))
+        values = dict(zip(self._planner.model.dtypes, inputs, strict=True))
+        network.run(values, Transfers(), lambda computed: traced(self._planner.rest(computed, place.device.facts)))
 
     def _shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
         """Without any, they are the model's own."""
@@ -232,7 +245,7 @@ class Model(Saved):
 
         def make(bind: Callable[[Graph], Bound]) -> "Bound | SplitNetwork":
             self._latest, stages = place, self._stages(place, shapes)
-            return bind(stages) if isinstance(stages, Graph) else SplitNetwork(stages, bind)
+            return bind(stages) if isinstance(stages, Graph) and not stages.checks else SplitNetwork(stages, bind)
 
         return self._kept(self._bound, (place, shapes), place, make)
 
@@ -263,6 +276,12 @@ class Model(Saved):
             return BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
 
         return remember(known, key, (make(bind), provisional), MAX_SHAPES)[0]
+
+
+def _on_host(place: Place, tensor: Any) -> Any:
+    if dlpack.cuda_ordinal(tensor) is not None and not isinstance(place, QueueContext):
+        tensor = dlpack.Borrowed(tensor, place.gpu.stream)
+    return _transfers(place, [tensor]).to_host(tensor)
 
 
 def _transfers(place: Place, inputs: Sequence[Any]) -> Transfers:

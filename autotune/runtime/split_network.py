@@ -1,10 +1,12 @@
-"""How a `Model` serves a network of which some steps run on the host."""
+"""How a `Model` serves a network that needs the host: for some of its steps, or to raise an error."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from autotune.common.errors import InputError
+from autotune.common.wording import printable
 from autotune.graph.lowering import Step
 from autotune.graph.operations import Graph
 from autotune.runtime.transfers import Transfers
@@ -19,14 +21,18 @@ class Region(NamedTuple):
     network: Any
     inputs: Sequence[str]
     outputs: Sequence[str]
+    #: The faults that its last output tells of, if there are any.
+    checks: Sequence[str]
 
 
 class SplitNetwork:
     """Stages that run in turn. `bind` makes a graph ready for the device, as a `BoundNetwork` is."""
 
-    def __init__(self, stages: "Sequence[Stage]", bind: Callable[[Graph], Any]) -> None:
+    def __init__(self, stages: "Sequence[Stage] | Graph", bind: Callable[[Graph], Any]) -> None:
+        stages = [stages] if isinstance(stages, Graph) else stages
         self._stages = [
-            Region(bind(one), list(one.inputs), list(one.outputs)) if isinstance(one, Graph) else one for one in stages
+            Region(bind(one), list(one.inputs), list(one.outputs), one.checks) if isinstance(one, Graph) else one
+            for one in stages
         ]
         #: The steps of the latest call, and what it had computed each time that it needed a plan for the rest.
         self.steps, self.turns = _steps_of(self._stages), list["Computed"]()
@@ -38,7 +44,9 @@ class SplitNetwork:
         for count, stage in enumerate(self._stages):
             if isinstance(stage, Region):
                 results = transfers.run(stage.network, [values[name] for name in stage.inputs])
-                values.update(zip(stage.outputs, results, strict=True))
+                if stage.checks and not (passed := transfers.to_host(results[-1])).all():
+                    raise InputError(printable(f"{stage.checks[passed.argmin()]}; check the model's inputs"))
+                values.update(zip(stage.outputs, results[: -1 if stage.checks else None], strict=False))
                 continue
             if stage.is_planned:
                 values.update(stage.run({name: transfers.to_host(values[name]) for name in stage.inputs}))

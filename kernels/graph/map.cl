@@ -3,7 +3,8 @@
 //
 //   axes     [REDUCED_RANK axes of TERMS terms][the axes of RESULTS results]
 //
-// EXPRESSION       the body of a function of x[OPERANDS]
+// EXPRESSION       the body of a function of one lane of the operands
+// SUMS_FLOATS      the reduction is a sum of floats
 // SHARERS          work-items that share each result's terms, and combine them through local memory
 // BATCH            terms whose loads a work-item has in flight
 // ADJACENT_TERMS   terms are adjacent in memory, so sharers are neighbours. Otherwise neighbours have
@@ -15,17 +16,27 @@
 #define BLOCK 64
 #define GROUP_RESULTS (ITEMS / SHARERS)
 
-INLINE float expression(const float* x){EXPRESSION}
+#define OPERAND(number, type) type##_value operand##number[LANES];
+typedef struct {
+  OPERAND_TYPES
+  char never_empty;
+} Operands;
+#undef OPERAND
 
-INLINE void add_block(float* total, float* lost, const float block) {
-  const float term = MAXIMUM || TERMS <= BLOCK * SHARERS ? block : block + *lost;
-  const float next = combined(*total, term);
+INLINE VALUE expression(const Operands* x, const int lane){EXPRESSION}
+
+INLINE void add_block(VALUE* total, float* lost, const VALUE block) {
+#if SUMS_FLOATS
+  const float term = TERMS <= BLOCK * SHARERS ? block : block + *lost, next = *total + term;
   *lost = isfinite(next) ? term - (next - *total) : 0;
   *total = next;
+#else
+  *total = combined(*total, block);
+#endif
 }
 
 // Leaves the total of all sharers with the first.
-INLINE void combine_sharers(float* totals, local float* partials, const int sharer) {
+INLINE void combine_sharers(VALUE* totals, local VALUE* partials, const int sharer) {
   const int item = get_local_id(0), apart = ADJACENT_TERMS ? 1 : GROUP_RESULTS;
   for (int distance = SHARERS / 2; distance > 0; distance /= 2) {
     if (sharer >= distance && sharer < 2 * distance)
@@ -52,10 +63,11 @@ kernel void map(OPERAND_TYPES global RESULT* restrict output) {
   const bool exists = locate_result(&place, result, GROUP_RESULTS, REDUCED_RANK);
   if (SHARERS == 1 && !exists) return;
 
-  float totals[LANES], lost[LANES];
+  VALUE totals[LANES];
+  float lost[LANES];
   EACH (lane, LANES) totals[lane] = NEUTRAL, lost[lane] = 0;
   for (uint first = sharer; first < TERMS; first += BLOCK * SHARERS) {
-    float sums[LANES];
+    VALUE sums[LANES];
     EACH (lane, LANES) sums[lane] = NEUTRAL;
     const uint end = min(first + BLOCK * SHARERS, (uint)TERMS);
     for (uint batch = first; batch < end; batch += BATCH * SHARERS) {
@@ -64,12 +76,11 @@ kernel void map(OPERAND_TYPES global RESULT* restrict output) {
         const uint term = batch + step * SHARERS;
         const bool counts = step == 0 || term < end;
         locate(&place, counts ? term : end - 1, 0, REDUCED_RANK);
-        float loaded[OPERANDS + 1][LANES], x[OPERANDS + 1];
-#define OPERAND(number, type) load_##type(loaded[number], operand##number, number + 1, &place);
+        Operands x;
+#define OPERAND(number, type) load_##type(x.operand##number, operand##number, number + 1, &place);
         OPERAND_TYPES
         EACH (lane, LANES) {
-          EACH (i, OPERANDS) x[i] = loaded[i][lane];
-          const float value = expression(x);
+          const VALUE value = expression(&x, lane);
           sums[lane] = combined(sums[lane], counts ? value : NEUTRAL);
         }
       }
@@ -78,7 +89,7 @@ kernel void map(OPERAND_TYPES global RESULT* restrict output) {
   }
 
 #if SHARERS > 1
-  local float partials[LANES * ITEMS];
+  local VALUE partials[LANES * ITEMS];
   combine_sharers(totals, partials, sharer);
 #endif
   locate(&place, 0, 0, REDUCED_RANK);

@@ -1,20 +1,27 @@
 // Strided views of tensors, for the kernels of a network's other operations. A work-item visits LANES
-// adjacent places: VECTOR of them along the last axis or, if that is short, VECTOR whole rows of it. Whatever
-// the tensors' types, it computes in float.
+// adjacent places: VECTOR of them along the last axis or, if that is short, VECTOR whole rows of it. It
+// computes with floats of any type as float, and with integers in their own types.
 //
 // GEOMETRY          the sizes of the RANK axes, then each view's strides and offset. View 0 is the result.
 // DYNAMIC_SHAPE     defined if RESULTS and GEOMETRY are in a table, which is an argument
 // VECTORS           for each view, which lanes make aligned vectors: adjacent ones, those at the same place
 //                   in each row, or none
-// OPERAND_TYPES     OPERAND(number, type) for each of the OPERANDS. Operand n is view n + 1.
+// OPERAND_TYPES     OPERAND(number, type) for each of the OPERANDS. Operand n is view n + 1. The
+//                   lanes of a <type>_table are the addresses of its places, and not their elements.
+// INTEGER_TYPES     PLAIN_ACCESSORS(type) for each type of integer among the views
+// LONG_INTEGERS     defined if any integer has 64 bits
 // RESULT            the result's type
 // ALONG_ROWS        a work-group stays within one row of the last axis, so that a CPU's compiler can make
 //                   vectors of its work-items
 // RESULTS           the places that have a result
-// MAXIMUM           terms are combined by their maximum, and not their sum
+// STEPPED           1 if a result may jump with the last bit of a float, which is then rounded as on the host
 // PTX               NVIDIA's instructions, as of Ampere, may be used
 
 #include "base.h"
+
+#if defined(LONG_INTEGERS) && defined(__EMBEDDED_PROFILE__) && !defined(cles_khr_int64)
+#error "this device has no 64-bit integers; export the model with int32 in their place"
+#endif
 
 typedef struct {
   int along[RANK];
@@ -122,49 +129,56 @@ INLINE void write_halves(global half* to, const WIDE(float) v) {
 #define READ_plain(from, i) (from)[i]
 #define WRITE_plain(to, i, value) (to)[i] = (value)
 
-// Defines load_<type> and store_<type>, which move a work-item's lanes of a view. READ_VECTOR reads at `at`,
-// and WRITE_VECTOR writes `whole` there.
-#define ACCESSORS(type, READ_ONE, READ_VECTOR, WRITE_ONE, WRITE_VECTOR)                                \
-  INLINE void load_##type(float* lanes, global const type* from, const int view, const Place* place) { \
-    from += index_of(view, place);                                                                     \
-    if (vectors_of(view) == NO_VECTORS) {                                                              \
-      EACH (lane, LANES) lanes[lane] = READ_ONE(from, lane_offset(place, view, lane));                 \
-      return;                                                                                          \
-    }                                                                                                  \
-    EACH (vector, LANES / VECTOR) {                                                                    \
-      global const type* at = from + lane_offset(place, view, lane_in(view, vector, 0));               \
-      float values[WIDTH];                                                                             \
-      WIDE(vstore)(READ_VECTOR, 0, values);                                                            \
-      EACH (i, VECTOR) lanes[lane_in(view, vector, i)] = values[i];                                    \
-    }                                                                                                  \
-  }                                                                                                    \
-  INLINE void store_##type(global type* to, const float* lanes, const Place* place) {                  \
-    to += index_of(0, place);                                                                          \
-    if (vectors_of(0) == NO_VECTORS) {                                                                 \
-      EACH (lane, LANES) WRITE_ONE(to, lane_offset(place, 0, lane), lanes[lane]);                      \
-      return;                                                                                          \
-    }                                                                                                  \
-    EACH (vector, LANES / VECTOR) {                                                                    \
-      global type* at = to + lane_offset(place, 0, lane_in(0, vector, 0));                             \
-      float values[WIDTH];                                                                             \
-      EACH (i, VECTOR) values[i] = lanes[lane_in(0, vector, i)];                                       \
-      const WIDE(float) whole = WIDE(vload)(0, values);                                                \
-      WRITE_VECTOR;                                                                                    \
-    }                                                                                                  \
+// Defines load_<type> and store_<type>, which move a work-item's lanes of a view, each a <type>_value.
+// READ_VECTOR reads at `at`, and WRITE_VECTOR writes `whole` there.
+#define ACCESSORS(type, value, READ_ONE, READ_VECTOR, WRITE_ONE, WRITE_VECTOR)                          \
+  typedef value type##_value;                                                                           \
+  typedef type type##_table;                                                                            \
+  typedef global const type* type##_table_value;                                                        \
+  INLINE value element_##type(global const type* from, const int step) { return READ_ONE(from, step); } \
+  INLINE void load_##type##_table(type##_table_value* lanes, global const type* from, const int view,   \
+                                  const Place* place) {                                                 \
+    EACH (lane, LANES) lanes[lane] = from + index_of(view, place) + lane_offset(place, view, lane);     \
+  }                                                                                                     \
+  INLINE void load_##type(value* lanes, global const type* from, const int view, const Place* place) {  \
+    from += index_of(view, place);                                                                      \
+    if (vectors_of(view) == NO_VECTORS) {                                                               \
+      EACH (lane, LANES) lanes[lane] = READ_ONE(from, lane_offset(place, view, lane));                  \
+      return;                                                                                           \
+    }                                                                                                   \
+    EACH (vector, LANES / VECTOR) {                                                                     \
+      global const type* at = from + lane_offset(place, view, lane_in(view, vector, 0));                \
+      value values[WIDTH];                                                                              \
+      WIDE(vstore)(READ_VECTOR, 0, values);                                                             \
+      EACH (i, VECTOR) lanes[lane_in(view, vector, i)] = values[i];                                     \
+    }                                                                                                   \
+  }                                                                                                     \
+  INLINE void store_##type(global type* to, const value* lanes, const Place* place) {                   \
+    to += index_of(0, place);                                                                           \
+    if (vectors_of(0) == NO_VECTORS) {                                                                  \
+      EACH (lane, LANES) WRITE_ONE(to, lane_offset(place, 0, lane), lanes[lane]);                       \
+      return;                                                                                           \
+    }                                                                                                   \
+    EACH (vector, LANES / VECTOR) {                                                                     \
+      global type* at = to + lane_offset(place, 0, lane_in(0, vector, 0));                              \
+      value values[WIDTH];                                                                              \
+      EACH (i, VECTOR) values[i] = lanes[lane_in(0, vector, i)];                                        \
+      const WIDE(value) whole = WIDE(vload)(0, values);                                                 \
+      WRITE_VECTOR;                                                                                     \
+    }                                                                                                   \
   }
 
-#define PLAIN_ACCESSORS(type)                                                                  \
-  ACCESSORS(type, READ_plain, WIDE(convert_float)(*(global const WIDE(type)*)at), WRITE_plain, \
-            *(global WIDE(type)*)at = WIDE(convert_##type)(whole))
+#define PLAIN_ACCESSORS(type)                                                   \
+  ACCESSORS(type, type, READ_plain, *(global const WIDE(type)*)at, WRITE_plain, \
+            *(global WIDE(type)*)at = whole)
 
-ACCESSORS(half, READ_half, read_halves(at), WRITE_half, write_halves(at, whole))
+ACCESSORS(half, float, READ_half, read_halves(at), WRITE_half, write_halves(at, whole))
 PLAIN_ACCESSORS(float)
-PLAIN_ACCESSORS(uchar)
-PLAIN_ACCESSORS(char)
+INTEGER_TYPES
 
 #ifdef BFLOAT16_TENSORS
 #define WRITE_bfloat(to, i, value) (to)[i] = TO_BFLOAT(, value)
-ACCESSORS(bfloat, READ, FROM_BFLOAT(WIDTH, *(global const WIDE(ushort) *)at), WRITE_bfloat,
+ACCESSORS(bfloat, float, READ, FROM_BFLOAT(WIDTH, *(global const WIDE(ushort) *)at), WRITE_bfloat,
           *(global WIDE(ushort) *)at = TO_BFLOAT(WIDTH, whole))
 
 INLINE float to_bfloat(const float x) { return FROM_BFLOAT(, TO_BFLOAT(, x)); }
@@ -188,7 +202,21 @@ INLINE float to_half(const float x) {
   return vload_half(0, (const half*)&bits);
 }
 
-// What combining starts from. Adding any number to -0 gives that number, even another zero.
-#define NEUTRAL (MAXIMUM ? -INFINITY : -0.0f)
+#if STEPPED
+#pragma OPENCL FP_CONTRACT OFF
 
-INLINE float combined(const float a, const float b) { return MAXIMUM ? maximum(a, b) : a + b; }
+// OpenCL lets a division miss by 2.5 units in the last place, so that 49 / 49 could be less than 1. One step
+// of Newton's method mends that.
+INLINE float quotient(const float a, const float b) {
+  const float rough = a / b, rest = fma(-rough, b, a) / b;
+  return rest != 0 && isfinite(rest) ? rough + rest : rough;
+}
+#else
+INLINE float quotient(const float a, const float b) { return a / b; }
+#endif
+
+// A kernel that combines terms has their type as VALUE, what it makes of `a` and `b` as COMBINED, and the
+// term that changes nothing as NEUTRAL.
+#ifdef COMBINED
+INLINE VALUE combined(const VALUE a, const VALUE b) { return COMBINED; }
+#endif

@@ -5,6 +5,7 @@
 //
 // AXIS_TAPS   for each axis, or 0 where each output reads its own place. An index of -1 is no input.
 // TERMS       the taps of a whole window
+// WEIGHTED    the weights are used
 // FILL        the result of a window that has no input
 
 #include "operands.h"
@@ -36,7 +37,7 @@ kernel void window(OPERAND_TYPES global const int2* restrict taps, global RESULT
   Place own;
   if (!locate_result(&own, get_local_id(0), ITEMS, 0)) return;
 
-  float totals[LANES], values[LANES];
+  VALUE totals[LANES], values[LANES];
   EACH (lane, LANES) totals[lane] = NEUTRAL;
   bool found = false;
   EACH_TERM (term) {
@@ -45,10 +46,10 @@ kernel void window(OPERAND_TYPES global const int2* restrict taps, global RESULT
     const bool exists = follow_taps(&place, &weight, taps, term);
 #define OPERAND(number, type) load_##type(values, input, 1, &place);
     OPERAND_TYPES
-    EACH (lane, LANES)
-      totals[lane] = combined(totals[lane], !exists   ? NEUTRAL
-                                            : MAXIMUM ? values[lane]
-                                                      : weight * values[lane]);
+#if WEIGHTED
+    EACH (lane, LANES) values[lane] *= weight;
+#endif
+    EACH (lane, LANES) totals[lane] = combined(totals[lane], exists ? values[lane] : NEUTRAL);
     found |= exists;
   }
   EACH (lane, LANES) totals[lane] = found ? totals[lane] : FILL;

@@ -10,10 +10,14 @@ import random
 import numpy as np
 from onnx import TensorProto
 
-from autotune.graph.onnx.elementwise import UNARY
+from autotune.graph.onnx.elementwise import COMPARISONS, UNARY
+from autotune.graph.onnx.reductions import REDUCERS
+from autotune.layers.onnx_file import KINDS
 from tests.support.models import Net
 
 INT32_MAX, INT64_MAX = 2**31 - 1, 2**63 - 1
+SENSITIVE = ["Log", "Sqrt", "Reciprocal", "Floor", "Ceil", "Round", "Sign", "Tan", "Asin", "Acos", "Acosh", "Atanh"]
+INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.int32, np.uint32, np.int64, np.int64, np.uint64]
 
 
 class Draw(random.Random):
@@ -39,6 +43,16 @@ class Draw(random.Random):
         """A constant or a new input."""
         return self.net.noise(*shape) if self.random() < 0.6 else self.net.input(*shape)
 
+    def given(self, array):
+        """The array as a constant or as a new input."""
+        return self.net.name(array) if self.random() < 0.3 else self.net.input(data=array)
+
+    def integers(self, shape, dtype):
+        """Small ones, among which ties are common, and some from the whole range of the type."""
+        limits, rng = np.iinfo(dtype), self.net.rng
+        small = rng.integers(max(limits.min, -3), 4, shape, dtype)
+        return np.where(rng.random(shape) < 0.3, rng.integers(limits.min, limits.max, shape, dtype), small)
+
     def broadcasting(self, shape):
         return self.operand(*[self.choice([1, size]) for size in shape[self.randint(0, len(shape)) :]])
 
@@ -59,14 +73,14 @@ class Draw(random.Random):
 
 
 def unary(draw, x, shape):
-    operator = draw.choice(sorted(UNARY.keys() - {"Log", "Sqrt", "Reciprocal", "Floor", "Ceil", "Round"}))
+    operator = draw.choice(sorted(UNARY.keys() - set(SENSITIVE)))
     given = draw.some(alpha=draw.uniform(0.1, 2)) if draw.random() < 0.3 else {}
     return getattr(draw.net, operator)(x, **given | (draw.some(approximate="tanh") if operator == "Gelu" else {}))
 
 
 def of_fresh_noise(draw, x, shape):
     """Operators that would magnify the rounding errors of an earlier node."""
-    y = getattr(draw.net, draw.choice(["Log", "Sqrt", "Reciprocal", "Floor", "Ceil", "Round"]))
+    y = getattr(draw.net, draw.choice(SENSITIVE))
     return draw.net.Add(
         x,
         y(
@@ -141,7 +155,7 @@ def pooling(draw, x, shape):
 
 
 def resize(draw, x, shape):
-    net, given = draw.net, draw.some(mode=draw.choice(["nearest", "linear"]))
+    net, given = draw.net, draw.some(mode=draw.choice(["nearest", "linear", "cubic"][: 2 + (draw.net.opset > 10)]))
     axes = draw.axes(len(shape)) if net.opset >= 18 and draw.random() < 0.4 else None
     moving = axes or range(len(shape))
     fixed = draw.choice([2, 2, 0]) * (not axes)
@@ -158,6 +172,10 @@ def resize(draw, x, shape):
         coordinate_transformation_mode=draw.choice(transformations.split()),
         nearest_mode=draw.choice(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
     )
+    if given.get("mode") == "cubic":
+        given |= draw.some(cubic_coeff_a=-0.5, exclude_outside=1)
+    if net.opset >= 18 and given.get("mode") in ("linear", "cubic"):
+        given |= draw.some(antialias=1)
     none = np.float32([]) if net.opset < 13 or draw.random() < 0.3 else ""
     if draw.random() < 0.5:
         return net.Resize(x, none, np.float32(scales), axes=axes, **given)
@@ -168,7 +186,8 @@ def resize(draw, x, shape):
 
 
 def reduction(draw, x, shape):
-    operator = draw.choice(["ReduceMean", "ReduceSum", "ReduceMax", "GlobalAveragePool", "GlobalMaxPool"])
+    operator = draw.choice([*(f"Reduce{kind}" for kind in REDUCERS), "GlobalAveragePool", "GlobalMaxPool"])
+    x = draw.net.Exp(draw.net.Tanh(x)) if operator == "ReduceLogSum" else x
     if operator.startswith("Global"):
         return getattr(draw.net, operator)(x)
     since = 13 if operator == "ReduceSum" else 18
@@ -182,7 +201,11 @@ def softmax(draw, x, shape):
 
 def normalisation(draw, x, shape):
     net, channels, epsilon = draw.net, shape[1], draw.uniform(0.01, 0.1)
-    match draw.randrange(5):
+    match draw.randrange(7):
+        case 5:
+            return net.LpNormalization(x, **draw.some(axis=draw.axis(len(shape)), p=1))
+        case 6:
+            return net.RMSNormalization(x, draw.operand(*shape[(axis := draw.axis(len(shape))) :]), axis=axis)
         case 0:
             given = draw.some(spatial=0) if net.opset < 9 else {}
             size = shape[1:] if given else shape[1:2]
@@ -251,9 +274,97 @@ def joining(draw, x, shape):
 
 
 def gather(draw, x, shape):
-    axis = draw.axis(len(shape))
-    indices = draw.net.rng.integers(-shape[axis], shape[axis], draw.sizes(draw.randint(0, 2), 1, 3))
-    return draw.net.Gather(x, np.asarray(indices, draw.choice([np.int32, np.int64])), axis=axis)
+    net, axis, dtype = draw.net, draw.axis(len(shape)), draw.choice([np.int32, np.int64])
+    match draw.randrange(4):
+        case 0:
+            sizes = [draw.randint(1, size + 2 * (own == axis % len(shape))) for own, size in enumerate(shape)]
+            indices = net.rng.integers(-shape[axis], shape[axis], sizes, dtype)
+            return net.GatherElements(x, draw.given(indices), axis=axis)
+        case 1:
+            batch = draw.randrange(len(shape)) * (net.opset >= 12)
+            ends = np.array(shape[batch : draw.randint(batch + 1, len(shape))])
+            indices = net.rng.integers(-ends, ends, (*shape[:batch], *draw.sizes(draw.randint(0, 2), 1, 3), len(ends)))
+            return net.GatherND(x, draw.given(indices), **{"batch_dims": batch} if batch else {})
+    indices = net.rng.integers(-shape[axis], shape[axis], draw.sizes(draw.randint(0, 2), 1, 3), dtype)
+    return net.Gather(x, draw.given(np.asarray(indices)), axis=axis)
+
+
+def rearranging(draw, x, shape):
+    net, rank = draw.net, len(shape)
+    match draw.randrange(4):
+        case 0:
+            return net.Tile(x, draw.sizes(rank, 1, 2))
+        case 1:
+            return net.Trilu(x, *[np.int64(draw.randint(-3, 3))][: draw.randint(0, 1)], **draw.some(upper=0))
+        case 2:
+            return net.CumSum(x, np.int64(draw.axis(rank)), **draw.some(exclusive=1, reverse=1))
+    places = list(np.ndindex(shape[: (depth := draw.randint(1, rank))]))
+    indices = np.array(draw.sample(places, draw.randint(1, len(places)))) - draw.choice([0, np.array(shape[:depth])])
+    return net.ScatterND(x, indices, draw.operand(len(indices), *shape[depth:]))
+
+
+def sampling(draw, x, shape):
+    prefix, axes = "bi" * (draw.net.opset < 20), len(shape) - 2
+    mode = draw.choice(["nearest", prefix + "linear", prefix + "cubic"])
+    given = draw.some(mode=mode, padding_mode=draw.choice(["border", "reflection"]), align_corners=1)
+    return draw.net.GridSample(x, draw.operand(shape[0], *draw.sizes(axes, 1, 5), axes), **given)
+
+
+def mask(draw, shape):
+    net, dtype = draw.net, draw.choice(INTEGERS)
+    special = np.float32([0, 1, -1, np.inf, -np.inf, np.nan])[net.rng.integers(6, size=(2, *shape))]
+    match draw.randrange(7):
+        case 0:
+            return net.IsNaN(net.input(data=special[0]))
+        case 1:
+            return net.IsInf(net.input(data=special[0]), **draw.some(detect_negative=0, detect_positive=0))
+        case 2:
+            return net.Cast(net.input(data=draw.choice([special[0], draw.integers(shape, dtype)])), to=TensorProto.BOOL)
+        case 3:
+            return getattr(net, draw.choice(["And", "Or", "Xor"]))(
+                net.Not(mask(draw, shape)), draw.given(special[0] > 0)
+            )
+    first, second = special if draw.random() < 0.5 else draw.integers((2, *shape), dtype)
+    return getattr(net, draw.choice(sorted(COMPARISONS)))(net.input(data=first), draw.given(second))
+
+
+def choosing(draw, x, shape):
+    return draw.net.Where(mask(draw, shape), *draw.sample([x, draw.net.name(draw.broadcasting(shape))], 2))
+
+
+def index_of_extreme(draw, x, shape):
+    """The values have ties, and no rounding errors."""
+    net, values = draw.net, draw.integers(shape, np.int8).astype(draw.choice([np.float32, np.int8, np.int32, np.int64]))
+    given = draw.some(axis=draw.axis(len(shape)), keepdims=0) | (
+        draw.some(select_last_index=1) if net.opset > 11 else {}
+    )
+    return draw.choice([net.ArgMax, net.ArgMin])(net.input(data=values), **given)
+
+
+def integer_arithmetic(draw, x, shape):
+    net, dtype = draw.net, draw.choice(INTEGERS)
+    a, b = net.input(data=draw.integers(shape, dtype)), draw.integers(shape[draw.randint(0, len(shape)) :], dtype)
+    bitwise = [f"Bitwise{name}" for name in ("And", "Or", "Xor", "Not")]
+    operator = draw.choice(["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Abs", "Neg", "Sign", *bitwise])
+    if operator in ("Abs", "Neg", "Sign", "BitwiseNot"):
+        return getattr(net, operator)(a)
+    given = (
+        draw.some(fmod=1) if operator == "Mod" and dtype not in (np.int64, np.uint64) else {}
+    )  # It would use doubles.
+    return getattr(net, operator)(a, draw.given(np.where(b == 0, dtype(7), b) if operator in "Div Mod" else b), **given)
+
+
+def integer_reduction(draw, x, shape):
+    """ONNX Runtime sums integers in doubles, so a sum's terms are made small."""
+    net, operator = draw.net, draw.choice(["ReduceMax", "ReduceMin", "ReduceSum", "ReduceL1", "ReduceSumSquare"])
+    x = x if operator in ("ReduceMax", "ReduceMin") else net.Sign(x)
+    return draw.node(operator, x, 13 if operator == "ReduceSum" else 18, {"axes": draw.axes(len(shape))})
+
+
+def integer_cast(draw, x, shape):
+    source, target = draw.choice(INTEGERS), np.dtype(draw.choice([*INTEGERS, np.float32]))
+    fractions = draw.net.rng.uniform(-100 * (target.kind != "u"), 100, shape).astype(np.float32)
+    return draw.net.Cast(draw.net.input(data=draw.choice([draw.integers(shape, source), fractions])), to=KINDS[target])
 
 
 def padding(draw, x, shape):
@@ -270,3 +381,7 @@ def shuffling(draw, x, shape):
 
 FUNCTIONS = [unary, of_fresh_noise, arithmetic, power, clip, cast, convolution, transposed, product, pooling, resize]
 FUNCTIONS += [reduction, softmax, normalisation, reshaping, computed_size, slicing, joining, gather, padding, shuffling]
+FUNCTIONS += [rearranging, sampling, choosing]
+#: These start afresh and give integers, and the next keep those exact.
+INTEGER_SOURCES = [index_of_extreme, integer_arithmetic, integer_cast]
+EXACT = [reshaping, slicing, gather, padding, rearranging, integer_reduction]

@@ -1,17 +1,19 @@
 """Runs a graph in NumPy, so that a reader and the passes can be tested without building kernels."""
 
+from functools import partial
+
 import numpy as np
 
 from autotune.checking.reference import exact_activation
 from autotune.graph.expressions import evaluate
 from autotune.graph.operations import Convolution, Map, Window
-from autotune.graph.tensors import views_of
+from autotune.graph.tensors import Table, views_of
 from autotune.problems.epilogue import Residual
 from tests.helpers import reference_for
 
 
 def run_graph(graph, inputs):
-    """The outputs for inputs by name. Each operation computes in float64, and stores its tensor's type."""
+    """The outputs for inputs by name. Each operation computes floats in float64, and stores its tensor's type."""
     memory = {}
 
     def elements(view):
@@ -23,8 +25,16 @@ def run_graph(graph, inputs):
         assert 0 <= places.min() <= places.max() < tensor.size
         return memory[tensor], places
 
+    def operand(view, steps=0):
+        data, places = elements(view)
+        assert (places + steps).min() >= 0
+        return data[places + steps].astype(float if "float" in view.dtype else view.dtype)
+
     def read(value):
-        return evaluate(value, {view: np.take(*elements(view)).astype(float) for view in views_of(value)})
+        views = views_of(value)
+        return evaluate(
+            value, {one: partial(operand, one) if isinstance(one, Table) else operand(one) for one in views}
+        )
 
     def write(view, values):
         data, places = elements(view)
@@ -50,11 +60,12 @@ def _window(operation, read):
         exists = taps.indices >= 0
         terms, known = (np.moveaxis(one, axis, -1)[..., taps.indices] for one in (values, found))
         if operation.reduction == "max":
-            values = np.where(exists, terms, -np.inf).max(-1)
+            values = np.where(exists, terms, -np.inf if values.dtype == float else values.min()).max(-1)
         else:
-            values = np.where(exists, terms * taps.weights, 0).sum(-1)
+            terms = terms * taps.weights if values.dtype == float else terms
+            values = np.where(exists, terms, 0).sum(-1).astype(values.dtype)
         values, found = np.moveaxis(values, -1, axis), np.moveaxis((known & exists).any(-1), -1, axis)
-    return np.where(found, values, operation.fill)
+    return np.where(found, values, np.array(operation.fill, values.dtype))
 
 
 def _convolution(operation, read):

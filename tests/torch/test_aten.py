@@ -66,6 +66,11 @@ OURS = {
         lambda y, m: y.mean((-1, 2), True) + y.sum(1, True) + y.amax((0, 3))[:, :, None] + y.mean(),
         lambda y, m: F.adaptive_avg_pool2d(y.contiguous(memory_format=torch.channels_last), 1).flatten(1) * 2,
         lambda y, m: y.softmax(1) + y.log_softmax(-1),
+        lambda y, m: F.normalize(y) + y.std(1, keepdim=True) + y.logsumexp(0) + F.rms_norm(y, [10], eps=1e-5),
+    ],
+    "masks and indices": [
+        lambda y, m: torch.where((y > 0) & (y < 1), y, 0.5) * (y != y.abs().max()),
+        lambda y, m: y.gather(1, y.argmin(1, True)) + m.vector[y.argmax(1, True)],
     ],
     "normalisations": [
         lambda y, m: F.group_norm(y, 2, m.vector, m.vector) + F.group_norm(y, 8),
@@ -85,6 +90,8 @@ OURS = {
             F.interpolate(y, (13, 4), mode="nearest-exact") + F.interpolate(y, (13, 4), None, "bilinear", True)
         ),
         lambda y, m: F.interpolate(y[0], 7, mode="linear"),
+        lambda y, m: F.interpolate(y, scale_factor=(1.1, 1.5), mode="bicubic"),
+        lambda y, m: F.grid_sample(y, y[:, :2].permute(0, 2, 3, 1), align_corners=False),
     ],
     "products": [
         lambda y, m: F.linear(y.mean((2, 3)), m.matrix, m.vector[:5]),
@@ -108,11 +115,8 @@ def test_it_gives_pytorchs_values_and_strides(name, graphs):
 
 OTHERS = {
     "indices": lambda y, m: F.max_pool2d(y, 2, return_indices=True)[1].to(y.dtype),
-    "a rounding mode": lambda y, m: y.div(0.5, rounding_mode="floor"),
+    "indices that may be out of range": lambda y, m: y.gather(1, (y > 0) * 7),
     "a divisor": lambda y, m: F.avg_pool2d(y, 2, divisor_override=3),
-    "cubic": lambda y, m: F.interpolate(y, scale_factor=2, mode="bicubic"),
-    "a mask": lambda y, m: y * (y > 0),
-    "a number from the data": lambda y, m: y / y.abs().max(),
     "an empty part": lambda y, m: torch.cat([y[:, :0] + 1, y], 1),
     "as_strided": lambda y, m: y[:, 1:].as_strided((5, 7), (9, 2)),
     "attention": lambda y, m: F.scaled_dot_product_attention(y, y, y),

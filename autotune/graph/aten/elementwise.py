@@ -1,14 +1,17 @@
-"""Activations, casts, and arithmetic with broadcasting."""
+"""Activations and casts, and arithmetic and logic with broadcasting and with PyTorch's promotion of types."""
 
 import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from autotune.graph import formulas
+import torch
+
+from autotune.graph import formulas, indexing
 from autotune.graph.aten.call import Call, Translator
-from autotune.graph.expressions import Expression, Node, call
+from autotune.graph.expressions import C_TYPES, FLOAT, INTEGERS, Expression, Node, call, cast, type_of
 from autotune.graph.tensors import View
+from autotune.layers.network import wrong_type
 
 
 def _scaled(x: Expression, factor: float) -> Expression:
@@ -23,16 +26,20 @@ def _softplus(x: Node, beta: float = 1.0, threshold: float = 20.0) -> Expression
     return call("if_positive", x * beta - threshold, x, formulas.softplus(x * beta) / beta)
 
 
-#: Each takes the operator's arguments, with floats for numbers.
+#: Each takes the operator's arguments, converted to the type of its result.
 FORMULAS: dict[str, Callable[..., Expression]] = {
     **formulas.UNARY,
-    **{name: partial(call, name) for name in ("minimum", "maximum", "expm1", "log1p")},
+    **{name: partial(call, name) for name in ("minimum", "maximum", "expm1", "log1p", "trunc", "atan2")},
+    **{f"bitwise_{name}": partial(call, name) for name in ("and", "or", "xor")},
+    **{f"logical_{name}": partial(call, name) for name in ("and", "or", "xor")},
+    "bitwise_not": formulas.bitwise_not,
+    "logical_not": formulas.logical_not,
     "add": lambda x, y, alpha=1.0: call("add", x, _scaled(y, alpha)),
     "sub": lambda x, y, alpha=1.0: call("subtract", x, _scaled(y, alpha)),
     "rsub": lambda x, y, alpha=1.0: call("subtract", y, _scaled(x, alpha)),
     "mul": partial(call, "multiply"),
-    "div": partial(call, "divide"),
     "pow": formulas.power,
+    "sign": lambda x: call("where", formulas.is_nan(x), 0, formulas.sign(x)),
     "rsqrt": lambda x: call("divide", 1.0, call("sqrt", x)),
     "clamp": _clamp,
     "clamp_min": _clamp,
@@ -47,20 +54,65 @@ FORMULAS: dict[str, Callable[..., Expression]] = {
     "hardsigmoid": formulas.hard_sigmoid,
     "softplus": _softplus,
 }
+#: The same for divisions, by their rounding modes or their own names.
+DIVISIONS: dict[str | None, Callable[[Expression, Expression], Node]] = {
+    None: partial(call, "divide"),
+    "trunc": lambda a, b: call("trunc", y) if type_of(y := call("divide", a, b)) == FLOAT else y,
+    "floor": formulas.floor_divide,
+    "fmod": partial(call, "fmod"),
+    "remainder": formulas.remainder,
+}
+#: Each takes the operator's arguments, converted to the type that they have in common.
+TESTS: dict[str, Callable[..., Expression]] = {
+    **formulas.COMPARISONS,
+    "isnan": formulas.is_nan,
+    "isinf": lambda x: call("equal", call("abs", cast(x, FLOAT)), math.inf),
+}
+
+
+def _promoted(value: Any, dtype: str) -> Any:
+    """An argument for a computation in this type. Numbers beside integers take their type by themselves."""
+    if isinstance(value, View):
+        return cast(value, dtype)
+    return float(value) if isinstance(value, int) and dtype not in INTEGERS else value
 
 
 def _mapped(formula: Callable[..., Expression], op: Call, *arguments: Any, **keywords: Any) -> View:
-    def number(value: Any) -> Any:
-        return float(value) if isinstance(value, int) else value
+    given = {name: _promoted(one, op.dtype) for name, one in keywords.items()}
+    return op.builder.map(formula(*(_promoted(one, op.dtype) for one in arguments), **given), op.shape)
 
-    value = formula(*map(number, arguments), **{name: number(one) for name, one in keywords.items()})
-    return op.builder.map(value, op.shape)
+
+def _divided(op: Call, a: Expression, b: Expression, rounding_mode: str | None = None) -> View:
+    divisor = indexing.divisor(op.builder, cast(b, op.dtype), op.shape)
+    return op.builder.map(DIVISIONS[rounding_mode](_promoted(a, op.dtype), _promoted(divisor, op.dtype)), op.shape)
+
+
+def _tested(formula: Callable[..., Expression], op: Call, *operands: Expression) -> View:
+    likes = [
+        torch.empty([1] * one.rank, dtype=getattr(torch, one.dtype), device="meta") if isinstance(one, View) else one
+        for one in operands
+    ]
+    if (common := str(torch.result_type(likes[0], likes[-1])).removeprefix("torch.")) not in C_TYPES:
+        raise wrong_type(common)
+    converted = (formulas.converted(one, getattr(one, "dtype", FLOAT), common) for one in operands)
+    return op.builder.map(formula(*converted), op.shape)
+
+
+def _where(op: Call, condition: View, yes: Expression, no: Expression) -> View:
+    return op.builder.map(call("where", condition, cast(yes, op.dtype), cast(no, op.dtype)), op.shape)
 
 
 def _cast(op: Call, x: View, **_: object) -> View:
-    rounding = {"float16": "to_half", "bfloat16": "to_bfloat"}.get(op.dtype)
-    return x if x.dtype == op.dtype else op.builder.map(call(rounding, x) if rounding else x, op.shape)
+    return x if x.dtype == op.dtype else op.builder.map(formulas.converted(x, x.dtype, op.dtype), op.shape)
 
 
-ELEMENTWISE: dict[str, Translator] = {name: partial(_mapped, formula) for name, formula in FORMULAS.items()}
-ELEMENTWISE["_to_copy"] = _cast
+ELEMENTWISE: dict[str, Translator] = {
+    **{name: partial(_mapped, formula) for name, formula in FORMULAS.items()},
+    **{name: partial(_tested, formula) for name, formula in TESTS.items()},
+    **{name: partial(_divided, rounding_mode=name) for name in ("fmod", "remainder")},
+    "div": _divided,
+    "floor_divide": partial(_divided, rounding_mode="floor"),
+    "where": _where,
+    "masked_fill": lambda op, x, mask, value: _where(op, mask, value, x),
+    "_to_copy": _cast,
+}

@@ -1,13 +1,18 @@
-"""Operators that only move elements. Most of them make a view, and so cost nothing."""
+"""Operators that only move elements, or make constants. Most of them make a view, and so cost nothing."""
 
 import itertools
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from autotune.graph import formulas, indexing
 from autotune.graph.aten.call import Call, Translator
+from autotune.graph.builder import EMPTY
+from autotune.graph.expressions import INTEGERS
 from autotune.graph.tensors import View
+from autotune.layers.network import Unsupported
 
 
 def _reshape(op: Call, x: View, *_: object) -> View:
@@ -39,16 +44,46 @@ def _stack(op: Call, parts: Sequence[View], axis: int = 0) -> View:
     return op.builder.concatenate([op.builder.reshape(part, shape) for part in parts], axis)
 
 
-def _repeat(op: Call, x: View, counts: Sequence[int]) -> View:
-    pairs = list(zip(counts, [1] * (len(counts) - x.rank) + list(x.shape), strict=True))
-    apart = op.builder.reshape(x, [one for _, size in pairs for one in (1, size)])
-    return _reshape(op, apart.broadcast([one for pair in pairs for one in pair]))
+def _flip(op: Call, x: View, axes: Sequence[int]) -> View:
+    for axis in axes:
+        x = x.sliced(axis, range(x.shape[axis])[::-1])
+    return x
+
+
+def _index(op: Call, x: View, indices: Sequence[View | None]) -> View:
+    axes = [axis for axis, one in enumerate(indices) if one]
+    given = list(filter(None, indices))
+    if axes[-1] - axes[0] >= len(axes) or any(one.dtype in ("bool", "uint8") for one in given):
+        raise Unsupported("it indexes with a mask, or along axes that are apart")
+    return indexing.take(op.builder, x, axes[0], given)
+
+
+def _index_select(op: Call, x: View, axis: int, indices: View) -> View:
+    return _reshape(op, indexing.take(op.builder, x, range(x.rank)[axis], [indices], from_end=False))
+
+
+def _gather(op: Call, x: View, axis: int, indices: View, sparse_grad: bool = False) -> View:
+    return indexing.take_along(op.builder, x, range(x.rank)[axis], indices, from_end=False)
+
+
+def _constant(op: Call, values: Any) -> View:
+    if 0 in op.shape:
+        raise Unsupported(EMPTY)
+    with np.errstate(over="ignore"):
+        return View.constant(np.asarray(values).astype(op.dtype)).broadcast(op.shape)
+
+
+def _arange(op: Call, *limits: float, **_: object) -> View:
+    start, step = limits[0] if limits[1:] else 0, limits[2] if limits[2:] else 1
+    if op.dtype in INTEGERS and (start % 1 or step % 1):
+        raise Unsupported("its integers have fractional steps")
+    return _constant(op, start + step * np.arange(op.shape[0]))
 
 
 def _pad(mode: str, op: Call, x: View, sides: Sequence[int], fill: float = 0.0) -> View:
     """PyTorch lists the pairs of `sides` from the last axis on."""
     pads = np.reshape([*sides, *[0] * (2 * x.rank - len(sides))], (-1, 2))[::-1]
-    return op.builder.pad(x, pads, mode, float(fill))
+    return op.builder.pad(x, pads, mode, fill)
 
 
 def _pixel_shuffle(op: Call, x: View, factor: int) -> View:
@@ -81,7 +116,16 @@ COPIES: dict[str, Translator] = {
     "clone": lambda op, x, **_: x,  # No operation writes to its operand, and each output is a copy.
     "cat": lambda op, parts, axis=0: op.builder.concatenate([part for part in parts if part.size], axis),
     "stack": _stack,
-    "repeat": _repeat,
+    "repeat": lambda op, x, counts: formulas.tiled(op.builder, x, counts),
+    "flip": _flip,
+    "index": _index,
+    "index_select": _index_select,
+    "embedding": lambda op, table, indices, *_: _index_select(op, table, 0, indices),
+    "gather": _gather,
+    **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), lambda op, *_, **__: _constant(op, 0)),
+    **dict.fromkeys(("ones", "ones_like", "new_ones"), lambda op, *_, **__: _constant(op, 1)),
+    **dict.fromkeys(("full", "full_like", "new_full", "scalar_tensor"), lambda op, *last, **_: _constant(op, last[-1])),
+    "arange": _arange,
     "pixel_shuffle": _pixel_shuffle,
     "pixel_unshuffle": _pixel_unshuffle,
 }

@@ -88,17 +88,20 @@ class AtenReader:
             raise Unsupported(f"its operator is {node.target}")
         traced = node.meta["val"]
         first = traced[0] if isinstance(traced, tuple | list) else traced
-        if (dtype := _dtype(first)) not in C_TYPES or not first.is_floating_point():
+        if (dtype := _dtype(first)) not in C_TYPES:
             raise wrong_type(dtype)
         arguments, keywords = fx.map_arg((node.args, node.kwargs), self._value)
         self._builder.begin(Origin(node.name, name), dtype)
-        call = Call(self._builder, self.sizes(first.shape), dtype, self._precision(node))
+        call = Call(self._builder, self.sizes(first.shape), dtype, self._precision(node) if "float" in dtype else "")
+        self._builder.checks.clear()
         try:
             found = OPERATORS[name](call, *arguments, **keywords)
         except InputError:
             raise
         except (TypeError, ValueError, IndexError) as error:  # A translator takes only the overloads that it knows.
             raise Unsupported(f"it has arguments that we do not take ({error})") from None
+        if self._builder.checks:  # A region does not wait for its results, so it could not raise the error.
+            raise Unsupported("PyTorch must check its indices or its divisors")
         if not isinstance(found, View) and any(user.args[1] >= len(found) for user in node.users):
             raise Unsupported("its indices or its statistics are used")
         self._values[node] = found

@@ -1,25 +1,69 @@
 """Reductions, and the normalisations that are made of them."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from autotune.graph import formulas
+from autotune.graph import formulas, indexing
 from autotune.graph.aten.call import Call, Translator
-from autotune.graph.expressions import Expression
+from autotune.graph.expressions import Expression, call, cast
 from autotune.graph.operations import Reduction
 from autotune.graph.tensors import View
+from autotune.layers.network import Unsupported
+
+Axes = Sequence[int] | int | None
 
 
-def _axes(x: View, listed: Sequence[int] | None) -> list[int]:
-    return sorted({range(x.rank)[axis] for axis in listed or range(x.rank)})
+def _axes(x: View, given: Axes) -> list[int]:
+    return sorted({range(x.rank)[axis] for axis in ([given] if isinstance(given, int) else given or range(x.rank))})
 
 
-def _reduced(kind: Reduction, op: Call, x: View, axes: Sequence[int] | None = None, _: bool = False) -> View:
-    return op.builder.reshape(op.builder.reduce(x, x.shape, _axes(x, axes), kind), op.shape)
+def _finished(op: Call, x: View, axes: Sequence[int], value: Expression) -> View:
+    """The result, from an expression in which the reduced axes have size 1."""
+    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    return op.builder.reshape(value if isinstance(value, View) else op.builder.map(value, kept), op.shape)
 
 
-def _mean(op: Call, x: View, axes: Sequence[int] | None = None, _: bool = False) -> View:
-    return op.builder.reshape(formulas.mean(op.builder, x, x.shape, _axes(x, axes)), op.shape)
+def _reduced(kind: Reduction, op: Call, x: View, axes: Axes = None, _: bool = False, *, dtype: object = None) -> View:
+    return op.builder.reshape(op.builder.reduce(cast(x, op.dtype), x.shape, _axes(x, axes), kind), op.shape)
+
+
+def _truth(kind: Reduction, op: Call, x: View, given: Axes = None, _: bool = False) -> View:
+    axes = [] if given == [] else _axes(x, given)
+    return _finished(op, x, axes, cast(op.builder.reduce(cast(x, "bool"), x.shape, axes, kind), op.dtype))
+
+
+def _mean(op: Call, x: View, axes: Axes = None, _: bool = False, *, dtype: object = None) -> View:
+    return op.builder.reshape(formulas.mean(op.builder, cast(x, op.dtype), x.shape, _axes(x, axes)), op.shape)
+
+
+def _with_index(kind: Reduction, op: Call, x: View, axis: int | None = None, _: bool = False) -> list[View]:
+    x, axis = (op.builder.reshape(x, [x.size]), 0) if axis is None else (x, range(x.rank)[axis])
+    return [op.builder.reshape(one, op.shape) for one in indexing.index_of(op.builder, x, axis, kind)]
+
+
+def _extreme(kind: Reduction, op: Call, x: View, *settings: Any) -> View | list[View]:
+    return _with_index(kind, op, x, *settings) if settings else _reduced(kind, op, x)
+
+
+def _norm(op: Call, x: View, order: float = 2, axes: Axes = None, _: bool = False, *, dtype: object = None) -> View:
+    return _finished(op, x, _axes(x, axes), formulas.norm(op.builder, x, _axes(x, axes), order))
+
+
+def _log_sum_exp(op: Call, x: View, axes: Axes, _: bool = False) -> View:
+    return _finished(op, x, _axes(x, axes), formulas.log_sum_exp(op.builder, x, _axes(x, axes)))
+
+
+def _spread(
+    op: Call, x: View, given: Axes = None, *, correction: float | None = None, keepdim: bool = False, root: bool
+) -> View:
+    """The variance, or its root."""
+    axes = _axes(x, given)
+    count, centred = math.prod(x.shape[axis] for axis in axes), x - formulas.mean(op.builder, x, x.shape, axes)
+    freedom = max(count - (1 if correction is None else correction), 0)
+    variance = op.builder.reduce(centred * centred, x.shape, axes, "sum") / float(freedom)
+    return _finished(op, x, axes, call("sqrt", variance) if root else variance)
 
 
 def _softmax(op: Call, x: View, axis: int, _: bool, *, logarithm: bool) -> View:
@@ -55,14 +99,33 @@ def _layer_norm(
     return [formulas.normalised(op.builder, x, range(x.rank - len(shape), x.rank), eps, scale, bias)[0]]
 
 
+def _rms_norm(op: Call, x: View, shape: Sequence[int], scale: View | None, eps: float | None) -> list[View]:
+    if eps is None:
+        raise Unsupported("its epsilon is left to PyTorch")
+    return [formulas.rms_norm(op.builder, x, range(x.rank - len(shape), x.rank), eps, scale or 1.0)]
+
+
 REDUCTIONS: dict[str, Translator] = {
     "mean": _mean,
     "sum": partial(_reduced, "sum"),
+    "prod": partial(_reduced, "prod"),
     "amax": partial(_reduced, "max"),
+    "amin": partial(_reduced, "min"),
+    "max": partial(_extreme, "max"),
+    "min": partial(_extreme, "min"),
+    "argmax": lambda *arguments: _with_index("max", *arguments)[1],
+    "argmin": lambda *arguments: _with_index("min", *arguments)[1],
+    "any": partial(_truth, "max"),
+    "all": partial(_truth, "min"),
+    "linalg_vector_norm": _norm,
+    "logsumexp": _log_sum_exp,
+    "var": partial(_spread, root=False),
+    "std": partial(_spread, root=True),
     "_softmax": partial(_softmax, logarithm=False),
     "_log_softmax": partial(_softmax, logarithm=True),
     "_native_batch_norm_legit_no_training": _batch_norm,
     "_native_batch_norm_legit": _norm_by_the_batch,
     "native_group_norm": _group_norm,
     "native_layer_norm": _layer_norm,
+    "_fused_rms_norm": _rms_norm,
 }

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, fx
 from torch.nn import functional
 
-MODES = ("nearest", "nearest-exact", "linear", "bilinear", "trilinear")
+MODES = ("nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic")
 
 _library = torch.library.Library("autotune", "FRAGMENT")
 _library.define(

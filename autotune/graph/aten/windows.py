@@ -1,4 +1,4 @@
-"""Pooling and resizing, as tables of the inputs that each output reads along each axis."""
+"""Pooling and resizing, as tables of the inputs that each output reads along each axis, and sampling."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autotune.graph import taps
+from autotune.graph import sampling, taps
 from autotune.graph.aten.call import Call, Translator, per_axis
+from autotune.graph.expressions import INTEGERS
 from autotune.graph.operations import Taps
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
@@ -53,21 +54,32 @@ def _resize(
     op: Call, x: View, _: object, factors: Sequence[float] | None, mode: str, aligned: bool | None, __: object
 ) -> View:
     """`autotune::resize`, which is `interpolate`. The arithmetic is PyTorch's, so ties fall the same way."""
-    if not mode.endswith(("nearest", "nearest-exact", "linear")):
+    if not mode.endswith(("nearest", "nearest-exact", "linear", "cubic")):
         raise Unsupported(f"its mode is {mode}")
     tables = {}
     for axis in range(2, x.rank):
-        if (size := x.shape[axis]) == (outputs := op.shape[axis]):
+        size, outputs = x.shape[axis], op.shape[axis]
+        if size == outputs and (mode != "bicubic" or op.shape == x.shape):
             continue
         index = taps.places("asymmetric", size, outputs, 1)
         step = np.float32(1 / factors[axis - 2]) if factors else np.float32(size) / np.float32(outputs)
-        if not mode.endswith("linear"):
+        sources = (
+            index * (np.float32(size - 1) / np.float32(max(outputs - 1, 1))) if aligned else (index + 0.5) * step - 0.5
+        )
+        if mode.startswith("nearest"):
             tables[axis] = taps.nearest(size, (index + 0.5 * (mode == "nearest-exact")) * step)
-        elif aligned:
-            tables[axis] = taps.linear(size, index * (np.float32(size - 1) / np.float32(max(outputs - 1, 1))))
+        elif mode == "bicubic":
+            tables[axis] = taps.filtered(size, sources, taps.CUBIC_SLOPE, 1, exclude_outside=False)
         else:
-            tables[axis] = taps.linear(size, (index + 0.5) * step - 0.5)
+            tables[axis] = taps.linear(size, sources)
+    if x.dtype in INTEGERS and x.dtype != op.dtype:
+        x = op.builder.map(x, x.shape)
     return op.builder.window(x, tables) if tables else x
+
+
+def _grid_sample(op: Call, x: View, grid: View, mode: int = 0, padding: int = 0, aligned: bool = True) -> View:
+    names = ("linear", "nearest", "cubic")[mode], ("zeros", "border", "reflection")[padding]
+    return sampling.grid_sample(op.builder, x, grid, *names, aligned)
 
 
 WINDOWS: dict[str, Translator] = {
@@ -75,4 +87,5 @@ WINDOWS: dict[str, Translator] = {
     **{f"avg_pool{axes}d": partial(_average_pool, axes) for axes in (2, 3)},
     **{f"_adaptive_avg_pool{axes}d": _adaptive_pool for axes in (2, 3)},
     "autotune.resize": _resize,
+    **dict.fromkeys(("grid_sampler_2d", "grid_sampler_3d", "cudnn_grid_sampler"), _grid_sample),
 }

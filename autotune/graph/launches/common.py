@@ -11,9 +11,9 @@ import numpy as np
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import PLAIN_ITEMS, ceil_div
-from autotune.graph.expressions import Expression, as_code, nodes_of
-from autotune.graph.operations import Operation
-from autotune.graph.tensors import C_TYPES, Tensor, View
+from autotune.graph.expressions import C_TYPES, INTEGERS, Expression, as_code, literal, nodes_of, spelled, type_of
+from autotune.graph.operations import Operation, Reduction
+from autotune.graph.tensors import Table, Tensor, View
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Buffer, Launch, Plan, Role
 from autotune.problems.precisions import BFLOAT16
@@ -25,6 +25,8 @@ CPU_ITEMS = 256
 MIN_ROW = 8
 #: A loop is unrolled only while its copies of an expression have at most this many nodes together.
 MAX_UNROLLED_NODES = 32
+#: For each reduction, the function that combines two terms, and the term that changes nothing. -0 keeps a zero's sign.
+COMBINING = {"sum": ("add", -0.0), "prod": ("multiply", 1), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
 
 
 class Vectors(IntEnum):
@@ -60,6 +62,8 @@ class Access:
 
     def defines(self) -> dict[str, int | str]:
         result, *operands = self.views
+        types = [C_TYPES[view.dtype] + "_table" * isinstance(view, Table) for view in operands]
+        integers = sorted({INTEGERS[view.dtype] for view in self.views if view.dtype in INTEGERS})
         return {
             "RANK": result.rank,
             "GEOMETRY": listed(self.geometry()),
@@ -67,7 +71,8 @@ class Access:
             "VECTOR": self.vector,
             "LANES": self.lanes,
             "OPERANDS": len(operands),
-            "OPERAND_TYPES": " ".join(f"OPERAND({n}, {C_TYPES[view.dtype]})" for n, view in enumerate(operands)),
+            "OPERAND_TYPES": " ".join(f"OPERAND({number}, {name})" for number, name in enumerate(types)),
+            "INTEGER_TYPES": " ".join(f"PLAIN_ACCESSORS({name})" for name in integers),
             "RESULT": C_TYPES[result.dtype],
         }
 
@@ -116,6 +121,13 @@ def listed(numbers: Sequence[int]) -> str:
     return ", ".join(map(str, numbers))
 
 
+def combining(reduction: Reduction | None, result: View) -> dict[str, int | str]:
+    """The defines with which a kernel combines the terms of each result."""
+    (function, neutral), dtype = COMBINING[reduction or "sum"], type_of(result)
+    combined = spelled(function, dtype, "a", "b")
+    return {"VALUE": C_TYPES[dtype], "COMBINED": combined, "NEUTRAL": literal(neutral, dtype)}
+
+
 def function_macro(name: str, value: Expression, operands: Mapping[Any, str]) -> str:
     """Defines `name` as the body of a function."""
     return f"#define {name} " + as_code(value, operands).replace("\n", " \\\n").removesuffix(" \\\n") + "\n"
@@ -134,8 +146,8 @@ class GeneratedPlan:
         self._launches: list[Launch] = []
         self._ptx = "mma" in facts.features
 
-    def scratch(self, name: str, floats: int) -> Tensor:
-        tensor = Tensor(floats, "float32")
+    def scratch(self, name: str, size: int, dtype: str = "float32") -> Tensor:
+        tensor = Tensor(size, dtype)
         self._buffers[tensor] = Buffer(name, Role.SCRATCH, tensor.bytes)
         return tensor
 
@@ -152,6 +164,8 @@ class GeneratedPlan:
         defines = {**access.defines(), **defines, "ITEMS": grid.items, "ALONG_ROWS": grid.along_rows, "PTX": self._ptx}
         if any(view.dtype == BFLOAT16 for view in access.views) or "to_bfloat" in generated:
             defines = {**defines, "HALF": True, "BFLOAT16_TENSORS": True}
+        if "long" in f"{defines['INTEGER_TYPES']}{generated}":
+            defines = {**defines, "LONG_INTEGERS": True}
         if self.dynamic_shape and kernel == "map":
             numbers = [defines["RESULTS"], *access.geometry()]
             more = (self.constant(f"geometry{len(self._launches)}", struct.pack(f"<{len(numbers)}i", *numbers)),)

@@ -41,7 +41,7 @@ def launch_gate(plan: GeneratedPlan, gate: Gate, facts: Facts) -> None:
         steps = ceil_div(pixels, tiles * rows)
         tiles = ceil_div(pixels, steps * rows)
         defines: dict[str, int | str] = {"HIDDEN": hidden, "COLUMNS": columns, "CHANNEL_TILES": channel_tiles}
-        defines |= {"PIXELS": pixels, "CHANNELS": channels, "RESULTS": images * pixels * channels, "MAXIMUM": False}
+        defines |= {"PIXELS": pixels, "CHANNELS": channels, "RESULTS": images * pixels * channels}
         defines |= {"PIXEL_TILES": tiles, "TILE_PIXELS": steps * rows, "BATCH": batch_for(steps, MAX_BATCH, value)}
         return tiles * channel_tiles, defines
 

@@ -4,13 +4,14 @@ import math
 from dataclasses import replace
 
 from autotune.algorithms.builder import ceil_div
-from autotune.graph.expressions import substituted
+from autotune.graph.expressions import FLOAT, Call, nodes_of, substituted, type_of
 from autotune.graph.launches.common import (
     MIN_ROW,
     RESIDENT_GROUPS,
     Access,
     GeneratedPlan,
     batch_for,
+    combining,
     function_macro,
     grid_for,
     items_for,
@@ -28,6 +29,8 @@ MIN_ADJACENT = 8
 MAX_BATCH = 8
 #: A reduction is worth a second launch only if each work-item would otherwise take more terms than this.
 MAX_UNSPLIT_TERMS = 32
+#: The functions of floats whose results jump, besides those that give integers.
+STEPPED = ("round", "floor", "ceil", "trunc")
 
 
 def launch_map(plan: GeneratedPlan, operation: Map, facts: Facts) -> None:
@@ -85,10 +88,13 @@ class _Schedule:
         defines = {"REDUCED_RANK": len(self.term_sizes), "TERMS": self.terms, "RESULTS": self.results}
         defines |= {"SHARERS": self.sharers, "ADJACENT_TERMS": self.adjacent_terms}
         defines |= {"BATCH": batch_for(ceil_div(self.terms, self.sharers), most, operation.value)}
-        defines |= {"MAXIMUM": operation.reduction == "max"}
-        operands = {view: f"x[{number}]" for number, view in enumerate(operation.operands)}
+        defines |= {"SUMS_FLOATS": operation.reduction == "sum" and type_of(operation.output) == FLOAT}
+        calls = (node for node in nodes_of(operation.value) if isinstance(node, Call) and node.computed_in == FLOAT)
+        defines |= {"STEPPED": any(one.function in STEPPED or one.dtype != FLOAT for one in calls)}
+        operands = {view: f"x->operand{number}[lane]" for number, view in enumerate(operation.operands)}
         generated = function_macro("EXPRESSION", operation.value, operands)
-        plan.launch("map", self.access, self.grid, defines, generated=generated)
+        combined = combining(operation.reduction, operation.output)
+        plan.launch("map", self.access, self.grid, defines | combined, generated=generated)
 
 
 def _split(operation: Map, axis: int, parts: int, plan: GeneratedPlan) -> tuple[Map, Map]:
@@ -102,7 +108,7 @@ def _split(operation: Map, axis: int, parts: int, plan: GeneratedPlan) -> tuple[
 
     output = cut(operation.output)
     shape = parts, *(size if stride else 1 for size, stride in zip(output.shape[1:], output.strides[1:], strict=True))
-    partials = View.dense(plan.scratch("partials", math.prod(shape)), shape, output.order)
+    partials = View.dense(plan.scratch("partials", math.prod(shape), type_of(output)), shape, output.order)
     value = substituted(operation.value, {view: cut(view) for view in operation.operands})
     return (
         replace(operation, output=partials.broadcast(output.shape), value=value),

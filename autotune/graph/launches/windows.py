@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import literal
-from autotune.graph.launches.common import Access, GeneratedPlan, grid_for, listed, vector_for
+from autotune.graph.expressions import FLOAT, literal, type_of
+from autotune.graph.launches.common import Access, GeneratedPlan, combining, grid_for, listed, vector_for
 from autotune.graph.operations import Taps, Window
 from autotune.plans.facts import Facts
 
@@ -18,7 +18,8 @@ def launch_window(plan: GeneratedPlan, operation: Window, facts: Facts) -> None:
     taps, sizes = [operation.taps.get(axis) for axis in order], views[0].shape
     access = Access(views, 1 if taps[-1] else vector_for(sizes[-1], views, facts))
     tables = list(map(_table, taps))
-    defines: dict[str, int | str] = {"MAXIMUM": operation.reduction == "max", "FILL": literal(operation.fill)}
+    defines, dtype = combining(operation.reduction, operation.output), type_of(operation.output)
+    defines |= {"WEIGHTED": operation.reduction == "sum" and dtype == FLOAT, "FILL": literal(operation.fill, dtype)}
     defines |= {"AXIS_TAPS": listed([table.shape[1] for table in tables])}
     defines |= {"TABLE_STARTS": listed(np.cumsum([0, *(table.size for table in tables[:-1])]).tolist())}
     defines |= {"TERMS": math.prod(table.shape[1] or 1 for table in tables), "RESULTS": math.prod(sizes)}

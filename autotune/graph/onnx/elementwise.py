@@ -1,14 +1,13 @@
-"""Activations, and arithmetic with broadcasting."""
+"""Activations and casts, and arithmetic and logic with broadcasting."""
 
 import math
 from collections.abc import Callable
 from functools import partial
 
-from autotune.graph import formulas
-from autotune.graph.expressions import Expression, call
+from autotune.graph import formulas, indexing
+from autotune.graph.expressions import Expression, call, type_of
 from autotune.graph.onnx.node import Node, Translator, dtype_of
 from autotune.graph.passes.fuse_maps import MAX_INPUTS
-from autotune.layers.network import Unsupported
 
 #: Functions of one tensor, whose keywords are the operators' attributes.
 UNARY: dict[str, Callable[..., Expression]] = {
@@ -22,9 +21,19 @@ UNARY: dict[str, Callable[..., Expression]] = {
     "Swish": lambda x, alpha=1.0: x * call("sigmoid", x * alpha),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: formulas.hard_sigmoid(x, alpha, beta),
 }
+#: The same for those that give or take booleans.
+TESTS: dict[str, Callable[..., Expression]] = {
+    "Not": formulas.logical_not,
+    "BitwiseNot": formulas.bitwise_not,
+    "IsNaN": formulas.is_nan,
+    "IsInf": lambda x, detect_negative=1, detect_positive=1: (
+        (call("equal", x, -math.inf) & bool(detect_negative)) | (call("equal", x, math.inf) & bool(detect_positive))
+    ),
+}
 #: Functions that combine any number of tensors in turn.
-COMBINING = {"Add": "add", "Sum": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}
-COMBINING |= {"Min": "minimum", "Max": "maximum"}
+COMBINING = {"Add": "add", "Sum": "add", "Sub": "subtract", "Mul": "multiply", "Min": "minimum", "Max": "maximum"}
+COMBINING |= {prefix + name.title(): name for name in ("and", "or", "xor") for prefix in ("", "Bitwise")}
+COMPARISONS = {"Equal": "eq", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge"}
 
 
 def _unary(function: Callable[..., Expression], node: Node) -> Expression:
@@ -35,7 +44,7 @@ def _combined(function: str, node: Node) -> Expression:
     result = node.operand(0)
     for index in range(1, len(node.proto.input)):
         if index % (MAX_INPUTS - 1) == 0:  # A kernel takes only so many tensors.
-            result = node.builder.map(result, node.shape, "float32")
+            result = node.builder.map(result, node.shape, type_of(result))
         result = call(function, result, node.operand(index))
     return result
 
@@ -48,12 +57,24 @@ def _clipped(node: Node) -> Expression:
     return formulas.clip(node.view(), *bounds)
 
 
+def _compared(name: str, node: Node) -> Expression:
+    return formulas.COMPARISONS[name](node.operand(0), node.operand(1))
+
+
+def _divided(node: Node) -> Expression:
+    a, b = node.operand(0), indexing.divisor(node.builder, node.operand(1), node.view(1).shape)
+    if node.proto.op_type == "Div":
+        return call("divide", a, b)
+    return call("fmod", a, b) if node.attributes.get("fmod") else formulas.remainder(a, b)
+
+
+def _power(node: Node) -> Expression:
+    is_number = node.is_constant(1) and node.constant(1).size == 1
+    return formulas.power(node.operand(0), float(node.constant(1).item()) if is_number else node.operand(1))
+
+
 def _cast(node: Node) -> Expression:
-    source, target = (dtype_of(node.scope, name) for name in (node.proto.input[0], node.proto.output[0]))
-    if "float" not in target:
-        raise Unsupported(f"it casts to {target}")
-    rounding = {"float16": "to_half", "bfloat16": "to_bfloat"}.get(target)
-    return call(rounding, node.view()) if rounding and "float" in source and source != target else node.view()
+    return formulas.converted(node.view(), dtype_of(node.scope, node.proto.input[0]), node.dtype)
 
 
 def _mapped(expression: Callable[[Node], Expression]) -> Translator:
@@ -61,11 +82,14 @@ def _mapped(expression: Callable[[Node], Expression]) -> Translator:
 
 
 ARITHMETIC: dict[str, Translator] = {
-    **{name: _mapped(partial(_unary, function)) for name, function in UNARY.items()},
+    **{name: _mapped(partial(_unary, function)) for name, function in (UNARY | TESTS).items()},
+    **{name: _mapped(partial(_compared, function)) for name, function in COMPARISONS.items()},
     **{name: _mapped(partial(_combined, function)) for name, function in COMBINING.items()},
     "Mean": _mapped(lambda node: call("divide", _combined("add", node), float(len(node.proto.input)))),
-    "Pow": _mapped(lambda node: formulas.power(node.operand(0), node.operand(1))),
+    **dict.fromkeys(("Div", "Mod"), _mapped(_divided)),
+    "Pow": _mapped(_power),
+    "Where": _mapped(lambda node: call("where", *map(node.operand, range(3)))),
     "Clip": _mapped(_clipped),
     "PRelu": _mapped(lambda node: formulas.leaky_relu(node.view(), node.operand(1))),
+    **dict.fromkeys(("Cast", "CastLike"), _mapped(_cast)),
 }
-CASTS: dict[str, Translator] = {"Cast": _mapped(_cast), "CastLike": _mapped(_cast)}

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autotune.graph import formulas, indexing
+from autotune.graph.expressions import call, cast
 from autotune.graph.onnx.node import Node, Translator, shape_of
-from autotune.graph.operations import Taps
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_windows import slicing
@@ -45,26 +46,51 @@ def _concat(node: Node) -> View:
 
 
 def _gather(node: Node) -> View:
-    x, axis = node.view(), node.axis(0)
-    indices, size = node.constant(1).reshape(-1, 1).astype(np.int64), x.shape[axis]
-    if ((indices < -size) | (indices >= size)).any():
-        raise ValueError(f"an index is outside the axis, whose size is {size}")
-    indices %= size
-    if indices.size == 1:
-        return node.builder.reshape(x.sliced(axis, range(indices.item(), indices.item() + 1)), node.shape)
-    return node.builder.reshape(node.builder.window(x, {axis: Taps(indices)}), node.shape)
+    x, axis, indices = node.view(), node.axis(0), node.view(1)
+    if indices.size == 1 and indices.tensor.data is not None:
+        index = range(x.shape[axis])[indices.values.item()]
+        return node.builder.reshape(x.sliced(axis, range(index, index + 1)), node.shape)
+    return indexing.take(node.builder, x, axis, [indices])
+
+
+def _gather_nd(node: Node) -> View:
+    indices, batch = node.view(1), node.attributes.get("batch_dims", 0)
+    columns = (indices.sliced(-1, range(number, number + 1)) for number in range(indices.shape[-1]))
+    along = [node.builder.reshape(column, indices.shape[:-1]) for column in columns]
+    return indexing.take(node.builder, node.view(), batch, along, batch)
+
+
+def _scatter_nd(node: Node) -> View:
+    """With constant indices, as in an assignment to a slice, each element knows which update it gets."""
+    if (reduction := node.attributes.get("reduction", "none")) != "none":
+        raise Unsupported(f"its reduction is {reduction}")
+    x, indices = node.view(), node.constant(1)
+    count, depth = indices[..., 0].size, indices.shape[-1]
+    numbers = np.full((*x.shape[:depth], *[1] * (x.rank - depth)), -1, np.int32)
+    numbers.reshape(x.shape[:depth])[tuple(indices.reshape(count, depth).T)] = np.arange(count)
+    updates, number = node.builder.reshape(node.view(2), (count, *x.shape[depth:])), View.constant(numbers)
+    update = indexing.looked_up(updates, {0: number}, [*[None] * depth, *range(1, updates.rank)])
+    return node.builder.map(call("where", call("less", number, 0), x, update), x.shape)
+
+
+def _triangle(node: Node) -> View:
+    x = node.view()
+    diagonal = indexing.positions(x.shape, x.rank - 1) - indexing.positions(x.shape, x.rank - 2)
+    limit = min(max(node.constant(1).item(), -x.shape[-2]), x.shape[-1]) if node.has(1) else 0
+    kept = formulas.COMPARISONS["ge" if node.attributes.get("upper", 1) else "le"](diagonal, limit)
+    return node.builder.map(call("where", kept, x, 0), x.shape)
 
 
 def _pad(node: Node) -> View:
     x = node.view()
     pads = np.zeros((x.rank, 2), np.int64)
     pads[list(node.setting("axes", 3, range(x.rank)))] = np.reshape(node.setting("pads", 1), (2, -1)).T
-    fill = float(np.ravel(node.setting("value", 2, 0))[0])
+    fill = np.ravel(node.setting("value", 2, 0))[0].item()
     mode = node.attributes.get("mode", "constant")
     if (x.shape + np.minimum(pads, 0).sum(axis=1) <= 0).any():
         if mode != "constant":
             raise ValueError("nothing is left of the input to pad it with")
-        return node.builder.map(fill, node.shape)
+        return node.builder.map(cast(fill, x.dtype), node.shape)
     return node.builder.pad(x, pads, mode, fill)
 
 
@@ -93,7 +119,12 @@ MOVEMENTS: dict[str, Translator] = {
     "Slice": _slice,
     "Split": _split,
     "Concat": _concat,
+    "Tile": lambda node: formulas.tiled(node.builder, node.view(), node.constant(1).tolist()),
     "Gather": _gather,
+    "GatherElements": lambda node: indexing.take_along(node.builder, node.view(), node.axis(0), node.view(1)),
+    "GatherND": _gather_nd,
+    "ScatterND": _scatter_nd,
+    "Trilu": _triangle,
     "Pad": _pad,
     "DepthToSpace": _depth_to_space,
     "SpaceToDepth": _space_to_depth,

@@ -10,7 +10,7 @@ from onnx import NodeProto
 
 from autotune.common.errors import InputError
 from autotune.graph.builder import GraphBuilder
-from autotune.graph.expressions import Expression
+from autotune.graph.expressions import Expression, cast
 from autotune.graph.tensors import Shape, View
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import attributes_of, type_name
@@ -34,6 +34,11 @@ class Node:
         """The shape of its first output."""
         return shape_of(self.scope, self.proto.output[0])
 
+    @property
+    def dtype(self) -> str:
+        """The type of its first output, in the model."""
+        return dtype_of(self.scope, self.proto.output[0])
+
     def has(self, index: int) -> bool:
         return index < len(self.proto.input) and bool(self.proto.input[index])
 
@@ -53,7 +58,7 @@ class Node:
         """An input for an expression: its view, perhaps reshaped, or a number if it is a constant with one element."""
         view = self.view(index)
         if view.tensor.data is not None and view.tensor.size == 1:
-            return float(view.tensor.data[0])
+            return cast(view.tensor.data.item(), view.dtype)
         return view if shape is None else self.builder.reshape(view, shape)
 
     def setting(self, name: str, index: int, default: Any = None) -> Any:

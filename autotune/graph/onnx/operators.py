@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 
 from autotune.common.errors import InputError
-from autotune.graph.onnx.elementwise import ARITHMETIC, CASTS
+from autotune.graph.expressions import C_TYPES
+from autotune.graph.onnx.elementwise import ARITHMETIC
 from autotune.graph.onnx.movement import MOVEMENTS
 from autotune.graph.onnx.node import Node, dtype_of, shape_of
 from autotune.graph.onnx.products import PRODUCTS
 from autotune.graph.onnx.reductions import REDUCTIONS
 from autotune.graph.onnx.windows import WINDOWS
-from autotune.graph.tensors import C_TYPES, View
+from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import operator_of
 from autotune.layers.onnx_shapes import MISFITS
 
-OPERATORS = ARITHMETIC | CASTS | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
+OPERATORS = ARITHMETIC | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
 
 
 def translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
     """Adds a node to its builder's graph, and gives the wanted outputs. `Unsupported` says why the device cannot."""
     proto, scope, operator = node.proto, node.scope, operator_of(node.proto)
     shapes = {name: shape_of(scope, name) for name in wanted}
-    allowed = C_TYPES if operator in MOVEMENTS | CASTS else ("float32", "float16", "bfloat16")
     data = [name for name in proto.input if name in node.views]
     for name in (proto.output[0], *data):
-        if (dtype := dtype_of(scope, name)) not in allowed:
+        if (dtype := dtype_of(scope, name)) not in C_TYPES:
             raise Unsupported(f"it computes in {dtype}")
     try:
         found = OPERATORS[operator](node)

@@ -2,20 +2,63 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
-from autotune.graph import formulas
+from autotune.graph import formulas, indexing
+from autotune.graph.builder import GraphBuilder
+from autotune.graph.expressions import Expression, call, type_of
 from autotune.graph.onnx.node import Node, Translator
+from autotune.graph.operations import Reduction
 from autotune.graph.tensors import Shape, View
 from autotune.layers.network import Unsupported
+
+#: A cumulative sum adds each result's terms afresh, so its axis may be only this long.
+MAX_CUMULATED = 1024
+
+#: Reduces a tensor along some axes, which keep size 1.
+Reducer = Callable[[GraphBuilder, View, Sequence[int]], Expression]
+
+
+def _plain(reduction: Reduction) -> Reducer:
+    return lambda builder, x, axes: builder.reduce(x, x.shape, axes, reduction)
+
+
+REDUCERS: dict[str, Reducer] = {
+    **{reduction.title(): _plain(reduction) for reduction in get_args(Reduction)},
+    "Mean": lambda builder, x, axes: formulas.mean(builder, x, x.shape, axes),
+    "L1": partial(formulas.norm, order=1),
+    "L2": partial(formulas.norm, order=2),
+    "SumSquare": lambda builder, x, axes: builder.reduce(x * x, x.shape, axes, "sum"),
+    "LogSum": lambda builder, x, axes: call("log", builder.reduce(x, x.shape, axes, "sum")),
+    "LogSumExp": formulas.log_sum_exp,
+}
 
 
 def _reduced(kind: str, axes_of: Callable[[Node], Sequence[int]], node: Node) -> View:
     x = node.view()
     axes = sorted({axis % x.rank for axis in axes_of(node)})
-    if kind == "mean":
-        return node.builder.reshape(formulas.mean(node.builder, x, x.shape, axes), node.shape)
-    return node.builder.reshape(node.builder.reduce(x, x.shape, axes, "max" if kind == "max" else "sum"), node.shape)
+    y = REDUCERS[kind](node.builder, x, axes)
+    if not (isinstance(y, View) and type_of(y) == type_of(x)):
+        y = node.builder.map(y, [1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    return node.builder.reshape(y, node.shape)
+
+
+def _index_of(extreme: Reduction, node: Node) -> View:
+    last = bool(node.attributes.get("select_last_index"))
+    _, index = indexing.index_of(node.builder, node.view(), node.axis(0), extreme, last=last)
+    return node.builder.reshape(index, node.shape)
+
+
+def _cumulative_sum(node: Node) -> View:
+    x = node.view()
+    axis = range(x.rank)[node.constant(1).item()]
+    if x.shape[axis] > MAX_CUMULATED:
+        raise Unsupported(f"its axis is longer than {MAX_CUMULATED}")
+    terms = node.builder.reshape(x, (*x.shape[: axis + 1], 1, *x.shape[axis + 1 :]))
+    shape = *x.shape[: axis + 1], *x.shape[axis:]
+    order = ("g" if node.attributes.get("reverse") else "l") + ("t" if node.attributes.get("exclusive") else "e")
+    counts = formulas.COMPARISONS[order](indexing.positions(shape, axis), indexing.positions(shape, axis + 1))
+    return node.builder.reshape(node.builder.reduce(call("where", counts, terms, 0), shape, [axis], "sum"), x.shape)
 
 
 def _listed_axes(node: Node) -> Sequence[int]:
@@ -64,20 +107,36 @@ def _layer_norm(node: Node) -> Sequence[View]:
     return _normalised(node, range(node.axis(-1), node.view().rank), None)
 
 
+def _rms_norm(node: Node) -> View:
+    x = node.view()
+    return formulas.rms_norm(node.builder, x, range(node.axis(-1), x.rank), _epsilon(node), node.operand(1))
+
+
+def _lp_norm(node: Node) -> View:
+    x = node.view()
+    norm = formulas.norm(node.builder, x, [node.axis(-1)], node.attributes.get("p", 2))
+    return node.builder.map(call("where", call("equal", norm, 0), 0.0, x / norm), x.shape)
+
+
 def _lrn(node: Node) -> View:
     given: dict[str, Any] = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0} | node.attributes
     return formulas.local_response_norm(node.builder, node.view(), **given)
 
 
 REDUCTIONS: dict[str, Translator] = {
-    **{f"Reduce{kind.title()}": partial(_reduced, kind, _listed_axes) for kind in ("mean", "sum", "max")},
-    "GlobalAveragePool": partial(_reduced, "mean", _spatial_axes),
-    "GlobalMaxPool": partial(_reduced, "max", _spatial_axes),
+    **{f"Reduce{kind}": partial(_reduced, kind, _listed_axes) for kind in REDUCERS},
+    "GlobalAveragePool": partial(_reduced, "Mean", _spatial_axes),
+    "GlobalMaxPool": partial(_reduced, "Max", _spatial_axes),
+    "ArgMax": partial(_index_of, "max"),
+    "ArgMin": partial(_index_of, "min"),
+    "CumSum": _cumulative_sum,
     "Softmax": partial(_softmax, logarithm=False),
     "LogSoftmax": partial(_softmax, logarithm=True),
     "BatchNormalization": _batch_norm,
     "InstanceNormalization": _instance_norm,
     "GroupNormalization": _group_norm,
     "LayerNormalization": _layer_norm,
+    "RMSNormalization": _rms_norm,
+    "LpNormalization": _lp_norm,
     "LRN": _lrn,
 }

@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
-from autotune.graph.expressions import Call, Expression, substituted
+from autotune.graph.expressions import FLOAT, Call, Expression, substituted, type_of
 from autotune.graph.operations import ARGUMENT, Convolution, Dense, Gate, Graph, Map, Operation
 from autotune.graph.passes.merging import read_in_place
-from autotune.graph.tensors import Tensor, View
+from autotune.graph.tensors import Table, Tensor, View
 from autotune.plans.facts import Facts
 
 #: The most outputs of a gate's first layer.
@@ -53,6 +53,8 @@ def fuse_gate(producer: Operation, consumer: Map) -> Operation | None:
     """Lets a gate compute the map that uses it, such as its product with the tensor that was pooled."""
     if not isinstance(producer, Gate) or producer.value is not ARGUMENT or consumer.reduction:
         return None
+    if any(isinstance(view, Table) or type_of(view) != FLOAT for view in (consumer.output, *consumer.operands)):
+        return None
     own = [view for view in consumer.operands if view.tensor is producer.output.tensor]
     output = _by_pixel(consumer.output)
     views = {view: found for view in consumer.operands if (found := _by_pixel(view))}
@@ -67,7 +69,7 @@ def fuse_gate(producer: Operation, consumer: Map) -> Operation | None:
 
 def _gate(pooling: Map, chain: list[Operation]) -> Gate | None:
     match pooling.value:
-        case Call("multiply", (View() as pooled, float(scale))):
+        case Call("multiply", (View() as pooled, float(scale))) if type_of(pooled) == FLOAT:
             x, means = _by_pixel(pooled), _by_pixel(pooling.output)
         case _:
             return None
@@ -110,8 +112,9 @@ def _is_dense(operation: Operation) -> bool:
 
 
 def _is_function(producer: Operation, reader: Operation) -> bool:
-    """Whether it is a function of each of the producer's results, and of nothing else."""
-    return isinstance(reader, Map) and len(reader.operands) == 1 and read_in_place(producer, reader) is not None
+    """Whether it is a function of each of the producer's results, and of nothing else, that gives floats."""
+    is_unary = isinstance(reader, Map) and len(reader.operands) == 1 and read_in_place(producer, reader) is not None
+    return is_unary and type_of(reader.output) == FLOAT
 
 
 def _by_pixel(view: View) -> View | None:

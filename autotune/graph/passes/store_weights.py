@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from autotune.graph.expressions import Call, Expression, call, evaluate, fold, substituted
+from autotune.graph.expressions import Call, Expression, call, fold, substituted
 from autotune.graph.operations import Convolution, Dense, Gate, Graph, Map, Operation
-from autotune.graph.tensors import Shape, Tensor, View, views_of
+from autotune.graph.tensors import Shape, Tensor, View, constant_value, views_of
 
 
 def store_weights(graph: Graph) -> Graph:
@@ -24,8 +24,7 @@ def store_weights(graph: Graph) -> Graph:
         views = views_of(value)
         shape = views[0].shape if shape is None else shape
         tensor = Tensor(math.prod(shape), dtype)
-        if all(view.tensor.data is not None for view in views):
-            values = evaluate(value, {view: view.values.astype(np.float32, copy=False) for view in views})
+        if (values := constant_value(value)) is not None:
             values = np.broadcast_to(values, shape).transpose(order or range(len(shape)))
             tensor = replace(tensor, data=values.astype(dtype, "C").ravel())
         else:
@@ -46,7 +45,7 @@ def store_weights(graph: Graph) -> Graph:
         if not (isinstance(value, Call) and (views := views_of(value)) and is_static(value)):
             return value
         shape = np.broadcast_shapes(*(view.unbroadcast for view in views))
-        return stored(value, "float32", None, shape).broadcast(views[0].shape)
+        return stored(value, value.dtype, None, shape).broadcast(views[0].shape)
 
     def with_hoisted(function: str, *arguments: Expression) -> Expression:
         return call(function, *(arguments if all(map(is_static, arguments)) else map(hoisted, arguments)))
