@@ -53,6 +53,17 @@ def _conversion(dtype: str) -> Function:
     return Function(f"convert_{C_TYPES[wide]}_sat({{}})", lambda x: np.asarray(x).astype(wide), "{}", dtype)
 
 
+def _quantization(dtype: str) -> Function:
+    """Takes a float, a scale and a zero point. Ties round to even, and the result saturates."""
+
+    def exact(x: Any, scale: Any, zero_point: Any) -> Any:
+        return np.clip(
+            np.rint(np.float32(x) / np.float32(scale)) + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max
+        )
+
+    return Function(f"convert_{C_TYPES[dtype]}_sat(rint(quotient({{}}, {{}})) + {{}})", exact, dtype=dtype)
+
+
 #: A processor traps where it divides by 0, and where it divides the least integer by -1.
 _BY_MINUS_ONE = "{1} < 1 && {1} == -1"
 FUNCTIONS = {
@@ -84,6 +95,8 @@ FUNCTIONS = {
     "to_bfloat": Function("to_bfloat({})", lambda x: np.asarray(x).astype(BFLOAT16).astype(np.float64)),
     **{f"to_{dtype}": _conversion(dtype) for dtype in INTEGERS},
     "to_bool": Function("{} != 0", partial(np.not_equal, 0), "{} != 0", "bool"),
+    **{f"quantize_{dtype}": _quantization(dtype) for dtype in ("int8", "uint8", "int16", "uint16")},
+    "dequantize": Function("({0} - {2}) * {1}", lambda x, scale, zero_point: (x - zero_point) * scale),
     "sigmoid": Function("1 / (1 + exp(-({})))", lambda x: 1 / (1 + np.exp(-x))),
     "erf": Function("erf({})", np.vectorize(math.erf)),
     **{

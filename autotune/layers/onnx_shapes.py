@@ -25,6 +25,8 @@ from autotune.layers.onnx_tensors import MAX_FOR_SIZES, Known, Tensors, is_open,
 SMALL = 1024
 #: Operators whose output's size may depend on the values of a floating-point input.
 SIZED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Range", "OneHot", "Resize", "Upsample")
+#: How the names begin of the operators whose integers stand for real numbers, and so decide no size.
+QUANTIZED = ("QLinear", "QGemm", "Dequantize")
 #: What a node raises whose inputs or attributes do not fit its operator.
 MISFITS = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
 
@@ -137,7 +139,8 @@ class Scope(Tensors):
         data = [name for name in reads(node) if not self.is_constant(name)]
         if data and (node.op_type in SIZED_BY_VALUES or any(inner_graphs(node))):
             return
-        if not self._fit(data, MAX_FOR_SIZES) or any(self._kind(name) not in "fV" for name in data):
+        kinds = "fViub" if node.op_type.startswith(QUANTIZED) else "fV"
+        if not self._fit(data, MAX_FOR_SIZES) or any(self._kind(name) not in kinds for name in data):
             return
         zeros = {name: np.zeros(self.sizes(name) or (), DTYPES[self.tensor(name).elem_type]) for name in data}
         for name, value in zip(outputs, self.compute(outputs, zeros, MAX_FOR_SIZES), strict=True):

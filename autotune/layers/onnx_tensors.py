@@ -53,6 +53,9 @@ class Tensors:
     def is_constant(self, name: str) -> bool:
         return self._of(name).constant
 
+    def producer(self, name: str) -> NodeProto | None:
+        return self._of(name).producer
+
     def sources(self, name: str) -> list[str]:
         """The tensors from which one is computed."""
         return list(self._of(name).sources)

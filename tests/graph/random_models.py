@@ -283,7 +283,7 @@ def gather(draw, x, shape):
         case 1:
             batch = draw.randrange(len(shape)) * (net.opset >= 12)
             ends = np.array(shape[batch : draw.randint(batch + 1, len(shape))])
-            indices = net.rng.integers(-ends, ends, (*shape[:batch], *draw.sizes(draw.randint(0, 2), 1, 3), len(ends)))
+            indices = net.rng.integers(-ends, ends, (*shape[:batch], *draw.sizes(draw.randint(1, 2), 1, 3), len(ends)))
             return net.GatherND(x, draw.given(indices), **{"batch_dims": batch} if batch else {})
     indices = net.rng.integers(-shape[axis], shape[axis], draw.sizes(draw.randint(0, 2), 1, 3), dtype)
     return net.Gather(x, draw.given(np.asarray(indices)), axis=axis)
@@ -354,6 +354,19 @@ def integer_arithmetic(draw, x, shape):
     return getattr(net, operator)(a, draw.given(np.where(b == 0, dtype(7), b) if operator in "Div Mod" else b), **given)
 
 
+def quantizing(draw, x, shape):
+    net, axis, dtype = draw.net, draw.axis(len(shape)), draw.choice([np.int8, np.uint8, np.int16, np.uint16])
+    block = draw.maybe(2) if net.opset >= 21 else None
+    sizes = [-(-size // 2) if own == axis % len(shape) else size for own, size in enumerate(shape)]
+    sizes, given = (sizes, {"block_size": block}) if block else (draw.choice([(), (shape[axis],)]), {})
+    given |= {"axis": axis} if sizes else {}
+    scale, zero_point = np.asarray(net.rng.uniform(0.01, 0.1, sizes), np.float32), draw.integers(sizes, dtype)
+    parameters = [draw.given(scale), draw.given(zero_point)][: draw.randint(1, 2)]
+    return net.Add(
+        x, net.DequantizeLinear(net.QuantizeLinear(net.input(*shape), *parameters, **given), *parameters, **given)
+    )
+
+
 def integer_reduction(draw, x, shape):
     """ONNX Runtime sums integers in doubles, so a sum's terms are made small."""
     net, operator = draw.net, draw.choice(["ReduceMax", "ReduceMin", "ReduceSum", "ReduceL1", "ReduceSumSquare"])
@@ -381,7 +394,7 @@ def shuffling(draw, x, shape):
 
 FUNCTIONS = [unary, of_fresh_noise, arithmetic, power, clip, cast, convolution, transposed, product, pooling, resize]
 FUNCTIONS += [reduction, softmax, normalisation, reshaping, computed_size, slicing, joining, gather, padding, shuffling]
-FUNCTIONS += [rearranging, sampling, choosing]
+FUNCTIONS += [rearranging, sampling, choosing, quantizing]
 #: These start afresh and give integers, and the next keep those exact.
 INTEGER_SOURCES = [index_of_extreme, integer_arithmetic, integer_cast]
 EXACT = [reshaping, slicing, gather, padding, rearranging, integer_reduction]

@@ -8,6 +8,7 @@ from autotune.graph.onnx.elementwise import ARITHMETIC
 from autotune.graph.onnx.movement import MOVEMENTS
 from autotune.graph.onnx.node import Node, dtype_of, shape_of
 from autotune.graph.onnx.products import PRODUCTS
+from autotune.graph.onnx.quantized import QUANTIZED, with_stored_weights
 from autotune.graph.onnx.reductions import REDUCTIONS
 from autotune.graph.onnx.windows import WINDOWS
 from autotune.graph.tensors import View
@@ -15,7 +16,7 @@ from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import operator_of
 from autotune.layers.onnx_shapes import MISFITS
 
-OPERATORS = ARITHMETIC | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
+OPERATORS = ARITHMETIC | MOVEMENTS | PRODUCTS | QUANTIZED | REDUCTIONS | WINDOWS
 
 
 def translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
@@ -27,7 +28,7 @@ def translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:
         if (dtype := dtype_of(scope, name)) not in C_TYPES:
             raise Unsupported(f"it computes in {dtype}")
     try:
-        found = OPERATORS[operator](node)
+        found = OPERATORS[operator](with_stored_weights(node) if operator in PRODUCTS else node)
     except InputError:
         raise
     except MISFITS as error:  # ONNX's inference checks only some of a node.

@@ -15,6 +15,7 @@ from autotune.common.errors import InputError
 from autotune.common.wording import printable
 from autotune.graph.onnx.host import HostStep, Unplanned
 from autotune.graph.onnx.products import PRODUCTS
+from autotune.graph.onnx.quantized import QUANTIZED_PRODUCTS
 from autotune.graph.onnx.sized import Running, SizedModel, described, needed
 from autotune.graph.operations import Graph
 from autotune.graph.partition import partition
@@ -121,4 +122,4 @@ def _without(nodes: Sequence[Running], others: Iterable[Running]) -> list[Runnin
 
 
 def _is_product(node: Running) -> bool:
-    return node.operator in PRODUCTS
+    return node.operator in PRODUCTS or node.operator in QUANTIZED_PRODUCTS
