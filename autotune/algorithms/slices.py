@@ -29,7 +29,8 @@ def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: 
     element_bytes = operand.bytes // operand.elements
     is_wide = operand.extents[1] * element_bytes % SLICE_ALIGNMENT == 0
     unit, size = ("uint4", SLICE_ALIGNMENT) if is_wide else ("uint" if element_bytes == 4 else "ushort", element_bytes)
-    defines = {"UNIT": unit, "UNIT_ELEMENTS": size // element_bytes, "START": FIELDS[name], "INTO_SLICE": into_slice}
+    defines: dict[str, int | str] = {"UNIT": unit, "UNIT_ELEMENTS": size // element_bytes}
+    defines |= {"START": FIELDS[name], "INTO_SLICE": into_slice}
     program, units = sources.program("common/copy_slice.cl", defines), operand.bytes // size
     numbers = (struct.pack("<I", number) for number in (units, operand.run, operand.tensor.run))
     return plain_launch(program, "copy_slice", units, facts, source, target, SLICE_STARTS, *numbers)

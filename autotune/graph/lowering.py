@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from autotune.algorithms.builder import CONSTANTS
+from autotune.algorithms.builder import CONSTANTS, SLICE_STARTS
+from autotune.algorithms.slices import starts_argument
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.launches import generated_plan
 from autotune.graph.memory import Usage, lay_out, most_alive
@@ -60,7 +61,8 @@ class PlannedNetwork:
 
 def layers_of(graph: Graph) -> list[Layer]:
     """The convolutions, as the tuner takes them."""
-    return [_layer(operation) for operation in graph.operations if isinstance(operation, Convolution)]
+    layers = (_layer(operation) for operation in graph.operations if isinstance(operation, Convolution))
+    return [replace(layer, problem=layer.problem.whole) for layer in layers]
 
 
 def lower(graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False) -> PlannedNetwork:
@@ -129,7 +131,8 @@ class _Part:
         buffers = {buffer.name: replace(placed[key], region=None) for key, buffer in self.buffers()}
         given: dict[str, Argument] = {name: buffer.name for name, buffer in buffers.items()}
         if isinstance(self.operation, Convolution):
-            given[CONSTANTS.name] = bytes(self.operation.constants)
+            starts = {name: view.offset for name, view in _views(self.operation).items()}
+            given |= {CONSTANTS.name: bytes(self.operation.constants), SLICE_STARTS.name: starts_argument(starts)}
 
         def stage(launches: tuple[Launch, ...]) -> tuple[Launch, ...]:
             return tuple(launch.replacing(given) for launch in launches)
@@ -143,16 +146,21 @@ def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choos
     is_static, choice = operation.output.tensor in static, None
     if isinstance(operation, Convolution):
         choice = choose(_layer(operation))
-        plan, (weights, bias) = choice.plan, views_of(operation.weights, operation.bias)
-        views = {"input": operation.input, RESIDUAL: operation.residual, "weights": weights, "bias": bias}
-        tensors = {name: view.tensor for name, view in (views | {"output": operation.output}).items() if view}
-        plan = plan if weights.tensor in static else plan.preparing_in_each_call()
+        tensors = {name: view.tensor for name, view in _views(operation).items()}
+        plan = choice.plan if tensors["weights"] in static else choice.plan.preparing_in_each_call()
     else:
         generated = generated_plan(operation, facts, dynamic_shape=is_static)
         plan, tensors = generated.finished(), generated.external()
     return _Part(
         operation, Plan(plan.buffers, plan.prepare + plan.launches, ()) if is_static else plan, tensors, choice
     )
+
+
+def _views(convolution: Convolution) -> dict[str, View]:
+    """Its operands, by the names of its Plan's buffers."""
+    weights, bias = views_of(convolution.weights, convolution.bias)
+    views = {"input": convolution.input, RESIDUAL: convolution.residual, "weights": weights, "bias": bias}
+    return {name: view for name, view in views.items() if view} | {"output": convolution.output}
 
 
 def _layer(convolution: Convolution) -> Layer:

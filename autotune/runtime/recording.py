@@ -22,7 +22,7 @@ def note(choice: Choice) -> None:
     if choice.source not in ("tuned", "shipped"):
         for seen in list(open_records.values()):
             if len(seen) < MAX_LAYERS:
-                seen[choice.algorithm.problem] = None
+                seen[choice.algorithm.problem.whole] = None
 
 
 @contextmanager

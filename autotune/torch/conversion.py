@@ -52,7 +52,7 @@ def install(model: nn.Module, options: Mapping[str, Any]) -> None:
 @contextmanager
 def unconverted(model: nn.Module) -> Iterator[None]:
     """Inside it, a converted model is as it was before. Whatever is installed there is undone afterwards."""
-    tables = map(vars, model.modules())
+    tables = [vars(module) for module in model.modules()]
     saved = [(attributes, {name: attributes[name] for name in attributes.keys() & ATTRIBUTES}) for attributes in tables]
     try:
         for attributes, own in saved:

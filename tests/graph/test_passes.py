@@ -190,14 +190,3 @@ def test_a_scale_that_could_take_half_weights_out_of_range_is_not_folded(scale, 
     net = Net(dtype=np.float16)
     net.Mul(net.conv(net.input(1, 4, 5, 5), 4, 4), scale)
     assert operators_of(operations_of(net, tmp_path)) == ([["Conv", "Mul"]] if folds else [["Conv"], ["Mul"]])
-
-
-def test_a_dense_block_copies_each_layers_result_once(tmp_path):
-    net = Net()
-    parts = [net.conv(net.input(2, 4, 5, 5), 4, 4)]
-    for count in range(1, 6):
-        parts.append(net.conv(net.Relu(net.Concat(*parts, axis=1)), 4 * count, 4))
-    net.conv(net.Relu(net.Concat(*parts, axis=1)), 24, 4)
-    copies = [one for one in operations_of(net, tmp_path, layout="nhwc") if operators_of([one]) == [["Concat"]]]
-    assert [one.output.shape[1] for one in copies] == [4] * len(copies)
-    assert len({one.output.tensor for one in copies}) == 1

@@ -5,21 +5,23 @@ from functools import partial, reduce
 from autotune.graph.operations import Graph
 from autotune.graph.passes.drop_copy import drop_copy
 from autotune.graph.passes.fold_affine import fold_affine
+from autotune.graph.passes.fold_upsampling import fold_upsampling
 from autotune.graph.passes.fuse_activation import fuse_activation
 from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
 from autotune.graph.passes.fuse_maps import fuse_maps, fuse_unary_maps
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.merging import merge_pairs
+from autotune.graph.passes.share_storage import share_storage
 from autotune.graph.passes.store_weights import store_weights
-from autotune.graph.passes.write_in_place import write_in_place
 from autotune.plans.facts import Facts
 
 
 def optimised(graph: Graph, facts: Facts | None) -> Graph:
     """A convolution takes in what follows it, in the order of its epilogue. Only then are other maps fused freely."""
+    graph = fold_upsampling(graph, facts)
     graph = merge_pairs(graph, partial(fold_affine, graph.static))
     graph = fuse_unary_maps(merge_pairs(graph, fuse_residual))
     if facts and has_gates(facts):
         graph = gather_gates(graph)
     graph = reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph)
-    return store_weights(write_in_place(graph))
+    return store_weights(share_storage(graph))

@@ -1,0 +1,156 @@
+"""Removes the copies of concatenations and splits, by letting the smaller tensor lie inside the larger one.
+
+Maps and windows take any strides, and a convolution takes a slice of channels. A DenseNet block then fills one tensor,
+of which each layer reads a longer slice.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from autotune.graph.expressions import substituted
+from autotune.graph.operations import Convolution, Graph, Map, Operation, Window
+from autotune.graph.tensors import Tensor, View, merged_axes, views_of
+from autotune.problems.operand import SLICE_ALIGNMENT
+
+
+def share_storage(graph: Graph) -> Graph:
+    """Goes from the last copy to the first, so that nested concatenations all end up in the outermost."""
+    operations: dict[int, Operation] = dict(enumerate(_with_copies_joined(graph.operations)))
+    fixed = graph.static | {view.tensor for view in (*graph.inputs.values(), *graph.outputs.values())}
+    users: dict[Tensor, set[int]] = defaultdict(set)
+    for number, operation in operations.items():
+        for tensor in (*operation.inputs, operation.output.tensor):
+            users[tensor].add(number)
+
+    for number in reversed(range(len(operations))):
+        copy = _copied(operations[number])
+        for whole, place in (copy, copy[::-1]) if copy else ():
+            if whole.tensor in fixed or place.tensor in graph.static or not (moving := _Move.of(whole, place)):
+                continue
+            others = users[whole.tensor] - {number}
+            moved = {other: found for other in others if (found := moving.operation(operations[other]))}
+            if len(moved) == len(others):
+                operations |= moved
+                users[place.tensor] = (users[place.tensor] | others) - {number}
+                del operations[number]
+                break
+    return replace(graph, operations=tuple(one for old in operations.values() for one in _with_residual_alike(old)))
+
+
+def _copied(operation: Operation) -> tuple[View, View] | None:
+    """The source and the target of an operation that only copies."""
+    if isinstance(operation, Map) and isinstance(operation.value, View) and not operation.reduction:
+        return operation.value, operation.output
+    return None
+
+
+def _with_copies_joined(operations: Iterable[Operation]) -> list[Operation]:
+    """Parts that a split gave and a concatenation takes in the same order become one copy."""
+    kept: list[Operation] = []
+    for operation in operations:
+        first, second = _copied(kept[-1]) if kept else None, _copied(operation)
+        for axis in range(first[0].rank) if first and second else ():
+            source, target = (_joined(*pair, axis) for pair in zip(first or (), second or (), strict=True))
+            if source and target:
+                operation = Map(output=target, value=source, origins=kept.pop().origins)
+                break
+        kept.append(operation)
+    return kept
+
+
+def _joined(first: View, second: View, axis: int) -> View | None:
+    """One view of two, if the second goes on where the first ends along an axis."""
+    if first.rank != second.rank or not first.strides[axis]:
+        return None
+    length = first.shape[axis] + second.shape[axis]
+    return first.sliced(axis, range(length)) if first.sliced(axis, range(first.shape[axis], length)) == second else None
+
+
+class _Move:
+    """Takes a whole tensor to a `place` in another, where its runs of `run` elements start `pitch` apart."""
+
+    def __init__(self, tensor: Tensor, place: View, run: int, pitch: int) -> None:
+        self._tensor, self._place, self._run, self._pitch = tensor, place, run, pitch
+
+    @classmethod
+    def of(cls, whole: View, place: View) -> "_Move | None":
+        if whole.dtype != place.dtype or whole.size != whole.tensor.size or not whole.is_dense(whole.order):
+            return None
+        inner = place.transposed(whole.order)
+        match merged_axes(inner.shape, [inner.strides]):
+            case [run], [[1]]:
+                return cls(whole.tensor, place, run, run)
+            case [_, run], [[pitch, 1]] if pitch > run:
+                return cls(whole.tensor, place, run, pitch)
+        return None
+
+    def operation(self, operation: Operation) -> Operation | None:
+        """The operation on the new place, if it can work there."""
+        own = {view for view in (operation.output, *operation.operands) if view.tensor is self._tensor}
+        views = {view: found for view in own if (found := self._view(view))}
+        if len(views) < len(own):
+            return None
+        output = views.get(operation.output, operation.output)
+        match operation:
+            case Map():
+                return replace(operation, output=output, value=substituted(operation.value, views))
+            case Window():
+                return replace(operation, output=output, input=views.get(operation.input, operation.input))
+            case Convolution():
+                return _on_slices(operation, views)
+        return None
+
+    def _view(self, view: View) -> View | None:
+        """The same elements in the new place. There are none if an axis goes on from one run into the next."""
+        row, start = divmod(view.offset, self._run)
+        reaches = [(size - 1) * step for size, step in zip(view.shape, view.strides, strict=True) if step % self._run]
+        lowest, highest = (start + sum(bound(one, 0) for one in reaches) for bound in (min, max))
+        if lowest < 0 or highest >= self._run:
+            return None
+        strides = tuple(step if step % self._run else step // self._run * self._pitch for step in view.strides)
+        return View(self._place.tensor, view.shape, strides, self._place.offset + row * self._pitch + start)
+
+
+def _on_slices(convolution: Convolution, views: Mapping[View, View]) -> Convolution | None:
+    problem = convolution.problem
+    if problem.kind != "2-D" or not views.keys().isdisjoint(views_of(convolution.weights, convolution.bias)):
+        return None
+    x, y = (views.get(view, view) for view in (convolution.input, convolution.output))
+    residual = convolution.residual and views.get(convolution.residual, convolution.residual)
+    order = (0, 2, 3, 1) if problem.layout == "nhwc" else (0, 1, 2, 3)
+    if not all(_is_slice(view, order) for view in views.values()):
+        return None
+    around_input, around_output = (_tensor_channels(view) * (view.size < view.tensor.size) for view in (x, y))
+    problem = replace(problem, tensor_channels=(around_input, around_output))
+    return replace(convolution, problem=problem, input=x, output=y, residual=residual)
+
+
+def _tensor_channels(view: View) -> int:
+    return view.tensor.size * view.shape[1] // view.size
+
+
+def _is_slice(view: View, order: tuple[int, ...]) -> bool:
+    """Whether it is all, or an aligned slice, of the channels of a tensor that has its layout and its other sizes."""
+    batch, channels, *size = view.shape
+    wide = View.dense(view.tensor, (batch, total := _tensor_channels(view), *size), order)
+    first, step = view.offset // max(1, wide.strides[1]), SLICE_ALIGNMENT // np.dtype(view.dtype).itemsize
+    is_aligned = total == channels or not (first % step or total % step)
+    fits = wide.size == view.tensor.size and first + channels <= total
+    return is_aligned and fits and wide.sliced(1, range(first, first + channels)) == view
+
+
+def _with_residual_alike(operation: Operation) -> Iterator[Operation]:
+    """A kernel finds a residual by the output's index, so one whose tensor has another width is copied first."""
+    output = operation.output
+    if (
+        isinstance(operation, Convolution)
+        and operation.residual
+        and operation.residual.tensor.size != output.tensor.size
+    ):
+        alike = output.of(Tensor(output.tensor.size, output.dtype))
+        yield Map(output=alike, value=operation.residual, origins=())
+        operation = replace(operation, residual=alike)
+    yield operation
