@@ -120,7 +120,13 @@ def _with_small_input(name: str) -> tuple[torch.nn.Module, torch.Tensor]:
 def _with_suppression(model: onnx.ModelProto) -> onnx.ModelProto:
     """The detector's outputs become the boxes, scores and classes of its best 20 objects."""
     graph, node = model.graph, helper.make_node
-    constants: dict[str, Any] = {"sizes": [4, 80], "most": [20], "overlap": np.float32(0.5), "least": np.float32(0.25), "two": 2}
+    constants: dict[str, Any] = {
+        "sizes": [4, 80],
+        "most": [20],
+        "overlap": np.float32(0.5),
+        "least": np.float32(0.25),
+        "two": 2,
+    }
     graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
     added = [
         node("Split", [graph.output[0].name, "sizes"], ["centred", "by class"], axis=1),

@@ -42,8 +42,8 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
         values = torch.randn(shape, generator=generator, device=device, dtype=getattr(torch, problem.dtype))
         return values.contiguous(memory_format=memory_format_of(layout, len(shape)))
 
-    x = noise(problem.batch, problem.in_channels, *problem.input_size)
-    y, residual = (noise(problem.batch, problem.out_channels, *problem.output_size) for _ in range(2))
+    given, output = problem.operands["input"], problem.operands["output"]
+    x, y, residual = (noise(*one.tensor.extents) for one in (given, output, output))
     weights = noise(*problem.weights_shape, layout="nchw").div_(problem.gemm_k**0.5)
     if problem.pruned:
         weights.mul_(torch.tensor(kept_weights(problem), device=device))
@@ -51,6 +51,7 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
     stream, _ = current_stream(device)
     ours = LoadedLayer(place.card, choice.plan, {name: one.data_ptr() for name, one in tensors.items()}, stream)
 
+    whole_x, whole_residual = noise(*given.extents), noise(*output.extents)  # PyTorch's kernel takes no slices.
     more = list(problem.along("output_padding")) if problem.transposed else []
     stride, dilation = (list(problem.along(name)) for name in ("stride", "dilation"))
     geometry = Geometry(stride, list(problem.pads), dilation, problem.groups, more, problem.padding_mode)
@@ -58,9 +59,9 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
 
     def theirs() -> None:
         """Inductor does a whole epilogue in one pass over the output."""
-        sums = in_pytorch(x, in_layout, None, geometry, tf32=problem.precision == "tf32")
+        sums = in_pytorch(whole_x, in_layout, None, geometry, tf32=problem.precision == "tf32")
         if is_fused:
-            sums.add_(residual) if problem.epilogue.residual else sums.relu_()
+            sums.add_(whole_residual) if problem.epilogue.residual else sums.relu_()
 
     time = partial(Stopwatch(place.card.gpu, stream).time, samples=SAMPLES, repeats=REPEATS)
     return Times(statistics.median(time(partial(ours.enqueue, stream))), statistics.median(time(theirs)))
