@@ -59,10 +59,14 @@ class PlannedNetwork:
         return [one.name for one in self.plan.buffers if one.role == Role.WEIGHTS and one.name not in self.weights]
 
 
+def layers_as_run(graph: Graph) -> list[Layer]:
+    """The convolutions, each with the slices of wider tensors that it works on."""
+    return [_layer(operation) for operation in graph.operations if isinstance(operation, Convolution)]
+
+
 def layers_of(graph: Graph) -> list[Layer]:
     """The convolutions, as the tuner takes them."""
-    layers = (_layer(operation) for operation in graph.operations if isinstance(operation, Convolution))
-    return [replace(layer, problem=layer.problem.whole) for layer in layers]
+    return [replace(layer, problem=layer.problem.whole) for layer in layers_as_run(graph)]
 
 
 def lower(graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False) -> PlannedNetwork:

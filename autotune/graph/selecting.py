@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyopencl as cl
 
 from autotune.common.progress import progress_if_slow
-from autotune.graph.lowering import PlannedNetwork, layers_of, lower
+from autotune.graph.lowering import PlannedNetwork, layers_as_run, lower
 from autotune.graph.operations import Graph
 from autotune.layers import Layer
 from autotune.selection import Choice, Selector
@@ -29,7 +29,7 @@ class Selection:
         context: cl.Context | None = None,
         describe: Describe | None = None,
     ) -> None:
-        self._graph, self._selector, self.layers = graph, selector, layers_of(graph)
+        self._graph, self._selector, self.layers = graph, selector, layers_as_run(graph)
         described = list(map(describe, self.layers)) if describe else self.layers
         self.problems = tuple(layer.problem for layer in described)
         names = [f"layer {layer.name!r}" for layer in described if describe]
