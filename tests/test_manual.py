@@ -12,6 +12,7 @@ import pytest
 
 import autotune
 from autotune.algorithms.registry import BUILT_IN
+from autotune.layers import files
 from benchmarks.exported import opencl_environment
 from tests.helpers import ROOT
 from tests.support.commands import cli
@@ -21,6 +22,7 @@ DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
 GUIDE = "tuning", "library", "pytorch", "onnx", "export", "mobile"
 SOURCES = ".py", ".cl", ".h", ".c", ".yaml"
+BUNDLED = files.bundled_networks()
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS_ANOTHER_MACHINE = re.compile(r"adb:|ssh:|phone\.db")
 
@@ -84,10 +86,13 @@ def test_the_table_of_algorithms_has_each_ones_layouts_and_ranks():
 def stand_ins(tmp_path, monkeypatch):
     """A working folder with tiny networks under the names that the guide uses. Gives the variables that it assumes."""
     monkeypatch.chdir(tmp_path)
-    for name in ("resnet18", "vgg16", "mobilenet_v2"):
-        Path(name).write_text('mb1ic4ih8oc4kh3ph1n"conv1_1"')
+    monkeypatch.setattr(files, "NETWORKS", tmp_path / "bundled")
+    files.NETWORKS.mkdir()
+    layer = "{name: conv1_1, in_channels: 4, out_channels: 4, height: 8, width: 8, kernel: 3}"
+    for name in BUNDLED:
+        (files.NETWORKS / f"{name}.yaml").write_text(f"[{layer}]")
     net = Net()
-    model = net.model(residual_network(net, batch=1, declared=["batch", 3, "height", "width"]))
+    model = net.model(residual_network(net, batch=1, declared=["batch", 3, 12, 12]))
     Path("model.onnx").write_bytes(model.SerializeToString())
     net = Net()
     Path("resnet50.onnx").write_bytes(net.model(residual_network(net, batch=1)).SerializeToString())

@@ -120,8 +120,8 @@ class Algorithm(ABC):
         return 0.0
 
     @property
-    def tap_major_sums(self) -> tuple[int, int] | None:
-        """The slices and the splits that share each sum, if it adds tap by tap: see checking/foresight.py."""
+    def tap_major_sums(self) -> tuple[int, int, int] | None:
+        """How each sum is shared, if it adds tap by tap: the arguments of `will_miss` in checking/foresight.py."""
         return None
 
     @property

@@ -63,7 +63,7 @@ class Transposed(BuiltIn):
         return math.hypot(max(part.expected_error for part in self.parts), again)
 
     @property
-    def tap_major_sums(self) -> tuple[int, int] | None:
+    def tap_major_sums(self) -> tuple[int, int, int] | None:
         return self.parts[0].tap_major_sums
 
     @property

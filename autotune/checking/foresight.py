@@ -22,13 +22,16 @@ MAX_GROWTH = 2
 
 
 @lru_cache(maxsize=2**12)
-def will_miss(problem: Problem, slices: int, splits: int) -> bool:
-    """Whether the check will fail sums that are cut into `splits` parts, each dealt out to `slices` partial sums."""
+def will_miss(problem: Problem, slices: int, splits: int, run: int) -> bool:
+    """Whether the check will fail sums that are cut into `splits` parts.
+
+    Each part's products are dealt out to `slices` partial sums, `run` at a time.
+    """
     if problem.taps == 1 or problem.gemm_k * 2**-24 < problem.number_type.budget:
         return False
     for products, limit in _critical_data(problem):
-        padded = np.pad(products, ((0, 0), (0, -problem.gemm_k % (slices * splits))))
-        partial = padded.reshape(len(padded), splits, -1, slices).swapaxes(2, 3)
+        padded = np.pad(products, ((0, 0), (0, -problem.gemm_k % (slices * splits * run))))
+        partial = padded.reshape(len(padded), splits, -1, slices, run).swapaxes(2, 3)
         if summing_error(partial.reshape(len(padded), slices * splits, -1)) > MARGIN * limit:
             return True
     return False

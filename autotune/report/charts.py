@@ -60,11 +60,11 @@ def roofline(view: View, styles: Styles) -> Spec:
         intensity = analysis.intensity(history.layer.problem)
         assert history.best
         hover = text(label, rate(history.flops, "FLOP/s"), f"{intensity:.1f} FLOP for each byte")
-        kind = history.best.measurement.algorithm, history.best.measurement.portable
+        kind = history.best.measurement.algorithm, history.on_matrix_units
         points.setdefault(kind, []).append((intensity, history.flops, hover))
     traces = []
-    for (name, portable), own in points.items():
-        hollow = {} if portable else {"symbol": styles[name]["symbol"] + "-open", "line": {"width": 2}}
+    for (name, on_matrix_units), own in points.items():
+        hollow = {"symbol": styles[name]["symbol"] + "-open", "line": {"width": 2}} if on_matrix_units else {}
         traces.append(series(name, own, mode="markers", marker=styles[name] | {"size": 9} | hollow))
     xs, ys = [x for own in points.values() for x, _, _ in own], [history.flops for history in view.tuned.values()]
 
@@ -84,9 +84,9 @@ def roofline(view: View, styles: Styles) -> Spec:
             remark(f"memory: {rate(roof.bandwidth, 'B/s')}", **memory),
             remark(f"plain FP32: {rate(roof.flops, 'FLOP/s')}", **floats),
         ]
-        if any(history.best and not history.best.measurement.portable for history in view.histories):
+        if any(history.on_matrix_units for history in view.histories):
             corner = {"xref": "paper", "yref": "paper", "x": 1, "y": 0, "align": "right"}
-            words = "Open marks use a vendor's own units, such as<br>tensor cores, whose ceiling is not measured."
+            words = "Open marks use matrix units, such as<br>tensor cores, whose ceiling is not measured."
             remarks.append(remark(words, **corner))
     y = log_axis("speed by the textbook's count", ys, lambda flops: rate(flops, "FLOP/s"))
     return figure(traces, log_axis("operations for each byte that must move", xs), y, annotations=remarks)
@@ -147,7 +147,7 @@ def failures(view: View, styles: Styles) -> Spec:
     rows = [f"{status.replace('_', ' ')} ({totals[status]})" for status in FAILURES]
     x = axis(f"of {len(trials):,} trials", dtick=math.ceil(max(1, *(totals[status] for status in FAILURES)) / 8))
     y = drawing.rows_axis(rows, showgrid=False)
-    return figure(traces, x, y, empty=f"None of the {len(trials):,} trials failed.", barmode="stack")
+    return figure(traces, x, y, empty=f"All {len(trials):,} trials passed.", barmode="stack")
 
 
 def devices(view: View, histories: Sequence[History], names: Mapping[Facts, str]) -> Spec:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from autotune.algorithms import ALGORITHMS
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
@@ -66,6 +67,13 @@ class History:
     def flops(self) -> float:
         """Operations a second of the best Plan, as the textbook algorithm counts them."""
         return 1e6 * self.layer.problem.flops / self.best.time_us if self.best else math.nan
+
+    @property
+    def on_matrix_units(self) -> bool:
+        """Whether the best Plan leaves its products to matrix units, such as tensor cores."""
+        found = self.best.measurement if self.best else None
+        family = ALGORITHMS.get(found.algorithm) if found and not found.portable else None
+        return family is not None and family.least_flops(self.layer.problem.forward) == 0
 
     @cached_property
     def _ranking(self) -> Ranking:

@@ -86,5 +86,5 @@ def _headlines(view: View) -> dict[str, object]:
         found["by the textbook's count"] = wording.rate(1e6 * flops / total_us, "FLOP/s")
     if gains := [history.gain for history in view.histories if history.gain]:
         found["the default's speed (geometric mean)"] = f"{statistics.geometric_mean(gains):.2f}×"
-    found[f"trials, {statuses.total() - statuses[Status.OK]:,} failed"] = f"{statuses.total():,}"
+    found[f"trials, {statuses.total() - statuses[Status.OK]:,} set aside"] = f"{statuses.total():,}"
     return found

@@ -33,6 +33,14 @@ def test_the_host_foresees_what_the_check_finds(device):
     assert caught.value.status == Status.INEXACT
 
 
+def test_it_follows_the_runs_in_which_slices_take_the_products():
+    """The check finds 2.2e-5 for runs of 16, which is just past its limit."""
+    layer = shape("1,512,14,14,512,3,3,pad=1")
+    configs = ({"sliced_k": 2, "split_k": 2, "unroll": unroll} for unroll in (8, 16))
+    found = [will_miss(layer, *ALGORITHMS["split"].configure(layer, one, GPU).tap_major_sums) for one in configs]
+    assert found == [False, True]
+
+
 @pytest.mark.parametrize(("precision", "tries_it"), [("fp32", False), ("fp16", True)])
 def test_the_search_leaves_it_out_only_where_it_would_miss(precision, tries_it, db, tmp_path):
     (space := tmp_path / "space.yaml").write_text("split: {desktop: {values: {sliced_k: [1], split_k: [2, 16]}}}")

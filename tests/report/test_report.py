@@ -95,6 +95,15 @@ def test_the_charts_show_todays_results(store, report):
     assert values(own["workspace"], "y")[0] == 20
 
 
+@pytest.mark.parametrize(("algorithm", "marked"), [("cpu_gemm", False), ("matrix_gemm", True)])
+def test_of_the_kernels_that_are_not_portable_the_roofline_marks_those_on_matrix_units(
+    store, report, algorithm, marked
+):
+    store.add(shape(SHAPES[0], layout="nhwc"), GPU, [trial("a", 1.0, algorithm=algorithm, portable=False)])
+    roofline = str(report("--layout", "nhwc")["views"][0]["roofline"])
+    assert ("-open" in roofline, "tensor cores" in roofline) == (marked, marked)
+
+
 def test_after_an_edit_the_page_shows_the_same_winners_and_marks_their_times(store, report, tmp_path):
     before = report()["views"][0]
     assert "have old times" not in (tmp_path / "report.html").read_text("utf-8")

@@ -33,8 +33,8 @@ class Gemm(DoubleBuffered):
         return 1
 
     @property
-    def tap_major_sums(self) -> tuple[int, int]:
-        return self.k_slices, self.k_splits
+    def tap_major_sums(self) -> tuple[int, int, int]:
+        return self.k_slices, self.k_splits, self.unroll if self.k_slices > 1 else 1
 
     @property
     def steps(self) -> int:
