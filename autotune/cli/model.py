@@ -1,8 +1,6 @@
-"""What `run`, `bench` and `export` do with `--model`: a whole ONNX network instead of a list of layers."""
+"""What `run`, `bench`, `report` and `export` do with `--model`: a whole ONNX network instead of a list of layers."""
 
 import math
-import statistics
-import timeit
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -15,25 +13,23 @@ from autotune.cli.output import note, print_json, print_table
 from autotune.common.errors import InputError, MissingExtraError, unknown
 from autotune.common.wording import duration, printable, relative_error, size, some_of
 from autotune.export import ModelBundle, write
-from autotune.graph.lowering import Step, layers_of
+from autotune.graph.lowering import layers_of
 from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner, planned
-from autotune.graph.timing import Arrays, noise, time_planned
+from autotune.graph.timing import Arrays, noise
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
 from autotune.problems.limits import Limits
-from autotune.runners.locks import PROCESSOR, DeviceLock
-from autotune.runtime.split_network import SplitNetwork, computed_from
-from autotune.runtime.transfers import Transfers
+from autotune.runtime.split_network import computed_from
+from autotune.runtime.timed_network import TimedNetwork, time_on_host, timed
 from autotune.selection import Selector
 
 if TYPE_CHECKING:
-    from autotune.graph.onnx import Computed, HostStep, Stage
+    from autotune.graph.onnx import Stage
 
 LAYOUTS = ("nchw", "nhwc")
 #: How many steps a table lists, the slowest first.
 LISTED_STEPS = 12
-PEER_RUNS = 9
 
 
 class GivenModel:
@@ -79,30 +75,20 @@ class GivenModel:
             raise InputError(f"{self._file} has no convolution or matrix product to tune")
         return layers
 
+    def timed(self, selector: Selector) -> TimedNetwork:
+        facts = selector.device.facts
+        rest = partial(self._planner.rest, facts=facts, layout=self._layout)
+        return timed(self._stages(facts, remote=selector.device.remote), rest, self._inputs(), selector)
+
     def bench(self, selector: Selector, *, with_peer: bool, json: bool) -> None:
         """Times the whole network and its steps, and prints that."""
-        device, regions = selector.device, list[_Timed]()
-
-        def bind(graph: Graph) -> _Timed:
-            regions.append(_Timed(graph, selector))
-            return regions[-1]
-
-        def rest_after(computed: "Computed") -> SplitNetwork:
-            return SplitNetwork(self._planner.rest(computed, device.facts, self._layout), bind)
-
-        network, values = (
-            SplitNetwork(self._stages(device.facts, remote=device.remote), bind),
-            dict(inputs := self._inputs()),
-        )
-        network.run(values, Transfers(), rest_after)
-        times = {id(step): us for one in regions for step, us in zip(one.steps, one.steps_us, strict=False)}
-        hosted = {id(step): _time_on_host(step, values) for step in network.steps if not isinstance(step, Step)}
-        steps = [step.report() | {"time_us": (times | hosted)[id(step)]} for step in network.steps]
-        report: dict[str, Any] = {"device": device.facts.name, "driver": device.facts.driver}
-        report["network_us"] = sum(one.network_us for one in regions) + sum(hosted.values())
-        report["workspace_bytes"] = max((one.network.plan.workspace_bytes for one in regions), default=0)
+        facts, network = selector.device.facts, self.timed(selector)
+        steps = [step.report() | {"time_us": time_us} for step, time_us in network.steps]
+        report: dict[str, Any] = {"device": facts.name, "driver": facts.driver}
+        report |= {"network_us": network.network_us, "workspace_bytes": network.workspace_bytes}
         if with_peer:
-            report |= self._beside_onnx_runtime(inputs, [values[name] for name in self._planner.model.outputs])
+            outputs = [network.values[name] for name in self._planner.model.outputs]
+            report |= self._beside_onnx_runtime(network.inputs, outputs)
         if json:
             print_json(report | {"steps": steps})
         else:
@@ -142,33 +128,12 @@ class GivenModel:
 
         try:
             call = partial(session_for(self._planner.model.serialised() if self._is_cut else self._file), inputs)
-            with DeviceLock(PROCESSOR):
-                expected, seconds = call(), statistics.median(timeit.repeat(call, number=1, repeat=PEER_RUNS))
+            expected, time_us = call(), time_on_host(call)
         except (InputError, MissingExtraError) as error:
             note(f"There is no comparison with ONNX Runtime: {error}")
             return {"onnx_runtime_us": None, "onnx_runtime_difference": None}
         worst = np.max(list(map(_difference, outputs, expected)))
-        return {"onnx_runtime_us": 1e6 * seconds, "onnx_runtime_difference": float(worst) if worst == worst else None}
-
-
-class _Timed:
-    """A graph that is timed on the device whenever it runs."""
-
-    def __init__(self, graph: Graph, selector: Selector) -> None:
-        self._device = selector.device
-        with DeviceLock(self._device.hardware):  # A check runs kernels too.
-            self.network = planned(graph, selector)
-        self.steps, self.network_us, self.steps_us = self.network.steps, 0.0, list[float]()
-
-    def on_host(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        timing = time_planned(self.network, dict(zip(self.network.inputs, inputs, strict=True)), self._device)
-        self.network_us, self.steps_us = timing.network_us, list(timing.steps_us)
-        return timing.outputs
-
-
-def _time_on_host(step: "HostStep", values: Arrays) -> float:
-    with DeviceLock(PROCESSOR):
-        return 1e6 * statistics.median(timeit.repeat(partial(step.run, values), number=1, repeat=PEER_RUNS))
+        return {"onnx_runtime_us": time_us, "onnx_runtime_difference": float(worst) if worst == worst else None}
 
 
 def _difference(found: Any, expected: Any) -> float:

@@ -26,10 +26,15 @@ class Effect:
 
 
 def intensity(problem: Problem) -> float:
-    """Operations for each byte that must move at least once. A stride wider than the kernel skips some input."""
+    """Operations for each byte that must move."""
+    return problem.flops / least_bytes(problem)
+
+
+def least_bytes(problem: Problem) -> int:
+    """The bytes that must move at least once. A stride wider than the kernel skips some input."""
     read = min(problem.elements["input"], problem.pixels * problem.taps * problem.in_channels)
     others = problem.bytes - problem.operands["input"].bytes
-    return problem.flops / (others + problem.operands["input"].bytes * read // problem.elements["input"])
+    return others + problem.operands["input"].bytes * read // problem.elements["input"]
 
 
 def best_so_far(history: History) -> list[float]:

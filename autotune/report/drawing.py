@@ -17,11 +17,18 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#6
 SYMBOLS = ("circle", "square", "diamond", "hexagram", "cross", "pentagon", "x")
 DEVICE_COLOURS = ("#323f4b", "#9aa5b1", "#8e6bbf", "#2cb1bc", "#c9a227", "#ba6b6c")
 HEIGHT, ROW = 400, 20
+MAX_LABEL = 36
 
 
 def text(*lines: object) -> str:
     """Joins lines into a label. They are escaped, since Plotly reads some HTML in any text."""
     return "<br>".join(html.escape(printable(str(line)), quote=False) for line in lines)
+
+
+def shortened(name: str) -> str:
+    """A name that fits beside an axis."""
+    label = printable(name)
+    return label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL // 3]}…{label[-2 * MAX_LABEL // 3 :]}"
 
 
 def duration(microseconds: float) -> str:

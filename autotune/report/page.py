@@ -1,22 +1,17 @@
-"""The report: one page that carries its own data, scripts and styles."""
+"""The report on layers: their winners, and how the search went."""
 
 import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from autotune.common import wording
-from autotune.common.errors import extra
 from autotune.plans.outcome import Status
 from autotune.report import charts, drawing
 from autotune.report.histories import History
+from autotune.report.rendering import rendered
 from autotune.report.views import View, device_names, views
 from autotune.store import Store
-
-with extra("report"):
-    import jinja2
-    from plotly.offline import get_plotlyjs
 
 
 def page(
@@ -39,23 +34,8 @@ def page(
         layers.append([_layer_figures(history, styles) for history in view.histories])
         report((1 + number / len(found)) / 2)
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(
-        title=wording.printable(title),
-        views=found,
-        names=names,
-        headlines=_headlines,
-        wording=wording,
-        duration=drawing.duration,
-        figures={"views": figures, "layers": layers},
-        plotly=get_plotlyjs(),
-    )
+    drawn = {"views": figures, "layers": layers}
+    return rendered("layers.html", title, views=found, names=names, headlines=_headlines, figures=drawn)
 
 
 def _figures(view: View, styles: charts.Styles) -> dict[str, Any]:

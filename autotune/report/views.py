@@ -7,12 +7,12 @@ from functools import cached_property
 
 from autotune.common.wording import printable
 from autotune.plans.facts import Facts
+from autotune.report.drawing import shortened
 from autotune.report.histories import History
 from autotune.store import Ceilings, Store
 
 #: A view with more layers than this is split by batch.
 MAX_ROWS = 30
-MAX_LABEL = 36
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,7 @@ class View:
         names = Counter(history.layer.name for history in self.histories)
         rows: dict[str, History] = {}
         for history in self.histories:
-            layer, label = history.layer, printable(history.layer.name)
-            if len(label) > MAX_LABEL:
-                label = f"{label[: MAX_LABEL // 3]}…{label[-2 * MAX_LABEL // 3 :]}"
+            layer, label = history.layer, shortened(history.layer.name)
             if names[layer.name] > 1 and "batch" not in self.kind:
                 label += f", batch {layer.problem.batch}"
             if layer.problem.pruned:

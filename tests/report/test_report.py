@@ -6,10 +6,7 @@ import html
 import io
 import itertools
 import json
-import os
 import re
-import shutil
-import subprocess
 import sys
 import warnings
 
@@ -26,11 +23,11 @@ from autotune.report.histories import History
 from autotune.selection.fitting import fitter_for
 from autotune.store import Ceilings, Round, Store
 from tests.helpers import GPU, measured, shape
+from tests.report.pages import NAMES, charts_in, figures_of, has_markup_of_names, shown_in_chromium
 from tests.selection.kernel_edits import edited_kernel
 from tests.store.test_store import trial
 from tests.support.commands import cli
 
-NAMES = ['</script><img src=x onerror="console.error(1)"><b>bold</b>', "=1+1 %{x} {{ 7*7 }} \x1b[2J"]
 SHAPES = ["1,32,28,28,32,3,3,pad=1", "1,64,14,14,64,3,3,pad=1"]
 OTHER = dataclasses.replace(GPU, name="Other <i>GPU</i>")
 CHARTS = {"times", "gain", "roofline", "progress", "importance", "workspace", "devices", "failures", "trials", "memory"}
@@ -74,7 +71,7 @@ def report(tmp_path):
     def report(*options):
         status, _, errors = cli("report", "--out", tmp_path / "report.html", *options)
         assert status == 0, errors
-        return json.loads(re.search(r"const figures = (.*);", (tmp_path / "report.html").read_text("utf-8"))[1])
+        return figures_of(tmp_path / "report.html")
 
     return report
 
@@ -134,26 +131,14 @@ def test_plotly_accepts_every_chart_even_with_no_trial_that_passed(store, report
 
 @pytest.mark.slow
 def test_chromium_draws_every_chart_offline_and_names_stay_text(store, report, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
     report()
-    page = tmp_path / "report.html"
-    # A message of our own shows that the console is being heard.
-    page.write_text(page.read_text("utf-8").replace("</body>", "<script>console.error('heard')</script>"), "utf-8")
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"]
-    flags = ["--headless", "--no-first-run", "--enable-logging=stderr", *(f"--disable-{one}" for one in quiet)]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    arguments = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri() + "#1,1"]
-    done = subprocess.run(arguments, capture_output=True, encoding="utf-8", timeout=120, check=True)
-
-    assert re.findall(r':CONSOLE.*?\] "(.*)",', done.stderr) == ["heard"]
-    shown = re.sub(r"<script>.*?</script>", "", done.stdout, flags=re.DOTALL)
-    drawn = dict(re.findall(r'<div class="chart js-plotly-plot" id="(\w+)"(.*?)</figure>', shown, re.DOTALL))
-    assert {name for name, svg in drawn.items() if re.search(r'class="(point|js-line)"', svg)} == CHARTS
+    shown = shown_in_chromium(tmp_path / "report.html", "#1,1")
+    drawn = charts_in(shown)
+    assert set(drawn) == CHARTS
     assert re.findall(r'data-view="(\d)">', shown) == ["1"] * 3
-    texts = html.unescape(" ".join(re.findall(r">([^<>]+)</(?:text|tspan)>", drawn["times"] + drawn["devices"])))
+    texts = drawn["times"] + drawn["devices"]
     assert all(part in texts for part in ("<b>bold</b>", "=1+1 %{x} {{ 7*7 }} \\x1b[2J", OTHER.name))
-    assert not re.search("<(img|i|a)[ >]|<b>bold", re.sub(r'data-unformatted="[^"]*"', "", shown))
+    assert not has_markup_of_names(shown)
 
 
 @pytest.mark.slow
