@@ -1,6 +1,5 @@
 """`autotune run`."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from autotune.cli import options
+from autotune.cli.advice import note_next_steps, note_setbacks
 from autotune.cli.model import GivenModel
 from autotune.cli.output import gflops, label, note, print_json, print_table, stored_time
 from autotune.common import paths
@@ -15,7 +15,6 @@ from autotune.common.errors import AutotuneError, InputError
 from autotune.common.progress import progress_bar
 from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
-from autotune.plans.outcome import Status
 from autotune.selection import Selector
 from autotune.tuning import Result, Settings
 from autotune.tuning.cluster import Scheduler
@@ -29,6 +28,7 @@ def run(
     layers: options.GivenLayers,
     given_limits: options.GivenLimits,
     model: options.ModelFile = None,
+    outputs: options.Outputs = None,
     devices: options.DeviceNames = None,
     profile: options.Profile = None,
     budget: Annotated[
@@ -54,13 +54,14 @@ def run(
     options.load_plugins(plugins)
     limits, given = given_limits.read(), None
     if model is None:
+        options.refuse_outputs(outputs)
         found = layers.read()
     else:
-        given = GivenModel(model, layers, limits, scheduler)
+        given = GivenModel(model, layers, limits, scheduler, outputs)
         device, *further = (one.with_profile(profile) for one in choose_devices(devices or ()))
         if further:
             raise InputError("a model is planned for one device; give --device once")
-        found = given.layers(device.facts)
+        found = given.layers(device.facts, remote=device.remote)
     settings = Settings(
         budget=seconds_in(budget),
         trials=trials,
@@ -98,35 +99,17 @@ def run(
     choices = [result.choice for result in tuner.results if result.choice]
     if untuned := sum(choice.source != "tuned" or choice.outdated for choice in choices):
         note(f"The budget ended before {untuned} layer(s) had a result. The same command goes on with them.")
-    _note_setbacks(tuner.progress)
+    note_setbacks(tuner.progress)
     for result in tuner.results:
         if faster := result.faster:
             kept = f"{faster.measurement.algorithm} at {duration(faster.time_us)}"
             note(f"{result.layer.name}: the library keeps using {kept}, which is faster than all that was searched.")
     if tuner.failure:
         raise AutotuneError(tuner.failure)
-    if not given and not json:
-        one_device = devices if len(devices or ()) == 1 else None
-        _note_next_steps(layers, db, device=one_device, profile=profile, plugin=plugins)
-
-
-def _note_setbacks(progress: Progress) -> None:
-    if setbacks := ", ".join(progress.setbacks):
-        note(f"Of {progress.trials} trials, these were set aside and will never be used: {setbacks}.")
-    if progress.statuses[Status.INEXACT]:
-        note("An inexact candidate is not faulty. Its roundings add up to more than the error budget allows.")
-
-
-def _note_next_steps(layers: options.GivenLayers, db: str | None, **more: object) -> None:
-    def command(name: str, given: dict[str, object]) -> str:
-        lists = {key: value if isinstance(value, list) else [value] for key, value in (given | {"db": db}).items()}
-        return shlex.join(["autotune", name, *(f"--{key}={one}" for key in lists for one in lists[key] if one)])
-
-    flags = {"file": "layers", "shapes": "shape", "input_shapes": "input-shape"}
-    same = {flags.get(key, key): value for key, value in vars(layers).items()}
-    note("The library now uses these kernels, and the same command searches further. Next:")
-    note(f"  {command('bench', same | more)}  # times them in the network's order")
-    note(f"  {command('report', same)}  # draws the search and the roofline")
+    if not json:
+        one_device = devices if len(devices or ()) == 1 and devices != ["all"] else None
+        same = vars(layers) | vars(given_limits) | {"model": model, "output": outputs, "plugin": plugins, "db": db}
+        note_next_steps(same, {"device": one_device, "profile": profile})
 
 
 def _remark(now: Progress) -> str:
