@@ -33,6 +33,7 @@ class Step:
     plan: Plan
     #: A convolution's kernel.
     choice: Choice | None
+    operation: Operation
 
     def report(self) -> dict[str, Any]:
         kernel = self.choice.algorithm.name if self.choice else self.plan.launches[-1].kernel
@@ -142,7 +143,7 @@ class _Part:
             return tuple(launch.replacing(given) for launch in launches)
 
         plan = Plan(tuple(dict.fromkeys(buffers.values())), stage(self.plan.prepare), stage(self.plan.launches))
-        return Step(_name(self.operation), self.operation.origins, plan, self.choice)
+        return Step(_name(self.operation), self.operation.origins, plan, self.choice, self.operation)
 
 
 def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choose) -> _Part:
