@@ -101,7 +101,7 @@ FUNCTIONS = {
     "erf": Function("erf({})", np.vectorize(math.erf)),
     **{
         name: Function(name + "({})", getattr(np, name))
-        for name in "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh floor ceil trunc".split()  # noqa: SIM905
+        for name in "sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh floor ceil trunc".split()  # noqa: SIM905
     },
     **{
         f"a{name}": Function(f"a{name}({{}})", getattr(np, f"arc{name}"))

@@ -222,3 +222,11 @@ def test_computed_weights_serve_every_shape_and_unused_ones_are_never_computed(m
     for batch in (1, 2):
         model.graph({"x0": (batch, 2, 3, 3)}, "nchw", None)
     assert [[node.op_type for node in nodes] for nodes in runs] == [["Neg"]]
+
+
+def test_onnx_runtimes_own_activations():
+    net, own = Net(17), {"domain": "com.microsoft"}
+    x = net.input(3, 5)
+    outputs = net.Gelu(x, **own), net.BiasGelu(x, net.noise(5), **own), net.QuickGelu(x, **own)
+    (model := net.model(*outputs)).opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    assert_agrees(model, net.data)

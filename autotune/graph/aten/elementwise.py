@@ -26,10 +26,19 @@ def _softplus(x: Node, beta: float = 1.0, threshold: float = 20.0) -> Expression
     return call("if_positive", x * beta - threshold, x, formulas.softplus(x * beta) / beta)
 
 
+def _lerp(start: Node, end: Node, weight: Expression) -> Expression:
+    """It starts from the nearer end, so that it meets both exactly."""
+    span = end - start
+    return call("where", call("less", weight, 0.5), start + span * weight, end - span * call("subtract", 1.0, weight))
+
+
 #: Each takes the operator's arguments, converted to the type of its result.
 FORMULAS: dict[str, Callable[..., Expression]] = {
     **formulas.UNARY,
-    **{name: partial(call, name) for name in ("minimum", "maximum", "expm1", "log1p", "trunc", "atan2")},
+    **{
+        name: partial(call, name)
+        for name in ("minimum", "maximum", "expm1", "log1p", "log2", "log10", "trunc", "atan2")
+    },
     **{f"bitwise_{name}": partial(call, name) for name in ("and", "or", "xor")},
     **{f"logical_{name}": partial(call, name) for name in ("and", "or", "xor")},
     "bitwise_not": formulas.bitwise_not,
@@ -38,6 +47,8 @@ FORMULAS: dict[str, Callable[..., Expression]] = {
     "sub": lambda x, y, alpha=1.0: call("subtract", x, _scaled(y, alpha)),
     "rsub": lambda x, y, alpha=1.0: call("subtract", y, _scaled(x, alpha)),
     "mul": partial(call, "multiply"),
+    "addcmul": lambda x, y, z, value=1.0: call("add", x, call("multiply", _scaled(y, value), z)),
+    "lerp": _lerp,
     "pow": formulas.power,
     "sign": lambda x: call("where", formulas.is_nan(x), 0, formulas.sign(x)),
     "rsqrt": lambda x: call("divide", 1.0, call("sqrt", x)),
@@ -102,6 +113,13 @@ def _where(op: Call, condition: View, yes: Expression, no: Expression) -> View:
     return op.builder.map(call("where", condition, cast(yes, op.dtype), cast(no, op.dtype)), op.shape)
 
 
+def _gated(op: Call, x: View, axis: int = -1) -> View:
+    half = op.shape[axis]
+    return op.builder.map(
+        x.sliced(axis, range(half)) * call("sigmoid", x.sliced(axis, range(half, 2 * half))), op.shape
+    )
+
+
 def _cast(op: Call, x: View, **_: object) -> View:
     return x if x.dtype == op.dtype else op.builder.map(formulas.converted(x, x.dtype, op.dtype), op.shape)
 
@@ -112,6 +130,7 @@ ELEMENTWISE: dict[str, Translator] = {
     **{name: partial(_divided, rounding_mode=name) for name in ("fmod", "remainder")},
     "div": _divided,
     "floor_divide": partial(_divided, rounding_mode="floor"),
+    "glu": _gated,
     "where": _where,
     "masked_fill": lambda op, x, mask, value: _where(op, mask, value, x),
     "_to_copy": _cast,

@@ -9,7 +9,7 @@ import numpy as np
 from autotune.graph import sampling, taps
 from autotune.graph.aten.call import Call, Translator, per_axis
 from autotune.graph.expressions import INTEGERS
-from autotune.graph.operations import Taps
+from autotune.graph.operations import Reduction, Taps
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 
@@ -45,9 +45,9 @@ def _average_pool(
     return op.builder.window(x, _pooling(axes, op, x, kernel, stride, 1, padding, count_padding=count_padding))
 
 
-def _adaptive_pool(op: Call, x: View, size: Sequence[int]) -> View:
+def _adaptive_pool(op: Call, x: View, size: Sequence[int], reduction: Reduction = "sum") -> View:
     axes = range(x.rank - len(size), x.rank)
-    return op.builder.window(x, {axis: taps.adaptive(x.shape[axis], op.shape[axis]) for axis in axes})
+    return op.builder.window(x, {axis: taps.adaptive(x.shape[axis], op.shape[axis]) for axis in axes}, reduction)
 
 
 def _resize(
@@ -86,6 +86,7 @@ WINDOWS: dict[str, Translator] = {
     **{f"max_pool{axes}d_with_indices": partial(_max_pool, axes) for axes in (2, 3)},
     **{f"avg_pool{axes}d": partial(_average_pool, axes) for axes in (2, 3)},
     **{f"_adaptive_avg_pool{axes}d": _adaptive_pool for axes in (2, 3)},
+    **{f"adaptive_max_pool{axes}d": lambda op, x, size: [_adaptive_pool(op, x, size, "max")] for axes in (2, 3)},
     "autotune.resize": _resize,
     **dict.fromkeys(("grid_sampler_2d", "grid_sampler_3d", "cudnn_grid_sampler"), _grid_sample),
 }
