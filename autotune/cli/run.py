@@ -1,6 +1,8 @@
 """`autotune run`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,8 @@ from autotune.common.errors import AutotuneError, InputError
 from autotune.common.progress import progress_bar
 from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
+from autotune.layers import Layer
+from autotune.problems.limits import Limits
 from autotune.selection import Selector
 from autotune.tuning import Result, Settings
 from autotune.tuning.cluster import Scheduler
@@ -77,7 +81,8 @@ def run(
     cluster = None if scheduler is None else Scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
     database = paths.database(db)
     with members(devices or (), cluster) as chosen:
-        tuner = MultiDeviceTuner(found, chosen, database, settings, profile)
+        more = [] if given or cluster else _as_model_runs(layers, found, limits, devices or (), profile)
+        tuner = MultiDeviceTuner(found + more, chosen, database, settings, profile)
         for layer in found[len(found) - len(layers.shapes or ()) :]:
             note(f"{layer.name} is {layer.problem}")
         for alike in tuner.models:
@@ -89,6 +94,8 @@ def run(
         except KeyboardInterrupt:
             note("Interrupted. The finished trials are saved, and the same command resumes.")
             raise
+    for alike in tuner.models:
+        alike.results = alike.results[: len(found)]
 
     if given and not tuner.failure:
         given.bench(Selector.open(device, limits, database), with_peer=False, json=json)
@@ -110,6 +117,24 @@ def run(
         one_device = devices if len(devices or ()) == 1 and devices != ["all"] else None
         same = vars(layers) | vars(given_limits) | {"model": model, "output": outputs, "plugin": plugins, "db": db}
         note_next_steps(same, {"device": one_device, "profile": profile})
+
+
+def _as_model_runs(
+    given: options.GivenLayers, listed: Sequence[Layer], limits: Limits, devices: Sequence[str], profile: str | None
+) -> list[Layer]:
+    """The layers that `Model` would run for an ONNX file of --layers, where those that it lists do not serve them."""
+    if not str(given.file).lower().endswith(".onnx") or given.layout or given.weights:
+        return []
+    served, more = {layer.problem.plain for layer in listed}, list[Layer]()
+    with suppress(InputError):  # A model's layers can be tuned even if the model cannot run.
+        model = GivenModel(str(given.file), replace(given, file=None, shapes=None), limits)
+        for device in choose_devices(devices):
+            own = model.layers(device.with_profile(profile).facts, remote=device.remote)
+            more += [replace(one, name=f"{one.name} in Model") for one in own if one.problem.plain not in served]
+            served |= {one.problem.plain for one in more}
+    if more:
+        note(f"Model runs {len(more)} layer(s) in other forms, which are tuned too. Use --model to tune only those.")
+    return more
 
 
 def _remark(now: Progress) -> str:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import autotune
 from tests.support.commands import cli
 from tests.support.models import Net, residual_network
 
@@ -20,6 +21,15 @@ def test_a_run_tunes_what_the_model_runs_and_ends_with_its_time(file):
     found = json.loads(output)
     assert (status, [step["source"] for step in found["steps"][-5:]]) == (0, ["tuned", "generated"] * 2 + ["tuned"])
     assert min(found["network_us"], *(step["time_us"] for step in found["steps"])) > 0
+
+
+@pytest.mark.slow
+def test_tuning_a_models_layers_serves_the_model_too(tmp_path):
+    net = Net()
+    net.Relu(net.conv(net.input(1, 8, 6, 6), 8, 8))
+    status, output, _ = cli("run", "--layers", file := net.save(tmp_path), "--trials", 1, "--json")
+    assert (status, [layer["layout"] for layer in json.loads(output)]) == (0, ["nchw"])
+    assert {step["source"] for step in autotune.Model(file).summary()} <= {"tuned", "generated"}
 
 
 def test_bench_compares_with_onnx_runtime(file):
