@@ -1,4 +1,4 @@
-"""All that an algorithm of your own needs: see docs/reference/plugins.md. The built-in families use the same interface."""
+"""All that an algorithm of your own needs, and that the built-in families use: see docs/reference/plugins.md."""
 
 from autotune.algorithms.base import SWITCH, Algorithm, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div
