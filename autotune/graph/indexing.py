@@ -14,7 +14,7 @@ from autotune.graph.builder import GraphBuilder
 from autotune.graph.expressions import FLOAT, Call, Expression, Node, call, cast, type_of
 from autotune.graph.formulas import clip, is_nan
 from autotune.graph.operations import Map, Reduction
-from autotune.graph.tensors import Shape, Table, View
+from autotune.graph.tensors import Shape, Table, View, constant_value
 
 
 def positions(shape: Shape, axis: int) -> View:
@@ -83,7 +83,7 @@ def _checked(builder: GraphBuilder, indices: View, size: int, from_end: bool) ->
 
 def divisor(builder: GraphBuilder, value: Expression, shape: Shape) -> Expression:
     """Makes each call check that no integer among the values is 0."""
-    if type_of(value) != FLOAT and math.prod(bounds(builder, value)) <= 0:
+    if type_of(value) != FLOAT and math.prod(bounds(builder, value)) <= 0 and not np.all(constant_value(value)):
         builder.require(call("not_equal", value, 0), shape, "it divides an integer by 0")
     return value
 

@@ -4,7 +4,7 @@ No kernel checks anything. A call only glances at its outputs, and the step is f
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.common.wording import printable, some_of
-from autotune.graph.expressions import FLOAT, type_of
-from autotune.graph.operations import Convolution, Graph, Operation
-from autotune.graph.tensors import Tensor, View
+from autotune.graph.expressions import FLOAT, Call, nodes_of, type_of
+from autotune.graph.operations import Convolution, Graph, Map, Operation
+from autotune.graph.tensors import Tensor, View, constant_value
 
 #: How many elements of each output a call looks at, after the first.
 SAMPLES = 2048
@@ -56,47 +56,55 @@ class Tracing:
     def __init__(self, bind: Bind, graph: Graph) -> None:
         self._bind, self._graph = bind, graph
 
-    def on_host(self, inputs: Sequence[NDArray[Any]]) -> Any:
+    def on_host(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         graph = self._graph
-        floats = [
-            one for one in graph.operations if type_of(one.output) == FLOAT and one.output.tensor not in graph.static
-        ]
+        varying = (one for one in graph.operations if one.output.tensor not in graph.static)
+        floats = [one for one in varying if type_of(one.output) == FLOAT]
         ends = {view.tensor for view in graph.outputs.values()}
         ends.update(*(one.inputs for one in graph.operations if type_of(one.output) != FLOAT))
-        last = self._results([one for one in floats if one.output.tensor in ends], inputs)
-        if spoilt := [one.output.tensor for one, y in last if _is_spoilt(y)]:
-            finite = all(np.isfinite(x).all() for x in inputs)
-            causes = self._causes(floats, inputs) if finite else {}
+        last = [one for one in floats if one.output.tensor in ends]
+        filled = self._run(graph.operations, [*graph.outputs.values(), *(one.output for one in last)], inputs)
+        spoilt = [one.output.tensor for one in last if _is_spoilt(filled(one.output))]
+        if spoilt and all(np.isfinite(x).all() for x in inputs):
+            causes = self._causes(floats, inputs)
             if found := next((causes[tensor] for tensor in spoilt if tensor in causes), None):
                 warnings.warn(_message(found), RuntimeWarning, stacklevel=2)
-        return self._bind(graph).on_host(inputs)
+        return list(map(filled, graph.outputs.values()))
 
     def _causes(self, operations: Sequence[Operation], inputs: Sequence[NDArray[Any]]) -> dict[Tensor, Operation]:
-        """For each tensor that an overflow has spoilt, the operation that overflowed."""
-        causes: dict[Tensor, Operation] = {}
-        for one, y in self._results(operations, inputs):
-            if np.isfinite(y).all():
-                continue
-            # A sum may overflow into a NaN. Elsewhere that comes of the model's own arithmetic, as may a mask of -inf.
-            overflows = one.output.dtype == "float16" and (isinstance(one, Convolution) or np.isposinf(y).any())
-            if cause := next((causes[tensor] for tensor in one.inputs if tensor in causes), one if overflows else None):
-                causes.setdefault(one.output.tensor, cause)
-        return causes
-
-    def _results(
-        self, operations: Sequence[Operation], inputs: Sequence[NDArray[Any]]
-    ) -> Iterator[tuple[Operation, NDArray[Any]]]:
-        """What each operation writes. The graph runs up to a few of them at a time, with their tensors as outputs."""
-        graph, batches = self._graph, dict[int, list[Operation]]()
+        """For each tensor that an overflow has spoilt, the operation that overflowed. It looks at a few at a time."""
+        batches, causes = dict[int, list[Operation]](), dict[Tensor, Operation]()
         for one, total in zip(operations, np.cumsum([one.output.tensor.bytes for one in operations]), strict=True):
             batches.setdefault(total // MAX_BYTES, []).append(one)
         for batch in batches.values():
-            tensors = list(dict.fromkeys(one.output.tensor for one in batch))
-            outputs = {str(number): View.dense(tensor, [tensor.size]) for number, tensor in enumerate(tensors)}
-            first = graph.operations[: graph.operations.index(batch[-1]) + 1]
-            arrays = self._bind(replace(graph, outputs=outputs, operations=first, checks=())).on_host(inputs)
-            filled = {tensor: replace(tensor, data=array) for tensor, array in zip(tensors, arrays, strict=True)}
-            yield from ((one, one.output.of(filled[one.output.tensor]).values) for one in batch)
+            first = self._graph.operations[: self._graph.operations.index(batch[-1]) + 1]
+            filled = self._run(first, [one.output for one in batch], inputs)
+            for one in batch:
+                if not np.isfinite(y := filled(one.output)).all():
+                    earlier = (causes[tensor] for tensor in one.inputs if tensor in causes)
+                    if cause := next(earlier, one if _has_overflowed(one, y) else None):
+                        causes.setdefault(one.output.tensor, cause)
+        return causes
+
+    def _run(
+        self, operations: tuple[Operation, ...], views: Sequence[View], inputs: Sequence[NDArray[Any]]
+    ) -> Callable[[View], NDArray[Any]]:
+        """Runs some of the graph's operations, and gives a function from each of these views to its values."""
+        tensors = list(dict.fromkeys(view.tensor for view in views))
+        outputs = {str(number): View.dense(tensor, [tensor.size]) for number, tensor in enumerate(tensors)}
+        arrays = self._bind(replace(self._graph, outputs=outputs, operations=operations, checks=())).on_host(inputs)
+        filled = {tensor: replace(tensor, data=array) for tensor, array in zip(tensors, arrays, strict=True)}
+        return lambda view: view.of(filled[view.tensor]).values
+
+
+def _has_overflowed(operation: Operation, result: NDArray[Any]) -> bool:
+    """Whether a result that is not finite comes of half's range, and not of the model's own infinity or NaN."""
+    if operation.output.dtype != "float16":
+        return False
+    if not isinstance(operation, Map):  # A convolution may overflow into a NaN.
+        return isinstance(operation, Convolution) or bool(np.isposinf(result).any())
+    constants = (constant_value(leaf) for leaf in nodes_of(operation.value) if not isinstance(leaf, Call))
+    return bool(np.isinf(result).any()) and all(one is None or np.isfinite(one).all() for one in constants)
 
 
 def _is_spoilt(values: NDArray[Any]) -> bool:

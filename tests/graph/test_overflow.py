@@ -63,3 +63,12 @@ def test_ordinary_calls_and_nans_that_are_given_run_nothing_again(monkeypatch):
 
 def test_a_nan_that_float32_would_give_too_is_no_overflow():
     assert np.isnan(model(lambda net, y: net.Softmax(net.Sqrt(net.Neg(y))))(SMALL)).all()
+
+
+def test_a_mask_that_is_finite_only_in_float32():
+    def masked(value):
+        return model(lambda net, y: net.Softmax(net.Where(net.Greater(y, 0.0), value, y)))(SMALL)
+
+    assert np.isnan(masked(-np.inf)).all()
+    with pytest.warns(RuntimeWarning, match=r"Where\) passes 65504"):
+        masked(-1e9)
