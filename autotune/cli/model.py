@@ -11,11 +11,10 @@ import numpy as np
 from autotune.cli.options import GivenLayers
 from autotune.cli.output import note, print_json, print_table
 from autotune.common.errors import InputError, MissingExtraError, unknown
-from autotune.common.wording import duration, printable, relative_error, size, some_of
-from autotune.export import ModelBundle, write
+from autotune.common.wording import duration, printable, relative_error, some_of
 from autotune.graph.lowering import layers_of
 from autotune.graph.operations import Graph
-from autotune.graph.planning import Planner, planned
+from autotune.graph.planning import Planner
 from autotune.graph.timing import Arrays, noise
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
@@ -95,20 +94,8 @@ class GivenModel:
             _print_times(report, steps)
         _note_untuned(steps)
 
-    def export(self, selector: Selector, out: Path, name: str, *, exact: bool, json: bool) -> None:
-        facts = selector.device.facts
-        network = planned(self.graph(facts), selector, exact=exact)
-        write(ModelBundle(name, network, facts), out.expanduser())
-        steps = [step.report() for step in network.steps]
-        if json:
-            print_json({"device": facts.name, "driver": facts.driver, "steps": steps})
-        else:
-            rows = [(step["name"], ", ".join(step["operators"]), step["kernel"], step["source"]) for step in steps]
-            print_table(("step", "operators", "kernel", "source"), rows)
-        note(f"Wrote {out} for {facts.name}. The steps share {size(network.plan.workspace_bytes)} of scratch.")
-        _note_untuned(steps)
-        if unchecked := sum(bool(step.choice and step.choice.checked_error is None) for step in network.steps):
-            note(f"{unchecked} step(s) were never checked on this device and driver; attach it and export again.")
+    def reference(self, inputs: Arrays) -> Sequence[Any]:
+        return self._planner.model.reference(inputs)
 
     def _stages(self, facts: Facts, *, remote: bool) -> "list[Stage]":
         """A device in another machine has no ONNX Runtime beside it, so it must run the whole network."""

@@ -103,5 +103,8 @@ def survives_fork(device: cl.Device) -> bool:
 
 
 def takes_overlapping_sub_buffers(facts: Facts) -> bool:
-    """Whether sub-buffers may overlap. NVIDIA's driver 580 can crash the process when such ones are released."""
-    return "NVIDIA" not in facts.vendor
+    """Whether sub-buffers may overlap. NVIDIA's driver 580 can crash the process when such ones are released.
+
+    A portable Plan, whose facts name no driver, may come to run on that one.
+    """
+    return bool(facts.driver) and "NVIDIA" not in facts.vendor

@@ -4,20 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from autotune.export import manifest, names, sources
+from autotune.export.tables import Step, Tables
+from autotune.export.targets import Target
 from autotune.layers import Layer
 from autotune.plans.plan import Role
 from autotune.problems.epilogue import Activation
-from autotune.selection import Choice
 
 
 class Bundle:
-    def __init__(self, name: str, layers: Sequence[Layer], choices: Sequence[Choice]) -> None:
+    def __init__(self, name: str, layers: Sequence[Layer], targets: Sequence[Target]) -> None:
         self.name = names.prefix(name)
         words = names.distinct(layer.name for layer in layers)
         self.identifiers = [f"{self.name}_layer_{word}".upper() for word in words]
-        self.layers, self.choices, self.facts = layers, choices, choices[0].algorithm.facts
+        self.layers, self.targets = layers, targets
+        #: The first target's first candidates. The manifest's launches and the kernels' files are of these alone.
+        self.choices = [targets[0].candidates(layer)[0] for layer in layers]
         self.kernel_files = sources.kernel_files(
-            (layer.name, choice.plan) for layer, choice in zip(layers, choices, strict=True)
+            (layer.name, choice.plan) for layer, choice in zip(layers, self.choices, strict=True)
         )
 
     @property
@@ -40,14 +43,33 @@ class Bundle:
                 str(int(layer.problem.epilogue.activation == Activation.LEAKY_RELU)) for layer in self.layers
             ),
         }
-        return sources.library("layers", self.name, self.facts, [choice.plan for choice in self.choices], inserts)
+        tables, layers = Tables(), self.layers
+        rows = [
+            tables.target(one, [Step.of_layer(layer, one) for layer in layers], verified=one.is_verified(layers))
+            for one in self.targets
+        ]
+        return sources.library("layers", self.name, tables.header([rows]), inserts)
 
     def manifest(self) -> dict[str, Any]:
         layers = [
             report | {"count": layer.count} | manifest.of_plan(choice.plan, self.kernel_files)
             for report, layer, choice in zip(self.reports(), self.layers, self.choices, strict=True)
         ]
-        return {"shared_workspace_bytes": self.workspace_bytes, "layers": layers}
+        return {"shared_workspace_bytes": self.workspace_bytes, "layers": layers, "plans": self.plans}
+
+    @property
+    def plans(self) -> list[dict[str, Any]]:
+        """What the manifest says of each target."""
+
+        def step(layer: Layer, target: Target) -> dict[str, Any]:
+            choice = target.candidates(layer)[0]
+            return {"name": layer.name, "kernel": choice.algorithm.name, "source": choice.source}
+
+        return [
+            manifest.of_target(one, one.is_verified(self.layers))
+            | {"steps": [step(layer, one) for layer in self.layers]}
+            for one in self.targets
+        ]
 
     def reports(self) -> list[dict[str, Any]]:
         """For each layer, the fields of `best --json` and its identifier in C."""

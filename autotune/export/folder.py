@@ -6,6 +6,7 @@ from pathlib import Path
 
 from autotune.common.errors import InputError
 from autotune.export.bundle import Bundle
+from autotune.export.manifest import device_of
 from autotune.export.model_bundle import ModelBundle
 from autotune.export.sources import VERSION
 
@@ -16,7 +17,7 @@ def write(bundle: Bundle | ModelBundle, folder: Path) -> None:
     files = bundle.files() | {path: program.text.encode() for program, path in bundle.kernel_files.items()}
     manifest = {
         **{"format": FORMAT, "version": VERSION, "name": bundle.name},
-        **{"device": bundle.facts.name, "driver": bundle.facts.driver},
+        **device_of(bundle.targets[0]),
         **bundle.manifest(),
         "files": {name: _digest(data) for name, data in files.items()},
     }

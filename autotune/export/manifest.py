@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from autotune.export.targets import Target
 from autotune.plans.plan import Argument, Buffer, Image, Launch, Plan, Program, Variable
+
+
+def device_of(target: Target) -> dict[str, str]:
+    return {"device": target.name, "driver": "" if target.portable_for else target.facts.driver}
+
+
+def of_target(target: Target, verified: bool) -> dict[str, Any]:
+    return device_of(target) | {"portable": bool(target.portable_for), "verified": verified}
 
 
 def of_plan(plan: Plan, files: Mapping[Program, str]) -> dict[str, Any]:

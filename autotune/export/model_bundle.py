@@ -1,44 +1,102 @@
 """The files of a bundle that runs a whole network. docs/export.md describes them."""
 
+import logging
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from autotune.common.errors import InputError
-from autotune.export import manifest, names, sources
-from autotune.graph.lowering import PlannedNetwork
+from autotune.export import checks, manifest, names, sources
+from autotune.export.steps import WeightsFile, divided, undivided
+from autotune.export.tables import Tables
+from autotune.export.targets import Target
+from autotune.graph.operations import Convolution, Graph
 from autotune.graph.tensors import View
+from autotune.layers.network import Unsupported
 from autotune.plans.facts import Facts
+from autotune.problems.precisions import BUDGETS, precisions_for
+
+log = logging.getLogger("autotune")
+
+
+class SizedModel(Protocol):
+    """A model with one size of its inputs."""
+
+    def graph(self, facts: Facts) -> Graph: ...
+
+    def reference(self, inputs: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        """Its outputs, computed without our kernels."""
 
 
 class ModelBundle:
-    def __init__(self, name: str, network: PlannedNetwork, facts: Facts) -> None:
-        if not network.inputs:
+    def __init__(self, name: str, sizes: Sequence[SizedModel], targets: Sequence[Target]) -> None:
+        self.name, self.targets, self._tables = names.prefix(name), targets, Tables()
+        first = sizes[0].graph(targets[0].facts)
+        if not first.inputs:
             raise InputError("the model has no input, so there is nothing to run")
-        self.name, self.network, self.facts = names.prefix(name), network, facts
-        self.kernel_files = sources.kernel_files((step.name, step.plan) for step in network.steps)
+        #: The first size on the first target. The manifest's launches and the kernels' files are of this alone.
+        self.network = undivided(first, targets[0])
+        self.kernel_files = sources.kernel_files((step.name, step.plan) for step in self.network.steps)
+        self._weights = WeightsFile(self.network.weights)
+        #: For each size, its inputs and its outputs. And for each size and target, what the manifest says of it.
+        self.sizes, self.plans = list[dict[str, list[dict[str, Any]]]](), list[dict[str, Any]]()
+        self._infos: list[tuple[str, str]] = []
+        self._rows = [self._add_size(model, None if number else first) for number, model in enumerate(sizes)]
+
+    def _add_size(self, model: SizedModel, graph: Graph | None) -> list[str]:
+        graph = graph or model.graph(self.targets[0].facts)
+        check, rows = _recorded(graph, model), []
+        for number, target in enumerate(self.targets):
+            network = divided(model.graph(target.facts) if number else graph, target, self._weights)
+            verified = target.is_verified(network.layers)
+            rows += [
+                self._tables.target(target, network.steps, verified=verified, tensors=network.tensors, check=check)
+            ]
+            self.plans += [manifest.of_target(target, verified) | {"size": len(self.sizes), "steps": network.reports}]
+        self.sizes.append({"inputs": _described(graph.inputs), "outputs": _described(graph.outputs)})
+        self._infos.append((_infos(graph.inputs), _infos(graph.outputs)))
+        return rows
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.network.plan.workspace_bytes
 
     def files(self) -> dict[str, bytes]:
         """The C library's files and the weights, by their paths in the folder."""
-        network = self.network
-        weights = b"".join(array.tobytes() for array in network.weights.values())
+        network, weights = self.network, bytes(self._weights.data)
         inserts = {
-            **{"INPUT_COUNT": str(len(network.inputs)), "INPUTS": _infos(network.inputs)},
-            **{"OUTPUT_COUNT": str(len(network.outputs)), "OUTPUTS": _infos(network.outputs)},
+            **{"INPUT_COUNT": str(len(network.inputs)), "INPUTS": self._infos[0][0]},
+            **{"OUTPUT_COUNT": str(len(network.outputs)), "OUTPUTS": self._infos[0][1]},
+            "SIZE_COUNT": str(len(self.sizes)),
+            "SIZES": sources.rows(f"{{{inputs}}}, {{{outputs}}}" for inputs, outputs in self._infos),
             "WEIGHTS": f"{len(weights)}, {zlib.adler32(weights)}u",
         }
-        library = sources.library("model", self.name, self.facts, [network.plan], inserts)
+        library = sources.library("model", self.name, self._tables.header(self._rows), inserts)
         return library | {f"{self.name}.weights": weights}
 
     def manifest(self) -> dict[str, Any]:
-        network = self.network
         return {
-            "shared_workspace_bytes": network.plan.workspace_bytes,
-            "inputs": _described(network.inputs),
-            "outputs": _described(network.outputs),
-            "steps": [step.report() for step in network.steps],
-            **manifest.of_plan(network.plan, self.kernel_files),
+            "shared_workspace_bytes": self.workspace_bytes,
+            **self.sizes[0],
+            "steps": self.plans[0]["steps"],
+            **manifest.of_plan(self.network.plan, self.kernel_files),
+            **{"sizes": self.sizes, "plans": self.plans},
         }
+
+
+def _recorded(graph: Graph, model: SizedModel) -> checks.Recording:
+    precisions = [one.problem.precision for one in graph.operations if isinstance(one, Convolution)]
+    precisions += (name for one in graph.operations for name in precisions_for(one.output.dtype)[:1])
+    described = graph.inputs, list(graph.outputs.values()), max(BUDGETS[name] for name in ("fp32", *precisions))
+    try:
+        with np.errstate(all="ignore"):
+            return checks.of_network(*described, model.reference)
+    except Unsupported as reason:
+        log.warning("the bundle will check only the model's convolutions and matrix products, because %s", reason)
+        return checks.of_network(*described, None)
 
 
 def _described(tensors: Mapping[str, View]) -> list[dict[str, Any]]:

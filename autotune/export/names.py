@@ -46,7 +46,8 @@ def distinct(names: Iterable[str]) -> list[str]:
     return result
 
 
-def literal(text: str) -> str:
-    """Text as a C string. All but the plainest characters are octal escapes, so none ends it or forms a trigraph."""
-    encoded = text.encode(errors="backslashreplace")
-    return '"' + re.sub(rb"[^\w .,:()/+=-]", lambda match: b"\\%03o" % match[0][0], encoded).decode() + '"'
+def literal(text: str | bytes) -> str:
+    """Text or bytes as a C string. Whatever could end it, or form a trigraph, is an octal escape."""
+    data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
+    escaped = re.sub(rb'[^ -~]|["?\\]', lambda match: b"\\%03o" % match[0][0], data)
+    return '"' + re.sub(rb"\\000(?!\d)", rb"\\0", escaped).decode() + '"'

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Callable
 from dataclasses import astuple
 from enum import IntEnum
 from typing import Any
@@ -12,7 +13,7 @@ MAGIC = b"ATPLAN\0\0"
 VERSION = 3
 
 #: A value that `fields` can encode. A list's items follow their count, and a tuple's items have no count.
-Field = int | str | bytes | list[Any] | tuple[Any, ...]
+Field = int | float | str | bytes | list[Any] | tuple[Any, ...]
 
 
 class Kind(IntEnum):
@@ -29,6 +30,8 @@ def fields(*values: Field) -> bytes:
         match value:
             case int():
                 return struct.pack("<Q", value)
+            case float():
+                return struct.pack("<d", value)
             case str():
                 return encoded(value.encode())
             case bytes():
@@ -57,7 +60,8 @@ class Reader:
         return self.take(self.number())
 
 
-def dumps(plan: Plan) -> bytes:
+def dumps(plan: Plan, text: Callable[[str], str | bytes] = str) -> bytes:
+    """`text` gives what stands for a program's preamble or source, so that a bundle can hold each only once."""
     programs, numbers = plan.programs, {buffer.name: number for number, buffer in enumerate(plan.buffers)}
     regions = [(numbers[one.name], numbers[one.region.arena], one.region.offset) for one in plan.buffers if one.region]
 
@@ -81,7 +85,7 @@ def dumps(plan: Plan) -> bytes:
 
     return MAGIC + fields(
         VERSION,
-        [(program.preamble, program.source, program.options) for program in programs],
+        [(text(program.preamble), text(program.source), program.options) for program in programs],
         list(map(buffer, plan.buffers)),
         list(map(launch, plan.prepare)),
         list(map(launch, plan.launches)),

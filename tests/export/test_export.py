@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from autotune.algorithms import ALGORITHMS, configured
 from autotune.algorithms.direct import Direct
 from autotune.common.errors import InputError
-from autotune.export import Bundle, names, write
+from autotune.export import Bundle, Target, names, write
 from autotune.layers import Layer
 from autotune.plans.plan import Buffer, Image, Launch, Program, Role, Variable
 from autotune.problems.precisions import BUDGETS
@@ -39,9 +39,9 @@ def sample(name, problem, facts, wanted=lambda plan: True):
 
 def bundle_of(choices, layer_names=None, name="net"):
     layer_names = layer_names or [choice.algorithm.name for choice in choices]
-    return Bundle(
-        name, [Layer(n, choice.algorithm.problem) for n, choice in zip(layer_names, choices, strict=True)], choices
-    )
+    layers = [Layer(n, choice.algorithm.problem) for n, choice in zip(layer_names, choices, strict=True)]
+    candidates = dict(zip(layers, choices, strict=True))
+    return Bundle(name, layers, [Target(choices[0].algorithm.facts, lambda layer: [candidates[layer]])])
 
 
 def build_and_run(folder, *sources, flags=SANITIZERS, library="net_layers.c", arguments=()):
@@ -56,7 +56,7 @@ def build_and_run(folder, *sources, flags=SANITIZERS, library="net_layers.c", ar
 
 
 @pytest.mark.slow
-def test_every_kind_of_plan_gives_the_right_outputs(tmp_path, cpu_device):
+def test_every_kind_of_plan_passes_its_check_and_gives_the_right_outputs(tmp_path, cpu_device):
     def having(test):
         return lambda plan: any(map(test, plan.buffers))
 
@@ -72,6 +72,7 @@ def test_every_kind_of_plan_gives_the_right_outputs(tmp_path, cpu_device):
         choice_of(configured(Direct, shape("1,3,4,5,2,3,2,stride=2,transposed=true"), {}, facts)),
         choice_of(configured(Direct, shape("2,3,4,5,2,3,2,d=4,t=2,precision=bf16"), {}, facts)),
         sample("filter2d", shape("c=3,h=6,w=7,kernel=3,image_type=float32,separable=true,padding_mode=reflect"), facts),
+        sample("mobile_direct", shape("1,6,5,5,7,3,3", layout="nc4hw4"), facts),
         sample("mobile_direct", shape(SHAPE), facts, having(lambda b: b.texture and b.role == Role.SCRATCH)),
         sample(
             "mobile_direct",

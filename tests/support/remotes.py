@@ -114,6 +114,17 @@ class Board:
             self._server = None
 
 
+def phone_driver(folder):
+    """Builds phone.c as an OpenCL library in the folder."""
+    loader, library = Path(opencl_environment()["AUTOTUNE_OPENCL_LIBRARY"]), folder / "libOpenCL.so"
+    linking = "-Wl,--no-as-needed", loader, f"-Wl,-rpath,{loader.parent}", "-ldl"
+    source = Path(__file__).with_name("phone.c")
+    subprocess.run(
+        [tool("cc"), "-shared", "-fPIC", "-iquote", native.FOLDER, source, *linking, "-o", library], check=True
+    )
+    return library
+
+
 class Phone:
     """It has no compiler. The stand-in NDK builds for this machine, and phone.c is its OpenCL."""
 
@@ -122,16 +133,10 @@ class Phone:
     def __init__(self, folder):
         self.folder, self.ndk, self._states = folder, folder / "ndk", folder / "states"
         self._states.mkdir()
-        environment = opencl_environment()
-        loader, library = Path(environment["AUTOTUNE_OPENCL_LIBRARY"]), folder / "libOpenCL.so"
-        linking = "-Wl,--no-as-needed", loader, f"-Wl,-rpath,{loader.parent}", "-ldl"
-        source = Path(__file__).with_name("phone.c")
-        subprocess.run(
-            [tool("cc"), "-shared", "-fPIC", "-iquote", native.FOLDER, source, *linking, "-o", library], check=True
-        )
+        environment, library = opencl_environment(), phone_driver(folder)
 
         text_mode = folder / "text_mode"
-        subprocess.run([tool("cc"), source.with_name("text_mode.c"), "-o", text_mode], check=True)
+        subprocess.run([tool("cc"), Path(__file__).with_name("text_mode.c"), "-o", text_mode], check=True)
 
         script(folder / "system/getprop", "echo arm64-v8a")
         for name in ("sh", "base64", "chmod", "mkdir", "mv", "uname", "wc", "ld"):  # PoCL needs the last.

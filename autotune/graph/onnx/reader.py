@@ -116,6 +116,12 @@ class OnnxModel:
                 raise refusal(sized)
             return whole
 
+    def reference(self, inputs: Arrays) -> list[Any]:
+        """Its outputs, as ONNX Runtime computes them."""
+        return self._sized({name: x.shape for name, x in inputs.items()}, {}, "nchw", None).scope.compute(
+            self.outputs, inputs
+        )
+
     def stages(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> list[Stage] | Graph:
         """The same graph, or the stages of a model that needs the host."""
         with self._reading():

@@ -1,5 +1,8 @@
-// Runs an exported bundle's Plans on the caller's buffers. A session owns the queue, the programs, and the
-// scratch that its layers share.
+// What an exported bundle holds, and the session that runs it on a device. export/tables.py writes the
+// tables.
+//
+//   bundle ─► a target for each device or family of GPUs ─► its steps ─► each step's candidates, which are
+//   Plans
 
 #ifndef AT_BUNDLE_H
 #define AT_BUNDLE_H
@@ -8,11 +11,56 @@
 
 #include "plan.h"
 
+// A check that was recorded at export, in the serial form that check.h reads.
 typedef struct {
-  // The device that it was exported for. The release is empty unless the driver's version does not show it.
+  at_span noise, constants, expected;
+} at_recording;
+
+typedef struct {
+  const char* algorithm;
+  size_t kernels;  // The same number for a step's candidates that differ only in their work-groups.
+  // The caller's buffers come first in these Plans, and are the same in all of a step's candidates. The
+  // second is what checks and duels run. It differs only for slices of wider tensors, which it makes itself.
+  at_span plan, trial;
+} at_candidate;
+
+// A layer, or in a network also one launch of a generated kernel, which has no check of its own.
+typedef struct {
+  const char* name;
+  uint64_t key;    // A digest, under which the cache keeps what is known about it.
+  size_t repeats;  // How often it runs in each call. Of steps with the same key, only the first counts.
+  size_t candidate_count;
+  const at_candidate* candidates;
+  at_recording check;
+  at_span bindings;  // See network.h.
+} at_step;
+
+typedef struct {
+  const char *name, *family;
+  // The device that it was exported for, or NULLs if it is portable. The release is empty unless the driver's
+  // version does not show it.
   const char *model, *driver, *release;
-  size_t plan_count;
-  const at_span* plans;
+  bool verified;  // Whether each step's first candidate was checked on that device and driver.
+  uint64_t key;
+  size_t step_count;
+  const at_step* steps;
+  // Of a network: a Plan with the buffers between the steps, and the check of the whole.
+  at_span tensors;
+  at_recording check;
+} at_target;
+
+// A word in a GPU's name or vendor, and the family that it shows.
+typedef struct {
+  const char *word, *family;
+} at_family;
+
+// A network with several input sizes has one of these for each.
+typedef struct {
+  size_t target_count;
+  const at_target* targets;
+  size_t family_count;
+  const at_family* families;
+  const at_span* texts;  // The programs' preambles and sources. A Plan holds only their numbers.
 } at_bundle;
 
 typedef struct at_scratch {
@@ -24,15 +72,15 @@ typedef struct at_scratch {
 typedef struct {
   at_device device;
   const at_bundle* bundle;
-  at_scratch* scratch;
+  char name[AT_MAX_TEXT], driver[2 * AT_MAX_TEXT];
+  const char* family;
+  at_scratch* scratch;  // What its layers share.
+  uint64_t attempt;     // The key of the work that may crash, while that lasts: see records.h.
+  // The target that served last, how it is known to be right, and what was passed over first.
+  const at_target* target;
+  const char* verdict;
+  char warning[AT_MAX_TEXT];
 } at_session;
-
-typedef struct {
-  at_session* session;
-  at_plan plan;
-  cl_mem* memories;  // For each of the Plan's buffers: the layer's own memory, or NULL.
-  bool has_weights;
-} at_layer;
 
 static inline bool at_ends_with(const at_opencl* cl, cl_device_id id, cl_uint query, const char* end) {
   char text[AT_MAX_TEXT] = "";
@@ -42,30 +90,67 @@ static inline bool at_ends_with(const at_opencl* cl, cl_device_id id, cl_uint qu
   return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
 }
 
-// Whether a device is of the bundle's model. Some Adreno drivers give the model only in the version.
-static inline bool at_is_model(const at_session* session, cl_device_id id) {
+// Whether a device is of a target's model. Some Adreno drivers give the model only in the version.
+static inline bool at_is_model(const at_opencl* cl, cl_device_id id, const at_target* target) {
+  return target->model && (at_ends_with(cl, id, CL_DEVICE_NAME, target->model) ||
+                           at_ends_with(cl, id, CL_DEVICE_VERSION, target->model));
+}
+
+static inline const char* at_family_of(const at_opencl* cl, cl_device_id id, const at_bundle* bundle) {
+  if (!(at_type_of(cl, id) & CL_DEVICE_TYPE_GPU)) return "cpu";
+  for (const at_family* one = bundle->families; one < bundle->families + bundle->family_count; ++one) {
+    if (at_mentions(cl, id, CL_DEVICE_NAME, one->word) || at_mentions(cl, id, CL_DEVICE_VENDOR, one->word))
+      return one->family;
+  }
+  return "";
+}
+
+// How well a target suits a device, the best first.
+typedef enum {
+  AT_SAME_DRIVER,
+  AT_SAME_MODEL,
+  AT_SAME_FAMILY,
+  AT_PORTABLE,
+  AT_OTHER_DEVICE,
+  AT_RANKS
+} at_rank;
+
+static inline at_rank at_rank_of(const at_session* session, const at_target* target) {
   const at_opencl* cl = &session->device.cl;
-  return at_ends_with(cl, id, CL_DEVICE_NAME, session->bundle->model) ||
-         at_ends_with(cl, id, CL_DEVICE_VERSION, session->bundle->model);
+  const cl_device_id id = session->device.id;
+  if (at_is_model(cl, id, target)) {
+    const bool same = at_ends_with(cl, id, CL_DRIVER_VERSION, target->driver) &&
+                      (at_mentions(cl, id, CL_DEVICE_VERSION, target->release) ||
+                       at_platform_mentions(cl, at_platform_of(cl, id), target->release));
+    return same ? AT_SAME_DRIVER : AT_SAME_MODEL;
+  }
+  if (*target->family && !strcmp(target->family, session->family)) return AT_SAME_FAMILY;
+  return target->model ? AT_OTHER_DEVICE : AT_PORTABLE;
 }
 
+static inline bool at_is_verified(const at_session* session, const at_target* target) {
+  return target->verified && at_rank_of(session, target) == AT_SAME_DRIVER;
+}
+
+// Whether the target that serves, or else any, was exported for this device and driver.
 static inline bool at_is_tuned_device(const at_session* session) {
-  const at_device* device = &session->device;
-  const char* release = session->bundle->release;
-  return at_is_model(session, device->id) &&
-         at_ends_with(&device->cl, device->id, CL_DRIVER_VERSION, session->bundle->driver) &&
-         (at_mentions(&device->cl, device->id, CL_DEVICE_VERSION, release) ||
-          at_platform_mentions(&device->cl, at_platform_of(&device->cl, device->id), release));
+  for (size_t i = 0; session->device.queue && i < session->bundle->target_count; ++i) {
+    const at_target* target = session->target ? session->target : &session->bundle->targets[i];
+    if (at_rank_of(session, target) == AT_SAME_DRIVER) return true;
+  }
+  return false;
 }
 
-// Opens the device that the bundle was made for, or else the first GPU, or else the first device.
+// Opens a device that the bundle was made for, or else the first GPU, or else the first device.
 static inline bool at_open_best_match(at_session* session) {
   at_device* device = &session->device;
   cl_device_id devices[AT_MAX_DEVICES], best = NULL;
   int best_score = -1;
   for (size_t i = 0, count = at_list_devices(&device->cl, devices); i < count; ++i) {
     const cl_ulong kind = at_type_of(&device->cl, devices[i]) & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU);
-    const int score = 2 * at_is_model(session, devices[i]) + (kind == CL_DEVICE_TYPE_GPU);
+    int score = kind == CL_DEVICE_TYPE_GPU;
+    for (size_t j = 0; j < session->bundle->target_count; ++j)
+      score |= 2 * at_is_model(&device->cl, devices[i], &session->bundle->targets[j]);
     if (score > best_score) best = devices[i], best_score = score;
   }
   return best ? at_open(device, best, 0) : at_fail(device, AT_REFUSED, "there is no OpenCL device");
@@ -90,180 +175,34 @@ static inline bool at_adopt_queue(at_device* device, cl_command_queue queue) {
 }
 
 static inline bool at_open_session(at_session* session, const at_bundle* bundle, cl_command_queue queue) {
+  at_device* device = &session->device;
   session->bundle = bundle;
-  return at_find_opencl(&session->device) &&
-         (queue ? at_adopt_queue(&session->device, queue) : at_open_best_match(session));
+  if (!at_find_opencl(device) || !(queue ? at_adopt_queue(device, queue) : at_open_best_match(session)))
+    return false;
+  char version[AT_MAX_TEXT / 2] = "", driver[AT_MAX_TEXT] = "";
+  device->cl.GetDeviceInfo(device->id, CL_DEVICE_NAME, sizeof session->name - 1, session->name, NULL);
+  device->cl.GetDeviceInfo(device->id, CL_DEVICE_VERSION, sizeof version - 1, version, NULL);
+  device->cl.GetDeviceInfo(device->id, CL_DRIVER_VERSION, sizeof driver - 1, driver, NULL);
+  snprintf(session->driver, sizeof session->driver, "%s, driver %s", version, driver);
+  session->family = at_family_of(&device->cl, device->id, bundle);
+  return true;
 }
 
-static inline void at_close_session(at_session* session) {
+static inline void at_free_scratch(at_session* session) {
   for (at_scratch* scratch; (scratch = session->scratch); free(scratch)) {
     session->scratch = scratch->next;
     at_release(&session->device, &scratch->memory);
   }
+}
+
+static inline void at_close_session(at_session* session) {
+  at_free_scratch(session);
   at_close(&session->device);
 }
 
-static inline cl_mem at_new_memory(at_device* device, const at_buffer* shape) {
-  if (shape->width) return at_new_image(device, shape->width, shape->height, 4, shape->component_bytes, NULL);
-  return at_new_buffer(device, shape->size);
-}
-
-// Whether two scratch buffers can share memory. Layers run one after another, so those of the same name can.
-// Images must also have the same size, because kernels rely on reading zeros past their edges.
-static inline bool at_can_share(const at_buffer* a, const at_buffer* b) {
-  return a->role == b->role && at_same(a->name, b->name) && a->width == b->width && a->height == b->height &&
-         a->component_bytes == b->component_bytes;
-}
-
-// The session's memory for a scratch buffer. It is allocated at first use, large enough for every layer.
-static inline cl_mem at_shared_scratch(at_session* session, at_buffer shape) {
-  at_device* device = &session->device;
-  for (const at_scratch* scratch = session->scratch; scratch; scratch = scratch->next) {
-    if (at_can_share(&scratch->shape, &shape)) return scratch->memory;
-  }
-  for (size_t i = 0; i < session->bundle->plan_count; ++i) {
-    at_plan plan;
-    const bool ok = at_read_plan(device, session->bundle->plans[i], &plan);
-    for (size_t j = 0; j < plan.buffer_count; ++j) {
-      const at_buffer* other = &plan.buffers[j];
-      if (at_can_share(other, &shape) && other->size > shape.size) shape.size = other->size;
-    }
-    at_free_plan(device, &plan);
-    if (!ok) return NULL;
-  }
-  cl_mem memory = at_new_memory(device, &shape);
-  at_scratch* scratch = memory ? malloc(sizeof *scratch) : NULL;
-  if (!scratch) {
-    if (memory) at_no_memory(device);
-    at_release(device, &memory);
-    return NULL;
-  }
-  *scratch = (at_scratch){session->scratch, shape, memory};
-  session->scratch = scratch;
-  return memory;
-}
-
-// Finds or makes a buffer's memory. Scratch belongs to the session. A sub-buffer of that, and all other
-// memory, belong to the layer.
-static inline cl_mem at_internal_memory(at_layer* layer, size_t index) {
-  at_device* device = &layer->session->device;
-  const at_buffer* buffer = &layer->plan.buffers[index];
-  if (buffer->role != AT_SCRATCH) return layer->memories[index] = at_new_memory(device, buffer);
-  if (!at_is_sub_buffer(device, buffer)) return at_shared_scratch(layer->session, *buffer);
-  cl_mem arena = at_shared_scratch(layer->session, layer->plan.buffers[buffer->arena]);
-  return layer->memories[index] =
-             arena ? at_new_sub_buffer(device, arena, buffer->offset, buffer->size) : NULL;
-}
-
-// Builds a layer's kernels and makes its buffers. The layer has to be destroyed even after a failure.
-static inline bool at_create_layer(at_layer* layer, at_session* session, at_span serial) {
-  at_device* device = &session->device;
-  at_plan* plan = &layer->plan;
-  layer->session = session;
-  if (!at_read_plan(device, serial, plan) || !at_build_plan(device, plan)) return false;
-  if (!(layer->memories = calloc(plan->buffer_count, sizeof *layer->memories))) return at_no_memory(device);
-  for (size_t i = 0; i < plan->buffer_count; ++i) {
-    const at_buffer* buffer = &plan->buffers[i];
-    if (buffer->role <= AT_OUTPUT) continue;
-    cl_mem memory = at_internal_memory(layer, i);
-    if (!memory || !at_initialise(device, buffer, memory) || !at_bind_buffer(device, plan, i, memory))
-      return false;
-  }
-  return true;
-}
-
-static inline void at_destroy_layer(at_layer* layer) {
-  at_device* device = &layer->session->device;
-  for (size_t i = 0; layer->memories && i < layer->plan.buffer_count; ++i)
-    at_release(device, &layer->memories[i]);
-  at_free_plan(device, &layer->plan);
-  free(layer->memories);
-}
-
-static inline size_t at_buffer_with(const at_plan* plan, size_t role) {
-  size_t i = 0;
-  while (plan->buffers[i].role != role) ++i;
-  return i;
-}
-
-static inline bool at_used_in_each_call(const at_plan* plan, size_t buffer) {
-  const struct at_stage* stage = &plan->stages[AT_EACH_CALL];
-  return at_passes(stage, buffer, AT_BUFFER) || at_passes(stage, buffer, AT_VIEW);
-}
-
-// Copies the weights or the bias to the device, and binds them. NULL `data` means zeros.
-static inline bool at_upload(at_layer* layer, size_t buffer, const void* data) {
-  at_device* device = &layer->session->device;
-  const size_t size = layer->plan.buffers[buffer].size;
-  cl_mem* memory = &layer->memories[buffer];
-  return (*memory || (*memory = at_new_buffer(device, size))) &&
-         (data ? at_write(device, *memory, 0, data, size) : at_fill(device, *memory, 0, size, 0)) &&
-         at_bind_buffer(device, &layer->plan, buffer, *memory);
-}
-
-// Runs the preparing launches, and frees the weights that only they read.
-static inline bool at_prepare(at_layer* layer) {
-  at_device* device = &layer->session->device;
-  const at_plan* plan = &layer->plan;
-  layer->has_weights = at_enqueue(device, &plan->stages[AT_PREPARE], 0, NULL) && at_finish(device);
-  for (size_t i = 0; i < plan->buffer_count; ++i) {
-    if (plan->buffers[i].role == AT_WEIGHTS && !at_used_in_each_call(plan, i))
-      at_release(device, &layer->memories[i]);
-  }
-  return layer->has_weights;
-}
-
-static inline bool at_set_weights(at_layer* layer, const void* weights, const void* bias) {
-  if (!weights) return at_fail(&layer->session->device, AT_REFUSED, "the weights are NULL");
-  layer->has_weights = false;
-  return at_upload(layer, at_buffer_with(&layer->plan, AT_WEIGHTS), weights) &&
-         at_upload(layer, at_buffer_with(&layer->plan, AT_BIAS), bias) && at_prepare(layer);
-}
-
-// The bytes that a tensor takes in its buffer, or in the parent of its sub-buffer. It serves to find
-// overlaps.
-typedef struct {
-  cl_mem whole;
-  size_t start, end;
-} at_extent;
-
-static inline bool at_overlap(at_extent a, at_extent b) {
-  return a.whole == b.whole && a.start < b.end && b.start < a.end;
-}
-
-static inline bool at_bind_tensor(at_layer* layer, size_t buffer, const char* name, cl_mem memory,
-                                  at_extent* extent) {
-  at_device* device = &layer->session->device;
-  const size_t needed = layer->plan.buffers[buffer].size;
-  size_t size = 0, start = 0;
-  if (memory) device->cl.GetMemObjectInfo(memory, CL_MEM_SIZE, sizeof size, &size, NULL);
-  if (size < needed) {
-    return at_fail(device, AT_REFUSED, "the %s needs %zu bytes, and its buffer has %zu", name, needed, size);
-  }
-  cl_mem parent = at_parent_of(device, memory);
-  if (parent) device->cl.GetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof start, &start, NULL);
-  *extent = (at_extent){parent ? parent : memory, start, start + needed};
-  return at_bind_buffer(device, &layer->plan, buffer, memory);
-}
-
-// Enqueues a layer with the constants of its activation. A Plan's second input, if it has one, is the
-// residual.
-static inline bool at_enqueue_layer(at_layer* layer, cl_mem input, cl_mem residual, cl_mem output,
-                                    const float constants[2]) {
-  at_device* device = &layer->session->device;
-  if (!layer->has_weights) return at_fail(device, AT_REFUSED, "the layer has no weights yet");
-  const size_t first = at_buffer_with(&layer->plan, AT_INPUT);
-  at_extent from = {NULL, 0, 0}, to = from;
-  if (!at_bind_tensor(layer, at_buffer_with(&layer->plan, AT_OUTPUT), "output", output, &to)) return false;
-  for (size_t i = first; i < layer->plan.buffer_count; ++i) {
-    if (layer->plan.buffers[i].role != AT_INPUT) continue;
-    const char* name = i == first ? "input" : "residual";
-    if (!at_bind_tensor(layer, i, name, i == first ? input : residual, &from)) return false;
-    if (at_overlap(from, to)) return at_fail(device, AT_REFUSED, "the output overlaps the %s", name);
-  }
-  const at_span value = {(const unsigned char*)constants, 2 * sizeof *constants};
-  return at_bind_variable(device, &layer->plan, at_text("range"), value) &&
-         at_enqueue(device, &layer->plan.stages[AT_EACH_CALL], 0, NULL);
-}
+// The members of the public NAME_status.
+#define AT_STATUS(session)                                                                   \
+  {(session)->name, (session)->driver, (session)->target ? (session)->target->name : "none", \
+   (session)->target ? (session)->verdict : "none", *(session)->warning ? (session)->warning : NULL}
 
 #endif

@@ -155,6 +155,7 @@ static inline bool at_compile(at_device* device, at_cached_program* cached) {
 
 // From now on, built programs are looked for in this folder and saved there. NULL ends that.
 static inline bool at_keep_programs(at_device* device, const char* folder) {
+  if (folder) mkdir(folder, 0700);
   free(device->binaries_folder);
   device->binaries_folder = folder ? at_copy(at_text(folder)) : NULL;
   return !folder || device->binaries_folder || at_no_memory(device);
@@ -162,13 +163,14 @@ static inline bool at_keep_programs(at_device* device, const char* folder) {
 
 static inline bool at_load_or_compile(at_device* device, at_cached_program* cached) {
   const at_opencl* cl = &device->cl;
-  const char* folder = device->binaries_folder;
+  const uint64_t key = at_hash(at_hash(AT_HASH_START, cached->text, strlen(cached->text) + 1),
+                               cached->options, strlen(cached->options));
   char path[AT_MAX_PATH];
-  const bool kept = folder && at_binary_path(path, cl, device->id, folder, cached->text, cached->options);
+  const bool kept = at_cache_path(path, cl, device->id, device->binaries_folder, key, "program");
   if (kept && (cached->program = at_load_binary(cl, device->context, device->id, path, cached->options)))
     return true;
   if (!at_compile(device, cached)) return false;
-  if (kept) at_save_binary(cl, cached->program, device->id, folder, path);
+  if (kept) at_save_binary(cl, cached->program, device->id, path);
   return true;
 }
 

@@ -1,93 +1,183 @@
-// Runs an exported network: one Plan whose first buffers are its inputs and then its outputs, and a file that
-// holds its weights, one buffer after another.
+// Runs an exported network: a layer for each step, between the buffers of the target's `tensors`. The first
+// of those are the network's inputs, and then its outputs.
+//
+//   bindings   list of (variable's name, bytes), and for each of the caller's buffers in the step's Plans:
+//              0, an index in `tensors` | 1, an offset in the weights
 
 #ifndef AT_NETWORK_H
 #define AT_NETWORK_H
 
 #include <errno.h>
+#include <sys/mman.h>
 
-#include "bundle.h"
+#include "tuning.h"
 
 typedef struct {
+  at_session session;
   size_t inputs, outputs;
-  // The size and the checksum of the weights file.
-  size_t weights_bytes;
-  uint32_t weights_checksum;
+  at_extent* extents;  // Room for one of each of those.
+  at_span weights;     // While it is loaded.
+  const at_target* target;
+  at_layer tensors, *layers;
 } at_network;
 
-// Adler-32, as in zlib. It continues from `checksum`, which starts as 1.
-static inline uint32_t at_adler32(uint32_t checksum, const unsigned char* data, size_t size) {
+// The size and the checksum of the weights.
+typedef struct {
+  size_t bytes;
+  uint32_t checksum;
+} at_weights;
+
+// Adler-32, as in zlib.
+static inline uint32_t at_adler32(const unsigned char* data, size_t size) {
   enum { MODULUS = 65521, RUN = 5552 };  // No sum of a run can overflow.
-  uint32_t low = checksum & 0xffff, high = checksum >> 16;
+  uint32_t low = 1, high = 0;
   for (size_t start = 0; start < size; start += RUN, low %= MODULUS, high %= MODULUS) {
     for (size_t i = start; i < size && i < start + RUN; ++i) high += low += data[i];
   }
   return high << 16 | low;
 }
 
-static inline bool at_upload_weights(at_layer* layer, const at_network* network, FILE* file,
-                                     const char* path) {
-  at_device* device = &layer->session->device;
-  const long size = at_file_size(file);
-  if (size < 0 || (size_t)size != network->weights_bytes) {
-    return at_fail(device, AT_REFUSED, "%s has %ld bytes, but this model's weights have %zu", path, size,
-                   network->weights_bytes);
+// Passes a step its buffers: the caller's `given` ones in each call, and without those all the others.
+static inline bool at_bind_step(at_network* network, size_t step, const cl_mem* given) {
+  at_device* device = &network->session.device;
+  at_layer* layer = &network->layers[step];
+  at_reader bindings = {network->target->steps[step].bindings, false};
+  bool ok = true;
+  for (size_t count = at_count(&bindings); ok && count; --count) {
+    const at_span name = at_bytes(&bindings), value = at_bytes(&bindings);
+    ok = given || at_bind_variable(device, &layer->plan, name, value);
   }
-  uint32_t checksum = 1;
-  for (size_t i = 0; i < layer->plan.buffer_count; ++i) {
-    const at_buffer* buffer = &layer->plan.buffers[i];
-    if (buffer->role != AT_WEIGHTS) continue;
-    unsigned char* data = calloc(buffer->size, 1);
-    if (!data) return at_no_memory(device);
-    checksum = at_adler32(checksum, data, fread(data, 1, buffer->size, file));
-    const bool ok = at_upload(layer, i, data);
-    free(data);
-    if (!ok) return false;
+  for (size_t i = 0; ok && bindings.rest.size; ++i) {
+    const size_t in_weights = at_size(&bindings), place = at_size(&bindings);
+    const bool is_given = !in_weights && place < network->inputs + network->outputs;
+    if (is_given != (given != NULL)) continue;
+    ok = in_weights
+             ? at_upload(layer, i, network->weights.data + place)
+             : at_bind_buffer(device, &layer->plan, i, (given ? given : network->tensors.memories)[place]);
   }
-  return checksum == network->weights_checksum ||
-         at_fail(device, AT_REFUSED, "%s is damaged, or holds the weights of another export", path);
+  return ok;
 }
 
-static inline bool at_load_weights(at_layer* layer, const at_network* network, const char* path) {
-  at_device* device = &layer->session->device;
-  if (!path) return at_fail(device, AT_REFUSED, "the path of the weights is NULL");
-  FILE* file = fopen(path, "rb");
-  if (!file) return at_fail(device, AT_REFUSED, "cannot read %s: %s", path, strerror(errno));
-  const bool uploaded = at_upload_weights(layer, network, file, path);
-  fclose(file);
-  return uploaded && at_prepare(layer);
-}
-
-// Enqueues the network. `tensors` has a buffer for each input and then each output, and `extents` as much
-// room.
-static inline bool at_enqueue_network(at_layer* layer, const at_network* network, const cl_mem* tensors,
-                                      at_extent* extents) {
-  at_device* device = &layer->session->device;
+// Enqueues the network. `given` has a buffer for each input and then each output.
+static inline bool at_enqueue_network(at_network* network, const cl_mem* given) {
+  at_device* device = &network->session.device;
   for (size_t i = 0; i < network->inputs + network->outputs; ++i) {
-    const char* name = layer->plan.buffers[i].role == AT_INPUT ? "input" : "output";
-    if (!at_bind_tensor(layer, i, name, tensors[i], &extents[i])) return false;
+    const char* name = i < network->inputs ? "input" : "output";
+    if (!at_bind_tensor(&network->tensors, i, name, given[i], &network->extents[i])) return false;
     for (size_t earlier = 0; i >= network->inputs && earlier < i; ++earlier) {
-      if (at_overlap(extents[earlier], extents[i]))
+      if (at_overlap(network->extents[earlier], network->extents[i]))
         return at_fail(device, AT_REFUSED, "an output overlaps another tensor");
     }
   }
-  return at_enqueue(device, &layer->plan.stages[AT_EACH_CALL], 0, NULL);
+  for (size_t i = 0; i < network->target->step_count; ++i) {
+    if (!at_bind_step(network, i, given) ||
+        !at_enqueue(device, &network->layers[i].plan.stages[AT_EACH_CALL], 0, NULL))
+      return false;
+  }
+  return true;
 }
 
-// Runs the network on the host's memory, through buffers that the layer keeps from its first such call on.
-static inline bool at_run_network(at_layer* layer, const at_network* network, const void* const* inputs,
-                                  void* const* outputs, at_extent* extents) {
-  at_device* device = &layer->session->device;
-  const at_buffer* buffers = layer->plan.buffers;
-  cl_mem* tensors = layer->memories;
+// Runs the network on the host's memory, through buffers that it keeps from its first such call on.
+static inline bool at_run_network(at_network* network, const void* const* inputs, void* const* outputs) {
+  at_device* device = &network->session.device;
+  const at_buffer* buffers = network->tensors.plan.buffers;
+  cl_mem* tensors = network->tensors.memories;
   const size_t count = network->inputs + network->outputs;
   for (size_t i = 0; i < count; ++i) {
     if (!tensors[i] && !(tensors[i] = at_new_buffer(device, buffers[i].size))) return false;
     if (i < network->inputs && !at_write(device, tensors[i], 0, inputs[i], buffers[i].size)) return false;
   }
-  bool ok = at_enqueue_network(layer, network, tensors, extents);
+  bool ok = at_enqueue_network(network, tensors);
   for (size_t i = network->inputs; ok && i < count; ++i)
     ok = at_read(device, tensors[i], 0, outputs[i - network->inputs], buffers[i].size);
+  return ok;
+}
+
+static inline void at_unload_network(at_network* network) {
+  for (size_t i = 0; network->layers && i < network->target->step_count; ++i)
+    at_destroy_layer(&network->layers[i]);
+  free(network->layers);
+  network->layers = NULL;
+  at_destroy_layer(&network->tensors);
+  at_free_scratch(&network->session);
+}
+
+// Creates the buffers and the layers, and prepares the weights. `chosen` has each step's Plan.
+static inline bool at_create_steps(at_network* network, const at_span* chosen) {
+  at_session* session = &network->session;
+  const at_target* target = network->target;
+  if (!(network->layers = calloc(target->step_count, sizeof *network->layers)))
+    return at_no_memory(&session->device);
+  bool ok = at_create_layer(&network->tensors, session, target->tensors, NULL);
+  for (size_t i = 0; ok && i < target->step_count; ++i) {
+    ok = at_create_layer(&network->layers[i], session, chosen[i], target) && at_bind_step(network, i, NULL) &&
+         at_prepare(&network->layers[i]);
+  }
+  return ok;
+}
+
+// Does the same, and then checks the whole network, which covers the kernels that have no check of their own.
+static inline bool at_create_and_check(at_network* network, const at_span* chosen) {
+  at_session* session = &network->session;
+  const at_target* target = network->target;
+  at_layer bench = {0};
+  at_begin_attempt(session, target->key);
+  const bool ok = at_create_bench(&bench, session, target->tensors, &target->check) &&
+                  at_create_steps(network, chosen) && at_poison(&bench, AT_OUTPUT) &&
+                  at_enqueue_network(network, bench.memories) &&
+                  at_has_expected_outputs(&bench, &target->check);
+  at_destroy_layer(&bench);
+  at_record record = at_recall(session, target->key);
+  record.passed = ok, record.failed = !ok && session->device.status != AT_INTERRUPTED;
+  at_remember(session, target->key, record);
+  return ok;
+}
+
+static inline bool at_load_network(at_session* session, const at_target* target, void* what) {
+  at_network* network = what;
+  const at_record record = at_recall(session, target->key);
+  if (record.failed) return at_fail(&session->device, AT_REFUSED, "it failed an earlier check");
+  at_span* chosen = calloc(target->step_count, sizeof *chosen);
+  bool ok = chosen || at_no_memory(&session->device);
+  for (size_t i = 0; ok && i < target->step_count; ++i) {
+    const at_candidate* candidate = at_choose_candidate(session, target, &target->steps[i]);
+    if ((ok = candidate != NULL)) chosen[i] = candidate->plan;
+  }
+  network->target = target;
+  const bool trusted = record.passed || at_is_verified(session, target);
+  ok = ok && (trusted ? at_create_steps(network, chosen) : at_create_and_check(network, chosen));
+  if (!ok) at_unload_network(network);
+  free(chosen);
+  return ok;
+}
+
+// Loads the best target with these weights. Errors call them `name`.
+static inline bool at_load_weights(at_network* network, at_weights expected, at_span weights,
+                                   const char* name) {
+  at_device* device = &network->session.device;
+  if (weights.size != expected.bytes) {
+    return at_fail(device, AT_REFUSED, "%s has %zu bytes, but this model's weights have %zu", name,
+                   weights.size, expected.bytes);
+  }
+  if (at_adler32(weights.data, weights.size) != expected.checksum)
+    return at_fail(device, AT_REFUSED, "%s is damaged, or holds the weights of another export", name);
+  network->weights = weights;
+  return at_choose_target(&network->session, at_load_network, network);
+}
+
+static inline bool at_load_weights_file(at_network* network, at_weights expected, const char* path) {
+  at_device* device = &network->session.device;
+  if (!path) return at_fail(device, AT_REFUSED, "the path of the weights is NULL");
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  struct stat about;
+  const bool found = file >= 0 && !fstat(file, &about);
+  const size_t size = found ? (size_t)about.st_size : 0;
+  void* data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
+  const bool ok = found && data != MAP_FAILED
+                      ? at_load_weights(network, expected, (at_span){data, size}, path)
+                      : at_fail(device, AT_REFUSED, "cannot read %s: %s", path, strerror(errno));
+  if (data && data != MAP_FAILED) munmap(data, size);
+  if (file >= 0) close(file);
   return ok;
 }
 

@@ -13,20 +13,20 @@ typedef struct {
   const struct at_stage** stages;
 } pass;
 
-static uint64_t wall_clock(void) {
+static inline uint64_t wall_clock(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 // An event's timestamp, or zero if the driver has none. clocks.py decides whether these can be trusted.
-static uint64_t event_clock(at_device* device, cl_event event, cl_uint moment) {
+static inline uint64_t event_clock(at_device* device, cl_event event, cl_uint moment) {
   cl_ulong clock = 0;
   device->cl.GetEventProfilingInfo(event, moment, sizeof clock, &clock, NULL);
   return clock;
 }
 
-static void free_events(at_device* device, cl_event* events, size_t count) {
+static inline void free_events(at_device* device, cl_event* events, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     if (events[i]) device->cl.ReleaseEvent(events[i]);
   }
@@ -34,7 +34,7 @@ static void free_events(at_device* device, cl_event* events, size_t count) {
 }
 
 // Runs a stage once, and gives the time that its kernels took.
-static bool run_stage(at_device* device, const struct at_stage* stage, bool wall, uint64_t* time) {
+static inline bool run_stage(at_device* device, const struct at_stage* stage, bool wall, uint64_t* time) {
   *time = 0;
   if (!stage->count) return true;
   cl_event* events = calloc(stage->count, sizeof *events);
@@ -52,7 +52,7 @@ static bool run_stage(at_device* device, const struct at_stage* stage, bool wall
   return ok;
 }
 
-static bool enqueue_passes(at_device* device, pass work, size_t repeats, cl_event* last) {
+static inline bool enqueue_passes(at_device* device, pass work, size_t repeats, cl_event* last) {
   for (size_t step = 1, steps = repeats * work.count; step <= steps; ++step) {
     if (!at_enqueue(device, work.stages[(step - 1) % work.count], last && step == steps, last)) return false;
   }
@@ -61,7 +61,8 @@ static bool enqueue_passes(at_device* device, pass work, size_t repeats, cl_even
 
 // Times passes by the host's clock. This and time_by_events record the clock after one warm-up pass, and then
 // after each sample of `repeats` passes.
-static bool time_by_wall(at_device* device, pass work, size_t samples, size_t repeats, uint64_t* clock) {
+static inline bool time_by_wall(at_device* device, pass work, size_t samples, size_t repeats,
+                                uint64_t* clock) {
   for (size_t i = 0; i <= samples; ++i) {
     if (!enqueue_passes(device, work, i ? repeats : 1, NULL) || !at_finish(device)) return false;
     clock[i] = wall_clock();
@@ -71,8 +72,8 @@ static bool time_by_wall(at_device* device, pass work, size_t samples, size_t re
 
 // Times passes by their events. A `spin` kernel, if given, keeps the device busy while the launches are
 // enqueued, so that they run back to back. `in_time` says whether it lasted long enough.
-static bool time_by_events(at_device* device, pass work, size_t samples, size_t repeats, uint64_t* clock,
-                           const struct at_stage* spin, bool* in_time) {
+static inline bool time_by_events(at_device* device, pass work, size_t samples, size_t repeats,
+                                  uint64_t* clock, const struct at_stage* spin, bool* in_time) {
   cl_event* events = calloc(samples + 2, sizeof *events);
   if (!events) return at_no_memory(device);
   cl_event* spin_event = &events[samples + 1];

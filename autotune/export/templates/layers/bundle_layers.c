@@ -1,10 +1,14 @@
 // Written by `autotune export`. The kernels are in the Plans, so the program needs no file.
 
+#ifndef _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE
+#endif
+
 #include "bundle_layers.h"
 
 #include <math.h>
 
-#include "runtime/bundle.h"
+#include "runtime/tuning.h"
 #include "bundle_plans.h"
 
 struct bundle_session {
@@ -18,9 +22,7 @@ struct bundle_conv {
 
 const bundle_layer_info bundle_layers[BUNDLE_LAYERS] = {INSERT_INFOS};
 
-static const at_span at_plans[BUNDLE_LAYERS] = {INSERT_PLANS};
 static const bool at_takes_slope[BUNDLE_LAYERS] = {INSERT_TAKES_SLOPE};
-static const at_bundle at_this_bundle = {INSERT_DEVICE, BUNDLE_LAYERS, at_plans};
 static const char at_out_of_memory[] = "the host is out of memory";
 
 // What the public functions return: NULL if `ok`, or else the session's last error.
@@ -31,7 +33,7 @@ static const char* at_last_error(const at_session* session, bool ok) {
 const char* bundle_open(bundle_session** session, bundle_queue queue) {
   if (!(*session = calloc(1, sizeof **session))) return at_out_of_memory;
   at_session* self = &(*session)->self;
-  return at_last_error(self, at_open_session(self, &at_this_bundle, queue));
+  return at_last_error(self, at_open_session(self, at_bundles, queue));
 }
 
 void bundle_close(bundle_session* session) {
@@ -47,13 +49,22 @@ const char* bundle_keep_programs(bundle_session* session, const char* folder) {
   return at_last_error(&session->self, at_keep_programs(&session->self.device, folder));
 }
 
+bundle_status bundle_status_of(const bundle_session* session) {
+  return (bundle_status)AT_STATUS(&session->self);
+}
+
+const char* bundle_tune(bundle_session* session, double seconds, int* finished) {
+  return at_last_error(&session->self, at_tune(&session->self, seconds, finished));
+}
+
 const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_layer layer) {
   *conv = NULL;
   if (!session || !session->self.device.queue) return "the session is not open";
   if ((unsigned)layer >= BUNDLE_LAYERS) return "there is no such layer";
   if (!(*conv = calloc(1, sizeof **conv))) return at_out_of_memory;
   (*conv)->takes_slope = at_takes_slope[layer];
-  if (at_create_layer(&(*conv)->self, &session->self, at_plans[layer])) return NULL;
+  at_wanted_layer wanted = {&(*conv)->self, layer};
+  if (at_choose_target(&session->self, at_load_layer, &wanted)) return NULL;
   bundle_destroy(*conv);
   *conv = NULL;
   return session->self.device.reason;

@@ -39,6 +39,18 @@ typedef struct _cl_mem* bundle_buffer;
 typedef struct bundle_session bundle_session;
 typedef struct bundle_conv bundle_conv;
 
+// What serves, and why. The strings belong to the session.
+typedef struct {
+  const char *device, *driver;
+  // The device or the family of GPUs whose Plan serves, or "none".
+  const char* plan;
+  // How that is known to be right here: "verified" at export, "passed" its check just now, "remembered" from
+  // an earlier check, or "none".
+  const char* verdict;
+  // NULL, or what was passed over first, on which device, and why.
+  const char* warning;
+} bundle_status;
+
 // Works on the caller's in-order queue or, given NULL, opens a device. Close the session even if this fails.
 const char* bundle_open(bundle_session** session, bundle_queue queue);
 // Destroy the session's convolutions first.
@@ -46,10 +58,19 @@ void bundle_close(bundle_session* session);
 bundle_queue bundle_queue_of(const bundle_session* session);
 // Whether the device and its driver are those that the kernels were chosen for.
 int bundle_is_tuned_device(const bundle_session* session);
-// Keeps the programs that are built from now on in a folder, so that the next start is quick.
+// From now on, keeps built programs, verdicts and tuning's winners in a folder, so that the next start is
+// quick.
 const char* bundle_keep_programs(bundle_session* session, const char* folder);
+// The status of the layer that was created last.
+bundle_status bundle_status_of(const bundle_session* session);
+// Times other kernels and work-groups for about `seconds`, checks them, and keeps the winners in the cache
+// folder, where layers that are created afterwards find them. Create one layer first. Each call goes on where
+// the last one ended or was killed. Unless it is NULL, `finished` tells whether nothing is left to try.
+const char* bundle_tune(bundle_session* session, double seconds, int* finished);
 
-// Builds a layer's kernels. Create a repeated layer once for each set of weights.
+// Builds the layer's kernels that suit the device best. Unless they were verified for the device and its
+// driver, they are checked first, and passed over for the next if they fail. If none pass, this fails. Create
+// a repeated layer once for each set of weights.
 const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_layer layer);
 // Copies weights, [out_channels][in_channels / groups][rows][columns], and a bias or NULL from host memory.
 // A 3-D layer's weights have [slices] before [rows].

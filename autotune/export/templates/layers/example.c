@@ -1,4 +1,5 @@
-// Runs each layer on random numbers, and prints its time.
+// Runs each layer on random numbers, and prints its time. If BUNDLE_CACHE names a folder, built programs and
+// verdicts are kept there.
 //
 //   cc -O2 example.c bundle_layers.c -ldl -o example
 
@@ -49,6 +50,7 @@ static void run(bundle_session* session, bundle_layer layer) {
   bundle_conv* conv;
   bundle_buffer input, residual, output;
   check(bundle_create(&conv, session, layer));
+  if (bundle_status_of(session).warning) printf("Warning: %s.\n", bundle_status_of(session).warning);
   check(bundle_set_weights(conv, weights, bias));
   check(bundle_allocate(session, &input, info->input_bytes));
   check(bundle_allocate(session, &residual, info->output_bytes));
@@ -75,7 +77,11 @@ static void run(bundle_session* session, bundle_layer layer) {
 int main(void) {
   bundle_session* session;
   check(bundle_open(&session, NULL));
-  if (!bundle_is_tuned_device(session)) puts("These kernels were chosen for another device or driver.");
+  check(bundle_keep_programs(session, getenv("BUNDLE_CACHE")));
+  const bundle_status status = bundle_status_of(session);
+  if (!bundle_is_tuned_device(session))
+    printf("%s (%s) runs kernels that were chosen for another device or driver.\n", status.device,
+           status.driver);
   for (int layer = 0; layer < BUNDLE_LAYERS; ++layer) run(session, (bundle_layer)layer);
   bundle_close(session);
   return EXIT_SUCCESS;

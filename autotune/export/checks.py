@@ -1,0 +1,120 @@
+"""Records, with no device, what a layer or a network must give on seeded noise. runners/native/check.h runs it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.checking.comparison import OUTLIER_BUDGETS
+from autotune.checking.noise import Noise
+from autotune.checking.reference import reference_of
+from autotune.export.families import ANY
+from autotune.graph.tensors import View
+from autotune.problems.precisions import BFLOAT16, PRECISIONS
+from autotune.problems.tunable import Tunable
+from autotune.runners.serial import Field, fields
+
+#: The outputs whose values are recorded. The others must only be written, and finite.
+LAYER_SAMPLES, NETWORK_SAMPLES = 128, 1024
+#: A network's error may be this many of its layers' budgets, but never so large that half of the digits are lost.
+NETWORK_BUDGETS = 30
+#: To that comes this many times what the outputs move by when the inputs move by one budget.
+SENSITIVITY = 10
+#: One of its outputs misses if it is off by this many times that error.
+OUTLIER_ERRORS = 10
+#: Beyond this, a sum in half may overflow where the reference does not.
+LARGEST_SAFE = 1e4
+#: In the order of check.h: unsigned and signed integers, and then these.
+FLOATS = ("float32", "float16", BFLOAT16, "float64")
+
+#: Computes a network's outputs from its inputs by name.
+Compute = Callable[[Mapping[str, NDArray[Any]]], Sequence[NDArray[Any]]]
+
+
+class Recording(NamedTuple):
+    noise: bytes = b""
+    constants: bytes = b""
+    expected: bytes = b""
+
+
+@lru_cache(maxsize=2**12)
+def of_layer(problem: Tunable, operands: tuple[str, ...]) -> Recording:
+    """The data of the library's own check, for the operands in this order. Its error may be about twice the budget."""
+    reference, output = reference_of(problem.dense.whole, ANY), problem.operands["output"]
+    given = [(problem.operands[name].dtype, reference.noise[name]) for name in operands if name != "output"]
+    indices = _near_edges(output.shape)
+    exact = {index: float(reference.exact(index)) for index in set(indices)}
+    samples = [(index, exact[index]) for index in indices]
+    # A lone output that happens to cancel must not make its rounding look large.
+    size = max(_rms(np.array(samples)[:, 1]), output.elements**-0.5)
+    amount, share = reference.rounding
+    tolerance = OUTLIER_BUDGETS * ((problem.number_type.budget + share) * size + amount)
+    return Recording(
+        fields(*((*_type(dtype), noise.seed, float(noise.scale)) for dtype, noise in given)),
+        bytes(reference.constants),
+        fields(*_type(output.dtype), True, tolerance, 0.99, samples),
+    )
+
+
+def of_network(
+    inputs: Mapping[str, View], outputs: Sequence[View], budget: float, compute: Compute | None
+) -> Recording:
+    """`budget` is that of its least exact layer. Without `compute` the network only has to run."""
+    noises = {
+        name: Noise(view.size, seed, _input_scale(view.dtype), PRECISIONS["fp32"])
+        for seed, (name, view) in enumerate(inputs.items(), start=1)
+    }
+
+    def results(moved_by: float) -> list[NDArray[np.float64]]:
+        rng, arrays = np.random.default_rng(0), {}
+        for name, view in inputs.items():
+            values = noises[name].at(np.arange(view.size)).reshape(view.shape)
+            moved = values * (1 + moved_by * rng.standard_normal(view.shape))
+            arrays[name] = np.asarray(moved if view.dtype in FLOATS else np.rint(np.abs(values))).astype(view.dtype)
+        found = compute(arrays) if compute else [np.array(np.nan)] * len(outputs)
+        return [np.asarray(one, np.float64).ravel() for one in found]
+
+    described = zip(outputs, results(0), results(budget), strict=True)
+    return Recording(
+        fields(*((*_type(inputs[name].dtype), noise.seed, noise.scale) for name, noise in noises.items())),
+        expected=fields(*(_network_output(view.dtype, exact, moved, budget) for view, exact, moved in described)),
+    )
+
+
+def _network_output(dtype: str, exact: NDArray[np.float64], moved: NDArray[np.float64], budget: float) -> Field:
+    indices = np.flatnonzero(np.isfinite(exact) & np.isfinite(moved))
+    all_finite = len(indices) == exact.size and bool(np.abs(exact).max() < LARGEST_SAFE)
+    indices = np.random.default_rng(0).choice(indices, min(len(indices), NETWORK_SAMPLES), replace=False)
+    values = exact[indices]
+    error = min(NETWORK_BUDGETS * budget, math.sqrt(budget)) * (_rms(values) or 1)
+    error += SENSITIVITY * _rms(moved[indices] - values)
+    # An integer, such as an argmax, jumps where a rounding tips a near tie.
+    allowed = len(indices) / OUTLIER_ERRORS**2 if dtype in FLOATS else 1 + len(indices) / 8
+    samples = list(zip(indices.tolist(), values.tolist(), strict=True))
+    return *_type(dtype), all_finite, OUTLIER_ERRORS * error, allowed, samples
+
+
+def _near_edges(shape: Sequence[int]) -> list[int]:
+    """Random flat indices. Along each axis a third of them are the first or the last, where most faults show."""
+    rng = np.random.default_rng(0)
+    places = [rng.choice([0, size - 1, *[-1] * 4], LAYER_SAMPLES) for size in shape]
+    drawn = [
+        np.where(at < 0, rng.integers(size, size=LAYER_SAMPLES), at) for at, size in zip(places, shape, strict=True)
+    ]
+    return list(map(int, np.ravel_multi_index(drawn, shape)))
+
+
+def _input_scale(dtype: str) -> float:
+    """Bytes are pixels. Wider integers may be indices, so they are only 0 or 1."""
+    return {"uint8": 255.0, "int8": 127.0}.get(dtype, 1.0)
+
+
+def _type(dtype: str) -> tuple[int, int]:
+    return 2 + FLOATS.index(dtype) if dtype in FLOATS else int(dtype.startswith("int")), np.dtype(dtype).itemsize
+
+
+def _rms(values: NDArray[np.float64]) -> float:
+    return float(np.linalg.norm(values)) / math.sqrt(max(1, values.size))
