@@ -40,7 +40,7 @@ class OverflowWatch:
             return False
         is_first, self._is_first = self._is_first, False
         arrays = [y for y in (map(to_host, outputs) if is_first else outputs) if isinstance(y, np.ndarray) and y.size]
-        floats = [y if is_first else y.flat[:: y.size // SAMPLES | 1] for y in arrays if y.dtype.kind == "f"]
+        floats = [y if is_first else y.ravel()[:: y.size // SAMPLES | 1] for y in arrays if y.dtype.kind == "f"]
         if not any(map(_is_spoilt, floats)):
             return is_first and len(floats) < len(arrays)
         given = (x for x in map(to_host, inputs) if isinstance(x, np.ndarray) and x.dtype.kind == "f")

@@ -1,5 +1,9 @@
 """Integers and booleans on the device: exact values, bytes in and out, and indices that are out of range."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pyopencl.array
 import pytest
@@ -10,7 +14,8 @@ from autotune.common.errors import InputError
 from autotune.graph.lowering import lower
 from autotune.graph.planning import Planner
 from autotune.problems.limits import Limits
-from tests.helpers import GPU
+from autotune.runners.opencl.platforms import is_simulator, opencl_devices
+from tests.helpers import GPU, ROOT
 from tests.support.compilers import TARGETS, scratch_bytes
 from tests.support.models import Net, in_onnx_runtime
 
@@ -109,3 +114,21 @@ def test_each_vendors_compiler_keeps_them_in_registers(target):
     net.Gather(net.rng.integers(256, size=(16, 3), dtype=np.uint8), net.Mod(net.ArgMax(warped, axis=1), 16))
     _, plan = planned(net, facts=TARGETS[target].facts, precision="fp16")
     assert [launch.kernel for launch in plan.launches if scratch_bytes(target, launch.program)] == []
+
+
+def test_no_index_and_no_coordinate_reads_outside_its_tensor(tmp_path):
+    """Oclgrind logs each bad access. It reads its settings when it is loaded, and so needs a process of its own."""
+    if not any(map(is_simulator, opencl_devices())):
+        pytest.skip("Oclgrind is not installed")
+    net, wild = Net(), np.float32([np.nan, np.inf, -np.inf, 1e30, -3e9, 1, -1, 0])
+    x, indices = net.input(1, 4, 3, 3), net.input(data=np.int64([3, -4, 2**31, 2**32, 2**63 - 1, -(2**63)]))
+    grid = net.input(data=np.stack(np.meshgrid(wild, wild), -1)[None])
+    sampled = (net.GridSample(x, grid, mode=mode) for mode in ("nearest", "linear", "cubic"))
+    path = net.save(tmp_path, net.Gather(x, indices, axis=3), *sampled)
+    np.savez(tmp_path / "inputs.npz", **net.data)
+    code = "import sys, autotune, numpy; autotune.Model(sys.argv[1], device='Oclgrind')(**numpy.load(sys.argv[2]))"
+    arguments, log = [sys.executable, "-c", code, path, tmp_path / "inputs.npz"], tmp_path / "log"
+    environment = os.environ | {"OCLGRIND_LOG": str(log)}
+    done = subprocess.run(arguments, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=200)
+    assert "an index is outside the axis" in done.stderr
+    assert log.read_text() == ""
