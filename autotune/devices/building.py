@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from autotune.common import paths
+from autotune.common.errors import AutotuneError
+from autotune.common.threads import submit
 from autotune.devices.device import LONG_TIMEOUTS, Device
+from autotune.plans.outcome import Failure
 from autotune.plans.plan import Plan, Program
 from autotune.runners import cache
 from autotune.runners.base import Launcher
@@ -47,12 +50,13 @@ def building(device: Device, plans: Iterable[Plan], launcher: Launcher | None, w
     builders = Builders(device.index, count, LONG_TIMEOUTS, give_way=False)
 
     def build(program: Program) -> None:
-        if builders.build(program) is None and launcher:
-            launcher.load(program)
+        with suppress(AutotuneError, Failure):
+            if builders.build(program) is None and launcher:
+                launcher.load(program)
 
     threads = futures.ThreadPoolExecutor(2 * count if launcher else count)
     try:
-        yield Builds({program: threads.submit(build, program) for program in missing})
+        yield Builds({program: submit(threads, build, program) for program in missing})
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         builders.close()

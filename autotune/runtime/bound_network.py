@@ -1,86 +1,100 @@
 """How a network serves inputs of one shape on one OpenCL queue."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 import xxhash
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
 from autotune.graph.lowering import PlannedNetwork
 from autotune.plans.plan import Role
+from autotune.plans.weights import Recipe, WeightPool
 from autotune.runtime import arrays
+from autotune.runtime.host_memory import result_array
 from autotune.runtime.queues import LoadedPlan, QueueContext
 
-#: The size of the widest vector that a kernel loads, which is also how PyTorch aligns its allocations.
-HOST_ALIGNMENT = 64
-BYTE = np.dtype(np.uint8)
+
+@dataclass(eq=False)
+class _Held:
+    """Memory that sizes share, in the order of a `Recipe`. What no call reads is None."""
+
+    memory: list[Any]
+    #: The hashes of the supplied weights that it was prepared from, or None while it is not prepared.
+    prepared_for: list[int] | None = None
 
 
 class BoundNetwork:
-    """Its methods are called with the queue's lock held. It keeps no weights on the host.
+    """A network's kernels and weights. Its methods are called with the queue's lock held.
 
-    If some of the network's inputs are weights, they come last, and `update` must be given them before each call.
+    If some of the network's inputs are weights, they come last, and their bytes are `supplied`. `update` must then
+    precede each call. Otherwise it keeps no weights on the host. Its sizes share those on the device through a `pool`.
     """
 
-    def __init__(self, context: QueueContext, network: PlannedNetwork) -> None:
-        plan = self._plan = network.plan
+    def __init__(
+        self,
+        context: QueueContext,
+        network: PlannedNetwork,
+        pool: WeightPool | None = None,
+        supplied: Mapping[str, NDArray[np.uint8]] | None = None,
+    ) -> None:
+        plan, pool, self._supplied = network.plan, pool or WeightPool(), supplied or {}
         self.context, self.steps, self._outputs = context, network.steps, list(network.outputs.values())
         self._kernels = LoadedPlan(context, plan)
-        self._weights = {one.name: context.storage(one) for one in plan.buffers if one.role == Role.PREPARED}
-        # An image can be laid over a buffer only at an alignment of the driver's own.
-        is_cpu = context.device.opencl.type == cl.device_type.CPU
-        self._in_place = {one.name for one in plan.buffers if is_cpu} - plan.viewed
-        self._constants, self._prepared_for = network.weights if network.supplied else {}, list[int]()
-        if not network.supplied:
-            self.prepare(network.weights)
+        self._bound_for: list[int] | None = None
+        recipe = Recipe.of(plan, network.weights, {name: data.ctypes.data for name, data in self._supplied.items()})
+        self._constants = {
+            name: pool.get(
+                (context, digest), partial(lambda data: _Held([context.upload(data)]), network.weights[name])
+            )
+            for name, digest in recipe.constants.items()
+            if name in plan.called
+        }
+        self._names, self._on_host = recipe.names, network.weights
+        self._weights = pool.get((context, recipe.key), lambda: _Held([None] * len(recipe.names)))
+        if not self._supplied:
+            self.update(watched=False)
+            self._on_host = {}
 
-    def update(self, supplied: Mapping[str, NDArray[np.uint8]], *, watched: bool) -> None:
+    def update(self, *, watched: bool) -> None:
         """Prepares the weights the first time and, if they are `watched`, whenever their bytes have changed."""
-        hashes = [xxhash.xxh3_64_intdigest(array.data) if watched else 0 for array in supplied.values()]
-        if hashes != self._prepared_for:
-            self._prepared_for = []  # An interrupt may leave them half prepared.
-            self.prepare({**self._constants, **supplied})
-            self._prepared_for = hashes
+        hashes = [xxhash.xxh3_64_intdigest(array.data) if watched else 0 for array in self._supplied.values()]
+        if hashes != self._weights.prepared_for:
+            self._weights.prepared_for = None  # An interrupt may leave them half prepared.
+            self.prepare()
+            self._weights.prepared_for = hashes
+        if self._bound_for is not self._weights.prepared_for:
+            self._kernels.bind(self._bindings())
+            self._bound_for = self._weights.prepared_for
 
-    def prepare(self, weights: Mapping[str, NDArray[Any]]) -> None:
+    def prepare(self) -> None:
         """Copies the Plan's weights to the device, and folds and packs them there."""
-        bindings = self._weights | {name: self.context.upload(data) for name, data in weights.items()}
+        context, plan, bindings = self.context, self._kernels.plan, self._bindings()
+        plain = {name: data for name, data in self._on_host.items() if name not in bindings} | dict(self._supplied)
+        bindings |= {
+            b.name: context.storage(b) for b in plan.buffers if b.role == Role.PREPARED and b.name not in bindings
+        }
+        bindings |= {name: context.upload(data) for name, data in plain.items()}
         self._kernels.prepare(bindings)
         # Most kernels read only their prepared weights, so the plain ones can go.
-        self._weights |= {name: memory for name, memory in bindings.items() if name in self._plan.called}
-        self._kernels.bind(self._weights)
+        self._weights.memory = [bindings[name] if name in plan.called else None for name in self._names]
+
+    def _bindings(self) -> dict[str, Any]:
+        shared = {name: one for name, one in zip(self._names, self._weights.memory, strict=True) if one is not None}
+        return shared | {name: held.memory[0] for name, held in self._constants.items()}
 
     def on_host(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        results = [np.empty(y.shape, y.dtype) for y in self._outputs]
+        results = [result_array(y.shape, y.dtype) for y in self._outputs]
         self.fill([np.ascontiguousarray(x) for x in inputs], results)
         return results
 
     def fill(self, inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> None:
-        """Computes into contiguous arrays. A CPU device works in those that are aligned, and others get copies."""
-        context, queue, flags = self.context, self.context.queue, cl.mem_flags
+        """Computes from contiguous arrays into others."""
         given = {f"input{n}": x for n, x in enumerate(inputs)}
-        results = {f"output{n}": y for n, y in enumerate(outputs)}
-        wrapped = {
-            name: cl.Buffer(context.opencl, flags.USE_HOST_PTR | (flags.READ_ONLY * (name in given)), hostbuf=array)
-            for name, array in (given | results).items()
-            if name in self._in_place and not array.ctypes.data % HOST_ALIGNMENT
-        }
-        copies = {name: context.shared(name, x.nbytes) for name, x in (given | results).items() if name not in wrapped}
-        try:
-            for name in given.keys() & copies:
-                cl.enqueue_copy(queue, copies[name], given[name])
-            self._kernels.call(wrapped | copies, ())
-            for name, y in results.items():
-                if name in copies:
-                    cl.enqueue_copy(queue, y, copies[name])
-                else:  # OpenCL promises the result in the host's memory only once the buffer has been mapped.
-                    mapped: Any = cl.enqueue_map_buffer(queue, wrapped[name], cl.map_flags.READ, 0, (y.nbytes,), BYTE)
-                    mapped[0].base.release(queue)
-        finally:
-            queue.finish()  # Even after an interrupt, no kernel may outlive the arrays.
+        self._kernels.call_on_host(given, {f"output{n}": y for n, y in enumerate(outputs)})
 
     def on_device(self, inputs: Sequence[Array]) -> list[Array]:
         context = self.context

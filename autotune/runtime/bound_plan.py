@@ -10,6 +10,7 @@ from pyopencl.array import Array
 from autotune.problems.epilogue import RESIDUAL
 from autotune.runners.opencl.executable import Bindings
 from autotune.runtime import arrays
+from autotune.runtime.host_memory import result_array
 from autotune.runtime.queues import LoadedPlan, QueueContext
 from autotune.selection import Choice
 
@@ -28,20 +29,21 @@ class BoundPlan:
         self._output_strides = arrays.c_strides(self._shape, self._dtype.itemsize)
 
     def on_host(self, x: NDArray[Any], out: NDArray[Any] | None, residual: NDArray[Any] | None) -> NDArray[Any]:
-        context = self.context
         if out is not None:
             arrays.check_out(out, x, self._shape)
         inputs = {"input": x}
         if residual is not None:
             arrays.check_like_output("residual", residual, x, self._shape)
             inputs[RESIDUAL] = residual
-        result = out if out is not None and out.flags.c_contiguous else np.empty(self._shape, self._dtype)
-        tensors = {name: context.shared(name, array.nbytes) for name, array in inputs.items()}
-        for name, array in inputs.items():
-            cl.enqueue_copy(context.queue, tensors[name], np.ascontiguousarray(array))
-        target = context.shared("output", self._bytes)
-        self._kernels.call({**tensors, "output": target}, ())
-        cl.enqueue_copy(context.queue, result, target)
+        is_direct = (
+            out is not None
+            and out.flags.c_contiguous
+            and not any(np.may_share_memory(out, one) for one in inputs.values())
+        )
+        result = out if out is not None and is_direct else result_array(self._shape, self._dtype)
+        self._kernels.call_on_host(
+            {name: np.ascontiguousarray(one) for name, one in inputs.items()}, {"output": result}
+        )
         if out is None or out is result:
             return result
         out[...] = result

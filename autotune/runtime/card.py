@@ -5,22 +5,46 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms.builder import CONSTANTS
 from autotune.devices import device_of
 from autotune.graph.lowering import PlannedNetwork
 from autotune.plans.plan import Plan, Role
+from autotune.plans.weights import WeightPool
 from autotune.problems.epilogue import UNBOUNDED
 from autotune.runners.base import Launcher
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.executable import Executable
 from autotune.runners.cuda.gpu import Gpu
 from autotune.runners.cuda.graph import PreparedPlan, Replay, filled
-from autotune.runners.cuda.memory import ALIGNMENT, Layout, Memory
+from autotune.runners.cuda.memory import ALIGNMENT, Layout, Memory, pinned
 from autotune.runners.cuda.runner import CudaRunner
 from autotune.runtime import dlpack
+from autotune.runtime.host_memory import Bytes, Staging, bytes_of, result_array
+
+
+class CardStaging(Staging[int]):
+    """Copies on the card's own stream."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__()
+        self._gpu = gpu
+
+    def _pin(self, size: int) -> Bytes:
+        return pinned(self._gpu, size)
+
+    def _write(self, target: int, offset: int, data: Bytes) -> None:
+        with self._gpu.current():
+            checked(cuda.cuMemcpyHtoDAsync(target + offset, data, data.size, self._gpu.stream))
+
+    def _read(self, data: Bytes, source: int, offset: int) -> None:
+        with self._gpu.current():
+            checked(cuda.cuMemcpyDtoHAsync(data, source + offset, data.size, self._gpu.stream))
+            checked(cuda.cuStreamSynchronize(self._gpu.stream))
+
+    def _wait(self) -> None:
+        self._gpu.wait(self._gpu.stream)
 
 
 class Card:
@@ -32,9 +56,17 @@ class Card:
         self.launcher = Launcher("CUDA stream", partial(CudaRunner, self.gpu), self.gpu.module)
         #: Keeps each use of the card's own stream together.
         self.lock = threading.RLock()
+        self.staging = CardStaging(self.gpu)
+        self._copies = Memory(self.gpu, 0)
 
-    def bind(self, network: PlannedNetwork) -> "CardNetwork":
-        return CardNetwork(self, network)
+    def bind(self, network: PlannedNetwork, pool: WeightPool) -> "CardNetwork":
+        return CardNetwork(self, network, pool)
+
+    def places(self, layout: Layout) -> list[int]:
+        """The addresses of buffers that are the caller's while it holds the lock."""
+        if self._copies.size < layout.size:
+            self._copies = Memory(self.gpu, layout.size)
+        return [self._copies.address + offset for offset in layout.offsets.values()]
 
 
 card_at = cache(Card)
@@ -43,30 +75,30 @@ card_at = cache(Card)
 class CardNetwork:
     """How a `Model` serves inputs of one shape on a card. Its methods are called with the card's lock held."""
 
-    def __init__(self, card: Card, network: PlannedNetwork) -> None:
-        self.steps, self._gpu, self._outputs = network.steps, card.gpu, list(network.outputs.values())
-        layout = Layout(one for one in network.plan.buffers if one.role in (Role.INPUT, Role.OUTPUT))
+    def __init__(self, card: Card, network: PlannedNetwork, pool: WeightPool) -> None:
+        self.steps, self._card, self._outputs = network.steps, card, list(network.outputs.values())
         #: A place for each input and then each output, which serves the tensors that cannot be used where they lie.
-        self._copies, self._offsets = Memory(card.gpu, layout.size), list(layout.offsets.values())
-        self._places = [self._copies.address + offset for offset in self._offsets]
-        prepared = PreparedPlan(card.gpu, network.plan, network.weights, {}, watched=False)
+        self._copies = Layout(one for one in network.plan.buffers if one.role in (Role.INPUT, Role.OUTPUT))
+        prepared = PreparedPlan(card.gpu, network.plan, network.weights, {}, (pool, card.gpu.stream), watched=False)
         self._replay = Replay(prepared, card.gpu.stream)
 
     def on_host(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        self._copies.write(dict(zip(self._offsets, map(_bytes, inputs), strict=False)))
-        self._replay.launch(self._places)
-        results = [np.empty(y.shape, y.dtype) for y in self._outputs]
-        for offset, y in zip(self._offsets[len(inputs) :], results, strict=True):
-            self._copies.read(offset, _bytes(y))
+        staging, places = self._card.staging, self._card.places(self._copies)
+        for x, place in zip(inputs, places, strict=False):
+            staging.upload(place, bytes_of(x))
+        self._replay.launch(places)
+        results = [result_array(y.shape, y.dtype) for y in self._outputs]
+        for y, place in zip(results, places[len(inputs) :], strict=True):
+            staging.download(bytes_of(y), place)
         return results
 
     def on_device(self, inputs: Sequence[dlpack.Borrowed]) -> list[Any]:
         """The results are tensors of the first input's library. They are complete, so any stream may use them."""
-        gpu, results = self._gpu, [inputs[0].new_empty(y.shape, y.dtype) for y in self._outputs]
+        gpu, results = self._card.gpu, [inputs[0].new_empty(y.shape, y.dtype) for y in self._outputs]
         outputs, addresses = [dlpack.Borrowed(y, gpu.stream) for y in results], []
         with gpu.current():
             try:
-                for x, place in zip(inputs, self._places, strict=False):
+                for x, place in zip(inputs, self._card.places(self._copies), strict=False):
                     addresses.append(place if x.address % ALIGNMENT else x.address)
                     if x.address % ALIGNMENT:
                         checked(cuda.cuMemcpyDtoDAsync(place, x.address, x.nbytes, gpu.stream))
@@ -74,10 +106,6 @@ class CardNetwork:
             finally:
                 gpu.wait(gpu.stream)
         return results
-
-
-def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 class LoadedLayer:

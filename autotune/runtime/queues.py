@@ -1,20 +1,59 @@
 """What the library keeps for each command queue: kernels, and scratch that all layers share."""
 
 import threading
-from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from autotune.common.errors import InputError
 from autotune.devices import Device, device_of
 from autotune.plans.plan import Buffer, Plan, Role
 from autotune.runners.opencl.executable import Bindings, Executable, create_texture, is_aligned
 from autotune.runners.opencl.platforms import shared_context
+from autotune.runtime.host_memory import PAGE, Bytes, Staging, bytes_of
 
 MAX_QUEUES, MAX_PLANS, MAX_EVENTS, MAX_IMAGES = 16, 256, 512, 32
+BYTE = np.dtype(np.uint8)
+#: The size of the widest vector that a kernel loads, which is also how PyTorch aligns its allocations.
+CPU_ALIGNMENT = 64
+
+
+def host_alignment(device: cl.Device) -> int | None:
+    """The alignment of the host's arrays that a device can work in, or None if it has memory of its own."""
+    if device.type == cl.device_type.CPU:
+        return CPU_ALIGNMENT
+    return PAGE if device.host_unified_memory else None
+
+
+class QueueStaging(Staging[cl.Buffer]):
+    """OpenCL has no call for pinned memory, but drivers give that for a mapped buffer which the host can reach."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        super().__init__()
+        #: PyOpenCL waits for a copy when its event is dropped.
+        self._queue, self._writes = queue, list[cl.Event]()
+
+    def _pin(self, size: int) -> Bytes:
+        buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
+        both_ways: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        mapped = cl.enqueue_map_buffer(self._queue, buffer, both_ways, 0, (size,), BYTE)
+        return np.asarray(mapped[0])
+
+    def _write(self, target: cl.Buffer, offset: int, data: Bytes) -> None:
+        self._writes.append(cl.enqueue_copy(self._queue, target, data, dst_offset=offset, is_blocking=False))
+        self._queue.flush()
+
+    def _read(self, data: Bytes, source: cl.Buffer, offset: int) -> None:
+        cl.enqueue_copy(self._queue, data, source, src_offset=offset)
+
+    def _wait(self) -> None:
+        while self._writes:
+            self._writes.pop().wait()
 
 
 class QueueContext:
@@ -33,6 +72,9 @@ class QueueContext:
         self.shared_image = lru_cache(maxsize=MAX_IMAGES)(self.storage)
         #: Counts the times that a shared buffer was replaced by a larger one.
         self.generation = 0
+        #: The alignment from which the device works in the host's memory itself. Without any, copies are staged.
+        self._host_alignment = host_alignment(queue.device)
+        self._staging = None if self._host_alignment else QueueStaging(queue)
         self._recent: dict[int, cl.Event] = {}
         self._shared: dict[str, tuple[cl.Buffer, int]] = {}
         #: Each loaded Plan's scratch in this generation. Sub-buffers of an earlier one would keep their arena alive.
@@ -61,6 +103,25 @@ class QueueContext:
             self.scratch.clear()
         return held[0]
 
+    def in_place(self, array: NDArray[Any], *, written: bool) -> cl.Buffer | None:
+        """A buffer that is a contiguous array's own memory, if the device can work there."""
+        if not self._host_alignment or array.ctypes.data % self._host_alignment:
+            return None
+        flags = cl.mem_flags.USE_HOST_PTR | (cl.mem_flags.READ_WRITE if written else cl.mem_flags.READ_ONLY)
+        return cl.Buffer(self.opencl, flags, hostbuf=array)
+
+    def write(self, target: cl.Buffer, array: NDArray[Any]) -> None:
+        if self._staging:
+            self._staging.upload(target, bytes_of(array))
+        else:
+            cl.enqueue_copy(self.queue, target, array)
+
+    def read(self, array: NDArray[Any], source: cl.Buffer) -> None:
+        if self._staging:
+            self._staging.download(bytes_of(array), source)
+        else:
+            cl.enqueue_copy(self.queue, array, source)
+
     def foreign(self, events: Iterable[cl.Event]) -> list[cl.Event]:
         """The events that must be waited for. This queue's own come first anyway, and a wait has its price."""
         found = []
@@ -87,13 +148,19 @@ class LoadedPlan:
 
     def __init__(self, context: QueueContext, plan: Plan) -> None:
         self._queue_context, self.plan = context, plan
-        self._prepare, self._call = (Executable(context.queue, plan.prepare), Executable(context.queue, plan.launches))
+        self._call = Executable(context.queue, plan.launches)
+        #: An image can be laid over a buffer only at an alignment of the driver's own.
+        self._viewed = plan.viewed
         self._own: Bindings = {
             buffer.name: context.shared_image(buffer) if buffer.texture else context.upload(buffer.data)
             for buffer in plan.buffers
             if buffer.data or (buffer.texture and buffer.role == Role.SCRATCH)
         }
         self._generation = -1
+
+    @cached_property
+    def _prepare(self) -> Executable:
+        return Executable(self._queue_context.queue, self.plan.prepare)
 
     def prepare(self, bindings: Bindings) -> None:
         self._prepare.bind({**self._own, **self._scratch(), **bindings})
@@ -112,6 +179,28 @@ class LoadedPlan:
         wait_for = context.foreign(after) if after else None
         call.bind(tensors, wait_for)
         return context.own(call.enqueue(watched=1, wait_for=wait_for)[0])
+
+    def call_on_host(self, inputs: Mapping[str, NDArray[Any]], outputs: Mapping[str, NDArray[Any]]) -> None:
+        """Computes from contiguous arrays into others, and waits. They are copied only where they cannot be mapped."""
+        context, queue, arrays = self._queue_context, self._queue_context.queue, {**inputs, **outputs}
+        mapped = {
+            name: buffer
+            for name, array in arrays.items()
+            if name not in self._viewed and (buffer := context.in_place(array, written=name in outputs))
+        }
+        copies = {name: context.shared(name, array.nbytes) for name, array in arrays.items() if name not in mapped}
+        try:
+            for name in inputs.keys() & copies:
+                context.write(copies[name], inputs[name])
+            self.call(mapped | copies, ())
+            for name, y in outputs.items():
+                if name in copies:
+                    context.read(y, copies[name])
+                else:  # OpenCL promises the result in the host's memory only once the buffer has been mapped.
+                    view: Any = cl.enqueue_map_buffer(queue, mapped[name], cl.map_flags.READ, 0, (y.nbytes,), BYTE)
+                    view[0].base.release(queue)
+        finally:
+            queue.finish()  # Even after an interrupt, no kernel may outlive the arrays.
 
     def _scratch(self) -> Bindings:
         context = self._queue_context

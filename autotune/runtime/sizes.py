@@ -7,6 +7,7 @@ then plans that size again, and finds everything there.
 
 import pickle
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Convolution, Graph, Operation
 from autotune.graph.selecting import Describe, Selection
 from autotune.plans.plan import Plan
+from autotune.plans.weights import WeightPool
 from autotune.problems.limits import Limits
 from autotune.problems.tunable import Tunable
 from autotune.runners.child import Child, ChildExited
@@ -127,6 +129,11 @@ class Sizes:
 
     def __init__(self) -> None:
         self._histories: dict[Hashable, _History] = {}
+        self._pools: dict[Hashable, WeightPool] = defaultdict(WeightPool)
+
+    def pool(self, network: PlannedNetwork) -> WeightPool:
+        """The weights that a network shares with the same graph's other sizes."""
+        return self._pools[*network.outputs]
 
     def plan(
         self, graph: Graph, request: Request, *, will_vary: bool, describe: Describe | None = None

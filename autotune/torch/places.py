@@ -13,6 +13,7 @@ from torch import Tensor
 from autotune.devices import choose_device
 from autotune.graph.lowering import PlannedNetwork
 from autotune.plans.outcome import Failure, Status
+from autotune.plans.weights import WeightPool
 from autotune.runtime import forks
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.runtime.placement import Placement
@@ -56,16 +57,16 @@ class OnCard:
     def stream(self) -> tuple[Hashable, bool]:
         return current_stream(self.tensors)
 
-    def bind(self, network: PlannedNetwork, weights: Sequence[Tensor], *, watched: bool) -> Bound:
+    def bind(self, network: PlannedNetwork, weights: Sequence[Tensor], pool: WeightPool, *, watched: bool) -> Bound:
         try:
-            return self._bind(network, weights, watched)
+            return self._bind(network, weights, pool, watched)
         except Failure as failure:
             if failure.status != Status.INTERRUPTED:
                 raise
         torch.cuda.empty_cache()  # PyTorch's allocator may be holding all of the free memory.
-        return self._bind(network, weights, watched)
+        return self._bind(network, weights, pool, watched)
 
-    def _bind(self, network: PlannedNetwork, weights: Sequence[Tensor], watched: bool) -> Bound:
+    def _bind(self, network: PlannedNetwork, weights: Sequence[Tensor], pool: WeightPool, watched: bool) -> Bound:
         from autotune.runners.cuda.graph import PreparedPlan, Replay
 
         stream, capturing = current_stream(self.tensors)
@@ -73,7 +74,8 @@ class OnCard:
             self.card.gpu.wait(stream)
         addresses = (weight.data_ptr() // self.alignment * self.alignment for weight in weights)
         supplied = dict(zip(network.supplied, addresses, strict=True))
-        prepared = PreparedPlan(self.card.gpu, network.plan, network.weights, supplied, watched=watched)
+        shared = None if capturing else (pool, stream)  # The user's graph may be replayed on any stream.
+        prepared = PreparedPlan(self.card.gpu, network.plan, network.weights, supplied, shared, watched=watched)
 
         def record(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             scratch = torch.empty(prepared.scratch.size, dtype=torch.uint8, device=self.tensors)
@@ -102,16 +104,16 @@ class OnQueue:
     def stream(self) -> tuple[Hashable, bool]:
         return None, False
 
-    def bind(self, network: PlannedNetwork, weights: Sequence[Tensor], *, watched: bool) -> Bound:
+    def bind(self, network: PlannedNetwork, weights: Sequence[Tensor], pool: WeightPool, *, watched: bool) -> Bound:
         context, supplied = self._context, dict(zip(network.supplied, map(_memory, weights), strict=True))
         with context.lock:
-            bound = BoundNetwork(context, network)
+            bound = BoundNetwork(context, network, pool, supplied)
 
         def run(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
             forks.check(context.device.opencl)
             on_host = [y if y.is_cpu else torch.empty_like(y, device="cpu") for y in outputs]
             with context.lock:
-                bound.update(supplied, watched=watched)
+                bound.update(watched=watched)
                 bound.fill(list(map(_memory, inputs)), list(map(_memory, on_host)))
             for y, result in zip(outputs, on_host, strict=True):
                 if result is not y:

@@ -38,8 +38,7 @@ from autotune.torch.policy import Policy
 from autotune.torch.verdicts import ByTensor
 
 #: How many kinds of input are kept planned, and how many of those are ready for one set of weights, on all streams.
-#: Each that is ready has its own prepared weights on the device.
-MAX_PLANNED, MAX_BOUND = 256, 16
+MAX_PLANNED, MAX_BOUND = 48, 32
 #: First uses take turns, so that none disturbs the timing of another.
 first_use = threading.RLock()
 
@@ -154,7 +153,9 @@ class Region:
                 planned = remember(self._planned, kind, self._plan([*inputs, *weights], symbols), MAX_PLANNED)
             if not planned.network:
                 return planned, None, []
-            bound = place.bind(planned.network, weights, watched=not self.policy.options.freezing)
+            bound = place.bind(
+                planned.network, weights, self.sizes.pool(planned.network), watched=not self.policy.options.freezing
+            )
         values = [traced(node) for node in self.part.outputs]
         shapes = [[[concrete(symbols, size) for size in sizes] for sizes in (y.shape, y.stride())] for y in values]
         allocate = partial(partial, torch.empty_strided, device=self.device)

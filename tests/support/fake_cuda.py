@@ -232,6 +232,11 @@ class FakeDriver:
         self.allocations.pop(address, None)  # It may be from an earlier test's driver.
         return (OK,)
 
+    def cuMemHostAlloc(self, size, flags):
+        return self.cuMemAlloc(size)
+
+    cuMemFreeHost = cuMemFree
+
     def cuMemsetD8Async(self, address, byte, count, stream):
         return self._enqueue(stream, lambda _: ctypes.memset(address, byte, count))
 

@@ -3,12 +3,15 @@
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.plans.plan import Buffer, Plan, Role
+from autotune.plans.weights import Recipe, WeightPool
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.executable import Executable
 from autotune.runners.cuda.gpu import RELAXED, Gpu
@@ -21,44 +24,74 @@ HASH = Buffer("hash of the weights", Role.SCRATCH, HASH_BYTES)
 _scratch: "weakref.WeakValueDictionary[tuple[Gpu, int], Memory]" = weakref.WeakValueDictionary()
 
 
+@dataclass(frozen=True, eq=False)
+class _Weights:
+    """Prepared weights, and what knows which weights they were prepared from."""
+
+    memory: Memory
+    watch: Watch | None
+
+
 class PreparedPlan:
     """A Plan with its weights on a card. It can be recorded into any graph that is being captured.
 
     `constants` are weights on the host. `supplied` has the addresses of the others, which must be ready. If those are
     `watched`, each replay prepares them again if they have changed. Otherwise they are prepared now.
+    Plans that are given one pool and one stream as `shared` share their weights.
     """
 
     def __init__(
-        self, gpu: Gpu, plan: Plan, constants: Mapping[str, NDArray[Any]], supplied: Mapping[str, int], *, watched: bool
+        self,
+        gpu: Gpu,
+        plan: Plan,
+        constants: Mapping[str, NDArray[Any]],
+        supplied: Mapping[str, int],
+        shared: tuple[WeightPool, int] | None,
+        *,
+        watched: bool,
     ) -> None:
-        self.gpu, self.plan = gpu, plan
+        self.gpu, self.plan, (pool, stream) = gpu, plan, shared or (WeightPool(), 0)
         #: The caller's tensors, in the order in which their addresses are given.
         self.tensors = [one.name for one in plan.buffers if one.role in (Role.INPUT, Role.OUTPUT)]
         self.scratch = Layout([HASH, *(one for one in plan.buffers if one.role == Role.SCRATCH)])
-        extents = [(supplied[one.name], one.size) for one in plan.buffers if one.name in supplied]
-        self._watch = Watch(gpu, extents) if watched and extents and plan.prepare else None
+        watched, recipe = watched and bool(supplied and plan.prepare), Recipe.of(plan, constants, supplied)
+        kept = {one.name for one in plan.buffers if watched or one.name in plan.called}
+        contents: dict[str, Any] = {name: array.view(np.uint8) for name, array in constants.items()}
+        contents |= {one.name: one.data for one in plan.buffers if one.data}
 
-        data = {name: array.view(np.uint8) for name, array in constants.items()}
-        contents = data | {one.name: one.data for one in plan.buffers if one.data}
-        own = [one for one in plan.buffers if one.name in contents or one.role == Role.PREPARED]
-        self._memory, addresses = filled(gpu, [one for one in own if self._watch or one.name in plan.called], contents)
-        self._addresses = {**supplied, **addresses}
-        if plan.prepare and not self._watch:
-            rest = [one for one in own if one.name not in addresses]
-            _kept_until_done, temporary = filled(
-                gpu, rest + [one for one in plan.buffers if one.role == Role.SCRATCH], contents
-            )
-            Executable(gpu, plan.prepare, self._addresses | temporary).enqueue(gpu.stream)
-            gpu.wait(gpu.stream)
+        self._tables, tables = filled(gpu, [one for one in plan.buffers if one.data and one.name in kept], contents)
+        self._constants = {
+            name: pool.get((gpu, digest), partial(uploaded, gpu, contents[name]))
+            for name, digest in recipe.constants.items()
+            if name in kept
+        }
+        self._addresses = {**supplied, **tables, **{name: memory.address for name, memory in self._constants.items()}}
+        prepared = [one for one in plan.buffers if one.role == Role.PREPARED and one.name in kept]
+
+        def prepare() -> _Weights:
+            memory, addresses = filled(gpu, prepared, {})
+            if watched:
+                return _Weights(
+                    memory, Watch(gpu, [(supplied[b.name], b.size) for b in plan.buffers if b.name in supplied])
+                )
+            if plan.prepare:
+                placed = {*self.tensors, *self._addresses, *addresses}
+                _kept_until_done, temporary = filled(gpu, [b for b in plan.buffers if b.name not in placed], contents)
+                Executable(gpu, plan.prepare, self._addresses | addresses | temporary).enqueue(gpu.stream)
+                gpu.wait(gpu.stream)
+            return _Weights(memory, None)
+
+        self._weights = pool.get((gpu, stream, watched, recipe.key), prepare)
+        self._addresses |= Layout(prepared).at(self._weights.memory.address)
 
     def record(self, stream: int, tensors: Sequence[int], scratch: int) -> tuple[Executable, list[Any]]:
         """Adds a call to the graph that `stream` is capturing. Returns its launches, and the node of each."""
         addresses = self._addresses | self.scratch.at(scratch) | dict(zip(self.tensors, tensors, strict=True))
         call, nodes = Executable(self.gpu, self.plan.launches, addresses), []
         with self.gpu.current():
-            if self._watch:
+            if watch := self._weights.watch:
                 prepare = Executable(self.gpu, self.plan.prepare, addresses, overlapping=False)
-                self._watch.record(stream, prepare, addresses[HASH.name])
+                watch.record(stream, prepare, addresses[HASH.name])
             for kernel in call.kernels:
                 kernel.enqueue(stream)
                 nodes += capture_state(stream)[1]
@@ -121,6 +154,11 @@ def filled(gpu: Gpu, buffers: Sequence[Buffer], contents: Mapping[str, Any]) -> 
     memory = Memory(gpu, layout.size)
     memory.write({offset: contents[name] for name, offset in layout.offsets.items() if name in contents})
     return memory, layout.at(memory.address)
+
+
+def uploaded(gpu: Gpu, data: Any) -> Memory:
+    (memory := Memory(gpu, memoryview(data).nbytes)).write({0: data})
+    return memory
 
 
 def _destroy(gpu: Gpu, executable: Any, graph: Any) -> None:

@@ -1,8 +1,12 @@
 """A card's memory, straight from the CUDA driver. No framework's allocator can reuse it while a graph needs it."""
 
+import ctypes
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from autotune.algorithms.builder import round_up
 from autotune.plans.plan import Buffer
@@ -40,6 +44,20 @@ class Memory:
 def _free(gpu: Gpu, address: int) -> None:
     with gpu.current():
         cuda.cuMemFree(address)
+
+
+def pinned(gpu: Gpu, size: int) -> NDArray[np.uint8]:
+    """Memory of the host that the card copies from and to by itself, several times as fast as any other."""
+    with gpu.current():
+        address = int(checked(cuda.cuMemHostAlloc(size, 0)))
+    memory: Any = (ctypes.c_char * size).from_address(address)
+    weakref.finalize(memory, _unpin, gpu, address).atexit = False
+    return np.frombuffer(memory, np.uint8)
+
+
+def _unpin(gpu: Gpu, address: int) -> None:
+    with gpu.current():
+        cuda.cuMemFreeHost(address)
 
 
 class Layout:

@@ -1,11 +1,11 @@
 """Builds programs in parallel, each in a worker process, into the cache on disk."""
 
-import os
 import queue
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 
+from autotune.common.threads import cores, submit
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Program
@@ -20,10 +20,8 @@ MAX_BUILDERS = 16
 
 
 def builder_count(facts: Facts, sharers: int = 1) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if facts.own.profile != "cpu":
-        cores -= 2  # for the search and the measuring worker, which run at the same time
-    return max(1, min(cores // sharers, facts.memory_bytes // BYTES_PER_BUILDER, MAX_BUILDERS))
+    spare = cores() - 2 * (facts.own.profile != "cpu")  # The search and the measuring worker run at the same time.
+    return max(1, min(spare // sharers, facts.memory_bytes // BYTES_PER_BUILDER, MAX_BUILDERS))
 
 
 class Builders:
@@ -65,7 +63,8 @@ class Builders:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         with ThreadPoolExecutor(self.count or 1) as closers:  # In parallel, since a driver is slow to shut down.
-            list(closers.map(IsolatedRunner.close, self._workers))
+            for worker in self._workers:
+                submit(closers, worker.close)
         self._threads.shutdown()
 
     def build(self, program: Program) -> Failure | None:
