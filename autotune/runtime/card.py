@@ -59,8 +59,8 @@ class Card:
         self.staging = CardStaging(self.gpu)
         self._copies = Memory(self.gpu, 0)
 
-    def bind(self, network: PlannedNetwork, pool: WeightPool) -> "CardNetwork":
-        return CardNetwork(self, network, pool)
+    def bind(self, network: PlannedNetwork, pool: WeightPool | None = None) -> "CardNetwork":
+        return CardNetwork(self, network, pool or WeightPool())
 
     def places(self, layout: Layout) -> list[int]:
         """The addresses of buffers that are the caller's while it holds the lock."""

@@ -51,14 +51,19 @@ def binary(device: cl.Device, program: Program) -> bytes:
 def create_kernel(program: cl.Program, name: str) -> cl.Kernel:
     """Creates a kernel. If PyOpenCL's cache on disk of the Python for each kernel fails, it goes on without that."""
     try:
-        if not cl._PYOPENCL_NO_CACHE:  # If PyOpenCL itself fails to make the folder, it also prints a traceback.
-            platformdirs.user_cache_dir("pytools", "pytools", ensure_exists=True)
+        _make_pyopencls_folder()
         return cl.Kernel(program, name)
     except cl.Error:
         raise
     except Exception:  # A damaged entry is a damaged pickle, which may raise anything.
         cl._PYOPENCL_NO_CACHE = True
     return cl.Kernel(program, name)
+
+
+@lru_cache(maxsize=1)
+def _make_pyopencls_folder() -> None:
+    if not cl._PYOPENCL_NO_CACHE:  # If PyOpenCL itself fails to make the folder, it also prints a traceback.
+        platformdirs.user_cache_dir("pytools", "pytools", ensure_exists=True)
 
 
 def _key(device: cl.Device, program: Program) -> tuple[str, ...]:

@@ -1,0 +1,52 @@
+"""Results in recycled memory, and copies through pinned memory."""
+
+import numpy as np
+import pytest
+
+import autotune
+from autotune.runtime import host_memory, queues
+from autotune.runtime.host_memory import LARGE, result_array
+from tests.support import fake_cuda
+from tests.support.models import Net
+
+
+def test_a_results_memory_is_reused_only_once_every_view_of_it_is_gone():
+    host_memory._recycled.clear()
+    first = result_array((2, LARGE), "uint8")
+    address, view = first.ctypes.data, first[1].T[::2]
+    del first
+    second = result_array((2, LARGE), "uint8")
+    assert not np.shares_memory(second, view)
+    del view
+    assert result_array((LARGE // 2,), "float32").ctypes.data == address
+
+
+@pytest.fixture(params=["mapped", "pinned", "pinned for CUDA"])
+def small_chunks(request, monkeypatch, cpu_device):
+    for name, size in {"LARGE": 256, "CHUNK": 384, "WINDOW": 1152}.items():
+        monkeypatch.setattr(host_memory, name, size)
+    if request.param == "pinned":
+        monkeypatch.setattr(queues, "host_alignment", lambda device: None)
+        monkeypatch.setattr("autotune.runtime.placement.host_queue_context", queues.host_queue_context.__wrapped__)
+    if request.param == "pinned for CUDA":
+        fake_cuda.install(monkeypatch, cpu_device)
+        monkeypatch.setattr("autotune.runtime.placement.Placement.card", lambda placement: placement.card_at(0))
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_every_way_of_copying_gives_results_that_later_calls_leave_alone():
+    net = Net()
+    a, b, c = net.input(7, 131), net.input(7, 131), net.input(1, 1)
+    model = autotune.Model(net.model(net.Sub(a, b), net.Mul(a, c), net.Neg(c)))
+    calls = [(net.noise(7, 131), net.noise(131, 7).T, net.noise(1, 1)) for _ in range(3)]
+    for (x, y, z), results in zip(calls, [model(*inputs) for inputs in calls], strict=True):
+        for found, expected in zip(results, (x - y, x * z, -z), strict=True):
+            np.testing.assert_array_equal(found, expected)
+
+
+def test_a_layer_may_write_over_its_own_input(monkeypatch):
+    monkeypatch.setattr(host_memory, "LARGE", 1)
+    x, layer = result_array((1, 2, 9, 9), "float32"), autotune.Conv2d(np.ones((2, 2, 3, 3), np.float32), padding=1)
+    x[:] = np.random.default_rng(0).standard_normal(x.shape)
+    expected = layer(x)
+    np.testing.assert_array_equal(layer(x, out=x), expected)
