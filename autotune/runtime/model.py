@@ -45,8 +45,8 @@ Made = TypeVar("Made")
 #: A network for one size, and a counter of calls for each of its graphs that is not yet specialised.
 Ready: TypeAlias = tuple[Made, list[Provisional]]
 
-#: How many input shapes a model keeps ready. Each has its own copy of the weights on the device.
-MAX_SHAPES = 8
+#: How many input shapes a model keeps ready.
+MAX_SHAPES = 32
 
 
 class Model(Saved):
@@ -273,7 +273,8 @@ class Model(Saved):
         def bind(graph: Graph) -> Bound:
             network, counter = self._sizes.plan(graph, request, will_vary=self._has_open_sizes)
             provisional.extend([counter] if counter else [])
-            return BoundNetwork(place, network) if isinstance(place, QueueContext) else place.bind(network)
+            pool = self._sizes.pool(network)
+            return BoundNetwork(place, network, pool) if isinstance(place, QueueContext) else place.bind(network, pool)
 
         return remember(known, key, (make(bind), provisional), MAX_SHAPES)[0]
 
