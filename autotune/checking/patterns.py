@@ -65,12 +65,6 @@ class Pattern:
         """The outputs for which `output` holds."""
         return interior(self.problem)
 
-    @property
-    def _taps(self) -> tuple[NDArray[np.int64], ...]:
-        """The channel, row and column of each weight of a filter."""
-        plane, r, s = np.indices(self.filters.shape[1:]).reshape(3, -1)
-        return plane // self.problem.z.kernel, r, s
-
     def _offsets(self, axis: int, outputs: NDArray[np.int64], taps: NDArray[np.int64] | int) -> NDArray[np.int64]:
         """The rows (axis 0) or columns (axis 1) of `image` that some taps of some outputs read."""
         problem = self.problem
@@ -81,25 +75,25 @@ class Pattern:
     def output(self) -> Floats:
         """One period of the interior, in float64: the input's circular correlation with the filters."""
         channels, rows, columns = self.image.shape
-        folded = np.zeros((len(self.filters), channels, *self.filters.shape[2:]))
-        channel_of_plane = np.arange(self.filters.shape[1]) // self.problem.z.kernel % channels
-        np.add.at(folded.swapaxes(0, 1), channel_of_plane, self.filters.swapaxes(0, 1))
-        # A filter has few taps, so two small matrices give its conjugate spectrum many times sooner than an FFT.
-        down, across = (
-            np.exp(2j * np.pi / size * (np.outer(np.arange(size), np.arange(taps) * gap) % size))
-            for size, taps, gap in zip((rows, columns), folded.shape[2:], self.problem.dilation, strict=True)
-        )
-        spectra = down @ (folded @ across[: columns // 2 + 1].T) * np.fft.rfft2(self.image)
-        everywhere = np.fft.irfft2(spectra.sum(axis=1), (rows, columns))
-        return everywhere[:, self._offsets(0, np.arange(rows), 0)][:, :, self._offsets(1, np.arange(columns), 0)]
+        count, _, *kernel = self.filters.shape
+        planes = self.filters.reshape(count, -1, self.problem.z.kernel, *kernel).sum(axis=2)
+        padded = np.pad(planes, ((0, 0), (0, -planes.shape[1] % channels), (0, 0), (0, 0)))
+        folded, sums = padded.reshape(count, -1, channels, *kernel).sum(axis=1), np.zeros((count, rows * columns))
+        for s in range(kernel[1]):
+            shifted = self.image.take(self._offsets(1, np.arange(columns), s), axis=2)
+            for r in range(kernel[0]):
+                under = shifted.take(self._offsets(0, np.arange(rows), r), axis=1).reshape(channels, -1)
+                sums += np.einsum("fc,cp->fp", folded[:, :, r, s], under)  # BLAS would wake its threads for it.
+        return sums.reshape(count, rows, columns)
 
     def products(self, count: int) -> Floats:
         """The products, [output][weight], of random outputs of the interior, which take the filters in turn."""
         rng, (top, left, bottom, right) = np.random.default_rng(0), interior(self.problem)
-        y, x = rng.integers(top, bottom, (count, 1)), rng.integers(left, right, (count, 1))
-        c, r, s = self._taps
-        pixels = self.image[c % len(self.image), self._offsets(0, y, r), self._offsets(1, x, s)]
-        return pixels * self.filters.reshape(len(self.filters), -1)[np.arange(count) % len(self.filters)]
+        y, x = rng.integers(top, bottom, (count, 1, 1)), rng.integers(left, right, (count, 1, 1))
+        planes, rows, columns = map(np.arange, self.filters.shape[1:])
+        patches = self.image[:, self._offsets(0, y, rows[:, None]), self._offsets(1, x, columns)].swapaxes(0, 1)
+        pixels = patches.take(planes // self.problem.z.kernel % len(self.image), axis=1)
+        return (pixels * self.filters[np.arange(count) % len(self.filters)]).reshape(count, -1)
 
     @cached_property
     def plain_error(self) -> float:

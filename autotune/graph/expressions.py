@@ -241,13 +241,13 @@ def number_in(number: float, dtype: str) -> Any:
     return np.uint64(whole % 2**64).astype(dtype)
 
 
-def as_code(expression: Expression, operands: Mapping[Any, str]) -> str:
-    """The body of an OpenCL C function that returns it, given the code for each operand."""
+def as_code(expression: Expression, operands: Mapping[Any, str], number: Callable[[float, str], str]) -> str:
+    """The body of an OpenCL C function that returns it, given the code for each operand and for a number of a type."""
     names, lines = dict(operands), list[str]()
 
     def argument(one: Expression, dtype: str) -> str:
         if not isinstance(one, Node):
-            return literal(one, dtype)
+            return number(one, dtype)
         return names[one] if type_of(one) == dtype else f"({C_TYPES[dtype]}){names[one]}"
 
     for node in nodes_of(expression):

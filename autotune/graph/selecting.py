@@ -46,4 +46,10 @@ class Selection:
     def _lowered(self, choices: Sequence[Choice], dynamic_shape: bool) -> PlannedNetwork:
         chosen = {(layer.name, layer.problem): choice for layer, choice in zip(self.layers, choices, strict=True)}
         facts, portable = self._selector.device.facts, self._selector.limits.portable
-        return lower(self._graph, facts, lambda layer: chosen[layer.name, layer.problem], portable=portable)
+        return lower(
+            self._graph,
+            facts,
+            lambda layer: chosen[layer.name, layer.problem],
+            portable=portable,
+            dynamic_shape=dynamic_shape,
+        )

@@ -34,6 +34,7 @@ if __name__ == "__main__":
     try:
         if hasattr(os, "nice"):
             os.nice(LOWEST_PRIORITY)
-        work(connect()[0].get())
+        jobs, _open_until_done = connect()
+        work(jobs.get())
     finally:
         os._exit(0)  # An orderly exit would abort on the thread that reads the calls.

@@ -57,14 +57,14 @@ class Card:
         #: Keeps each use of the card's own stream together.
         self.lock = threading.RLock()
         self.staging = CardStaging(self.gpu)
-        self._copies = Memory(self.gpu, 0)
+        self._copies: Memory | None = None
 
     def bind(self, network: PlannedNetwork, pool: WeightPool | None = None) -> "CardNetwork":
         return CardNetwork(self, network, pool or WeightPool())
 
     def places(self, layout: Layout) -> list[int]:
         """The addresses of buffers that are the caller's while it holds the lock."""
-        if self._copies.size < layout.size:
+        if self._copies is None or self._copies.size < layout.size:
             self._copies = Memory(self.gpu, layout.size)
         return [self._copies.address + offset for offset in layout.offsets.values()]
 

@@ -22,8 +22,12 @@ from autotune.runners.base import Launcher
 #: The keys that may change with the input of one layer.
 SIZED_KEYS = ("batch", *SIZE_KEYS, "padding", "output_padding")
 #: The batch and the output's size for further checks of dynamic-shape programs: several images of many tiles with a
-#: ragged last one, and an image that is smaller than any tile. A configuration may refuse some, so each has a second.
-WITNESSES = (((3, 3, 13, 19), (2, 3, 29, 37)), ((1, 2, 2, 3), (1, 2, 7, 11)))
+#: ragged last one, and an image that is smaller than any tile. A configuration may refuse some, and programs differ
+#: with a size's divisibility, so each has several.
+WITNESSES = (
+    ((3, 3, 13, 19), (3, 3, 12, 20), (2, 3, 29, 37), (2, 3, 28, 36)),
+    ((1, 2, 2, 3), (1, 2, 4, 4), (5, 2, 7, 11), (5, 2, 8, 12)),
+)
 
 
 def advice(failure: Failure) -> str:
@@ -117,7 +121,7 @@ def _is_flat(axis: Axis) -> bool:
 
 
 def _witnesses(problem: Problem) -> Iterator[Iterator[Problem]]:
-    """Groups of other sizes, of which any one will do. Each ends with a neighbour of the problem's own size."""
+    """Groups of other sizes, of which any one will do. Each ends with neighbours of the problem's own size."""
 
     def sizes(outputs: Sequence[int]) -> list[int]:
         if problem.transposed:
@@ -126,8 +130,9 @@ def _witnesses(problem: Problem) -> Iterator[Iterator[Problem]]:
         return [max(1, axis.size + (n - axis.outputs) * axis.stride) for axis, n in wanted]
 
     for more, small in enumerate(WITNESSES, start=1):
-        neighbour = problem.batch, [axis.size + more * axis.stride for axis in problem.axes]
-        yield _resized(problem, [*((batch, sizes(outputs)) for batch, *outputs in small), neighbour])
+        grown = ([axis.size + steps * axis.stride for axis in problem.axes] for steps in (more, 4 * more))
+        neighbours = ((problem.batch, size) for size in grown)
+        yield _resized(problem, [*((batch, sizes(outputs)) for batch, *outputs in small), *neighbours])
 
 
 def _resized(problem: Problem, sizes: Iterable[tuple[int, Sequence[int]]]) -> Iterator[Problem]:

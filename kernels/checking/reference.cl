@@ -70,8 +70,8 @@ kernel void reference(global const INPUT_TYPE* input, global const element* weig
         for (int c = 0; c < channels; ++c) {
           const int channel = group * channels + c;
           EACH (lane, LANES) {
-            const int plane =
-                TRANSPOSED ? channel * filters + filter[lane] : (group * filters + filter[lane]) * channels + c;
+            const int plane = TRANSPOSED ? channel * filters + filter[lane]
+                                         : (group * filters + filter[lane]) * channels + c;
             const int tap = ((IMAGE ? 0 : plane * along_z.s0 + t) * taps.s0 + r) * taps.s1 + s;
             lanes[lane] = SEPARABLE ? READ(weights, r) * READ(weights, taps.s0 + s) : READ(weights, tap);
           }

@@ -10,19 +10,19 @@
 #include "gate.h"
 
 // clang-format off
-INLINE float first_activation(const float x) { FIRST_ACTIVATION }
-INLINE float second_activation(const float x) { SECOND_ACTIVATION }
-INLINE float expression(const float* x, const float gate) { EXPRESSION }
+INLINE float first_activation(const float x, global const int* table) { FIRST_ACTIVATION }
+INLINE float second_activation(const float x, global const int* table) { SECOND_ACTIVATION }
+INLINE float expression(const float* x, const float gate, global const int* table) { EXPRESSION }
 // clang-format on
 
 #define OPERAND(number, type) global const type* restrict operand##number,
 kernel void excite(OPERAND_TYPES global const float* restrict partials,
                    global const float* restrict first_biases, global const float* restrict weights,
-                   global const float* restrict biases, global RESULT* restrict output) {
+                   global const float* restrict biases, TABLE_PARAMETER global RESULT* restrict output) {
 #undef OPERAND
   local float hidden[HIDDEN], gates[TILE_CHANNELS], shares[ITEMS];
   const uint item = get_local_id(0);
-  const Tile tile = own_tile();
+  const Tile tile = own_tile(TABLE);
   float own_weights[STEPS(HIDDEN, TILE_CHANNELS)];
   EACH (step, STEPS(HIDDEN, TILE_CHANNELS))
     own_weights[step] = element_at(weights + tile.first_channel, step, HIDDEN, TILE_CHANNELS, HIDDEN,
@@ -36,11 +36,11 @@ kernel void excite(OPERAND_TYPES global const float* restrict partials,
     share += element_at(partials + tile.image * PARTIALS * HIDDEN, step, PARTIALS, HIDDEN, PARTIALS, HIDDEN,
                         HIDDEN);
   const float first_sum = total_of(share, shares, HIDDEN);
-  if (item < HIDDEN) hidden[item] = first_activation(first_sum + first_bias);
+  if (item < HIDDEN) hidden[item] = first_activation(first_sum + first_bias, TABLE);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   const float second_sum = product(hidden, own_weights, shares, HIDDEN, TILE_CHANNELS);
-  if (item < TILE_CHANNELS) gates[item] = second_activation(second_sum + second_bias);
+  if (item < TILE_CHANNELS) gates[item] = second_activation(second_sum + second_bias, TABLE);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   float own_gates[LANES];
@@ -54,7 +54,7 @@ kernel void excite(OPERAND_TYPES global const float* restrict partials,
       OPERAND_TYPES
       EACH (lane, LANES) {
         EACH (operand, OPERANDS) x[operand] = loaded[operand][lane];
-        results[i][lane] = expression(x, own_gates[lane]);
+        results[i][lane] = expression(x, own_gates[lane], TABLE);
       }
     }
     EACH (i, BATCH) {

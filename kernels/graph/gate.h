@@ -23,11 +23,12 @@ typedef struct {
   int image, first_channel;
   // The work-item's own first channel, and its pixels, which are ROWS apart.
   int channel, first_pixel, end_pixel;
+  global const int* table;
 } Tile;
 
-INLINE Tile own_tile(void) {
+INLINE Tile own_tile(global const int* table) {
   uint group = get_group_id(0), row = get_local_id(0);
-  Tile tile;
+  Tile tile = {.table = table};
   tile.first_channel = peel(&group, CHANNEL_TILES) * TILE_CHANNELS;
   const int first_pixel = peel(&group, PIXEL_TILES) * TILE_PIXELS;
   tile.image = group;
@@ -40,7 +41,7 @@ INLINE Tile own_tile(void) {
 
 // Past the tile's end this is its last pixel, so that loads need no branch.
 INLINE Place place_in(const Tile* tile, const int pixel) {
-  Place place;
+  Place place = {.table = tile->table};
   place.along[0] = tile->image;
   place.along[1] = min(pixel, tile->end_pixel - 1);
   place.along[2] = tile->channel;

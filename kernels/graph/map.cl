@@ -23,11 +23,11 @@ typedef struct {
 } Operands;
 #undef OPERAND
 
-INLINE VALUE expression(const Operands* x, const int lane){EXPRESSION}
+INLINE VALUE expression(const Operands* x, const int lane, global const int* table){EXPRESSION}
 
-INLINE void add_block(VALUE* total, float* lost, const VALUE block) {
+INLINE void add_block(VALUE* total, float* lost, const VALUE block, const bool is_only_one) {
 #if SUMS_FLOATS
-  const float term = TERMS <= BLOCK * SHARERS ? block : block + *lost, next = *total + term;
+  const float term = is_only_one ? block : block + *lost, next = *total + term;
   *lost = isfinite(next) ? term - (next - *total) : 0;
   *total = next;
 #else
@@ -49,14 +49,9 @@ INLINE void combine_sharers(VALUE* totals, local VALUE* partials, const int shar
 }
 
 #define OPERAND(number, type) global const type* restrict operand##number,
-#ifdef DYNAMIC_SHAPE
-kernel void map(OPERAND_TYPES global const int* restrict table, global RESULT* restrict output) {
-  Place place = {.table = table};
-#else
-kernel void map(OPERAND_TYPES global RESULT* restrict output) {
-  Place place;
-#endif
+kernel void map(OPERAND_TYPES TABLE_PARAMETER global RESULT* restrict output) {
 #undef OPERAND
+  Place place = {.table = TABLE};
   const uint item = get_local_id(0);
   const int sharer = ADJACENT_TERMS || SHARERS == 1 ? item % SHARERS : item / GROUP_RESULTS;
   const int result = ADJACENT_TERMS || SHARERS == 1 ? item / SHARERS : item % GROUP_RESULTS;
@@ -80,12 +75,12 @@ kernel void map(OPERAND_TYPES global RESULT* restrict output) {
 #define OPERAND(number, type) load_##type(x.operand##number, operand##number, number + 1, &place);
         OPERAND_TYPES
         EACH (lane, LANES) {
-          const VALUE value = expression(&x, lane);
+          const VALUE value = expression(&x, lane, TABLE);
           sums[lane] = combined(sums[lane], counts ? value : NEUTRAL);
         }
       }
     }
-    EACH (lane, LANES) add_block(totals + lane, lost + lane, sums[lane]);
+    EACH (lane, LANES) add_block(totals + lane, lost + lane, sums[lane], TERMS <= BLOCK * SHARERS);
   }
 
 #if SHARERS > 1

@@ -3,7 +3,7 @@
 // computes with floats of any type as float, and with integers in their own types.
 //
 // GEOMETRY          the sizes of the RANK axes, then each view's strides and offset. View 0 is the result.
-// DYNAMIC_SHAPE     defined if RESULTS and GEOMETRY are in a table, which is an argument
+// DYNAMIC_SHAPE     defined if the defines that depend on sizes read `table`, which is an argument
 // VECTORS           for each view, which lanes make aligned vectors: adjacent ones, those at the same place
 //                   in each row, or none
 // OPERAND_TYPES     OPERAND(number, type) for each of the OPERANDS. Operand n is view n + 1. The
@@ -23,20 +23,23 @@
 #error "this device has no 64-bit integers; export the model with int32 in their place"
 #endif
 
+#ifdef DYNAMIC_SHAPE
+#define TABLE_PARAMETER global const int* restrict table,
+#define TABLE table
+#else
+#define TABLE_PARAMETER
+#define TABLE 0
+#endif
+
 typedef struct {
   int along[RANK];
-#ifdef DYNAMIC_SHAPE
   global const int* table;
-#endif
 } Place;
 
 INLINE int geometry(const Place* place, const int index) {
-#ifdef DYNAMIC_SHAPE
-  return place->table[1 + index];
-#else
+  global const int* table = place->table;
   const int numbers[] = {GEOMETRY};
   return numbers[index];
-#endif
 }
 
 #define SIZE(axis) geometry(place, axis)
@@ -51,6 +54,7 @@ INLINE void locate(Place* place, uint index, const int first, const int end) {
 // Moves `place` to the first result of the work-item that is number `item` among `items` in its work-group,
 // and returns whether that exists. Only the axes from `first` on have results.
 INLINE bool locate_result(Place* place, const int item, const int items, const int first) {
+  global const int* table = place->table;
 #if ALONG_ROWS
   uint row = get_group_id(0);
   const int length = SIZE(RANK - 1), column = peel(&row, CEIL_DIV(length, items)) * items + item;

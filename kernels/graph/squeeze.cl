@@ -7,11 +7,12 @@
 #include "gate.h"
 
 #define OPERAND(number, type) global const type* restrict input,
-kernel void squeeze(OPERAND_TYPES global const float* restrict weights, global float* restrict partials) {
+kernel void squeeze(OPERAND_TYPES global const float* restrict weights,
+                    TABLE_PARAMETER global float* restrict partials) {
 #undef OPERAND
   local float row_sums[ITEMS * LANES], means[TILE_CHANNELS], shares[ITEMS];
   const int item = get_local_id(0);
-  const Tile tile = own_tile();
+  const Tile tile = own_tile(TABLE);
   // The weights are loaded first, so that other work hides the wait.
   float own_weights[STEPS(TILE_CHANNELS, HIDDEN)];
   EACH (step, STEPS(TILE_CHANNELS, HIDDEN))

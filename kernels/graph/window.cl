@@ -18,6 +18,7 @@
 
 // Moves `place` from an output to the input of one of its terms. Returns whether there is one.
 INLINE bool follow_taps(Place* place, float* weight, global const int2* taps, uint term) {
+  global const int* table = place->table;
   const int axis_taps[] = {AXIS_TAPS}, starts[] = {TABLE_STARTS};
   bool exists = true;
   EACH (i, RANK) {
@@ -32,9 +33,10 @@ INLINE bool follow_taps(Place* place, float* weight, global const int2* taps, ui
 }
 
 #define OPERAND(number, type) global const type* restrict input,
-kernel void window(OPERAND_TYPES global const int2* restrict taps, global RESULT* restrict output) {
+kernel void window(OPERAND_TYPES global const int2* restrict taps,
+                   TABLE_PARAMETER global RESULT* restrict output) {
 #undef OPERAND
-  Place own;
+  Place own = {.table = TABLE};
   if (!locate_result(&own, get_local_id(0), ITEMS, 0)) return;
 
   VALUE totals[LANES], values[LANES];

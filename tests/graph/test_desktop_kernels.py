@@ -47,8 +47,10 @@ def checked(tmp_path, device):
         expected = ReferenceEvaluator(str(exact.save(tmp_path, build(exact)))).run(None, exact.data)[0]
         planner = Planner(net.save(tmp_path, build(net)), precision, Limits())
         facts = replace(device.facts.with_profile("desktop"), compute_units=compute_units)
-        network = lower(planner.graph(planner.model.shapes(), facts, "nhwc"), facts, None)
-        assert error_of(time_planned(network, net.data, device).outputs[0], expected) < LIMITS[precision]
+        graph = planner.graph(planner.model.shapes(), facts, "nhwc")
+        for dynamic_shape in (True, False):
+            network = lower(graph, facts, None, dynamic_shape=dynamic_shape)
+            assert error_of(time_planned(network, net.data, device).outputs[0], expected) < LIMITS[precision]
         return [launch.kernel for launch in network.plan.launches]
 
     return run

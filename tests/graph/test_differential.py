@@ -14,7 +14,8 @@ import onnxruntime
 import pytest
 from packaging.version import Version
 
-from autotune.graph.planning import Planner, planned
+from autotune.graph.planning import Planner
+from autotune.graph.selecting import Selection
 from autotune.graph.timing import time_planned
 from autotune.layers import read_layers
 from autotune.layers.onnx_runtime import newest_opset
@@ -116,11 +117,13 @@ def test_random_models(function, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("function", [*INTEGER_SOURCES, choosing, gather, sampling], ids=lambda one: one.__name__)
 def test_random_models_on_the_device(function, device):
-    """Every other one has the kernels of a desktop GPU."""
+    """Every other one has the kernels of a desktop GPU, and half of each kind those for dynamic shapes."""
     for seed, (net, name, expected) in cases(function, MODELS // 3):
         with noting(seed, net):
             facts = device.facts.with_profile("desktop" if seed % 2 else None)
             planner = Planner(net.model(name), None, Limits())
             selector = Selector(replace(device, facts=facts), Limits(), None, None)
-            network = planned(planner.graph(planner.model.shapes(), facts), selector)
+            network = Selection(planner.graph(planner.model.shapes(), facts), selector).planned(
+                dynamic_shape=seed % 4 > 1
+            )
             assert_close(time_planned(network, net.data, device).outputs[0], expected)

@@ -43,7 +43,6 @@ def test_a_new_size_builds_checks_and_prepares_nothing(monkeypatch):
     net, proto = frames()
     model = autotune.Model(proto)
     assert agrees(model, proto, net.noise(1, 3, 20, 24))
-    known = programs.build.cache_info().misses
     monkeypatch.setattr(Verifier, "_error", None)
     monkeypatch.setattr(BoundNetwork, "prepare", None)
     monkeypatch.setattr(sizes, "MAX_PIXEL_RATIO", 100)
@@ -116,7 +115,10 @@ def test_workers_build_ahead_and_leave_a_failure_to_whoever_loads_the_program(de
     monkeypatch.setattr(building, "PROGRAMS_FOR_A_WORKER", 1)
     monkeypatch.setattr(building, "builder_count", lambda facts: 2)
     sources = [*(f"kernel void k{uuid.uuid4().hex}() {{}}" for _ in range(2)), "no OpenCL"]
-    plan, children = Plan((), (), tuple(Launch(Program("", one), "k", (1,), (1,), ()) for one in sources)), psutil.Process().children()
+    plan, children = (
+        Plan((), (), tuple(Launch(Program("", one), "k", (1,), (1,), ()) for one in sources)),
+        psutil.Process().children(),
+    )
     with building.building(device, [plan], None, 2) as builds:
         list(builds.waiting_for([plan]))
     assert [programs.is_built(device.opencl, program) for program in plan.programs] == [True, True, False]

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from autotune.algorithms.base import Algorithm, constraint
-from autotune.algorithms.builder import PlanBuilder, ceil_div, pixel_pitch, round_up
+from autotune.algorithms.builder import PlanBuilder, ceil_div, pixel_pitch
 from autotune.algorithms.counts import Counts, cache_lines
 from autotune.algorithms.matrix.instructions import MMA_M, WARPGROUP, Instruction, instructions_of
 from autotune.algorithms.matrix.multistage import MultistageSchedule
@@ -62,10 +62,8 @@ class Matrix(MatrixParameters):
         return self._schedule_for(largest, dynamic=True)
 
     def narrowings(self) -> Iterator[Self]:
-        """Configurations with ever narrower tiles. If this problem's tile fits half of `mma_n`, they start there."""
-        half = round_up(self.mma_n // 2, self.stride_n)
-        most = half if self.schedule.shape.pixels <= half else self.mma_n
-        return (replace(self, mma_n=pixels) for pixels in range(most, 0, -self.stride_n))
+        """Configurations with ever narrower tiles."""
+        return (replace(self, mma_n=pixels) for pixels in range(self.mma_n, 0, -self.stride_n))
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """Makes the Plan. For dynamic shapes a tile's size is an argument, up to the largest that costs no speed."""

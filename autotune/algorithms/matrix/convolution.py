@@ -213,8 +213,7 @@ class MatrixDirect(MatrixConvolution):
     @property
     def dynamic_halo(self) -> int:
         halo_y, halo_x = self.halo
-        coarse = max(WIDE_ENOUGH, 1 << (self.problem.out_width - 1).bit_length())
-        return halo_y * (min(self.widest, coarse) + halo_x) + halo_x
+        return halo_y * (self.widest + halo_x) + halo_x
 
     def narrowings(self) -> Iterator[Self]:
         for config in super().narrowings():

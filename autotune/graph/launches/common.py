@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -11,8 +11,18 @@ import numpy as np
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import PLAIN_ITEMS, ceil_div
-from autotune.graph.expressions import C_TYPES, INTEGERS, Expression, as_code, literal, nodes_of, spelled, type_of
-from autotune.graph.operations import Operation, Reduction
+from autotune.graph.expressions import (
+    C_TYPES,
+    FLOAT,
+    INTEGERS,
+    Expression,
+    as_code,
+    literal,
+    nodes_of,
+    spelled,
+    type_of,
+)
+from autotune.graph.operations import Gate, Map, Operation, Reduction, Window
 from autotune.graph.tensors import Table, Tensor, View
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Buffer, Launch, Plan, Role
@@ -25,6 +35,8 @@ CPU_ITEMS = 256
 MIN_ROW = 8
 #: A loop is unrolled only while its copies of an expression have at most this many nodes together.
 MAX_UNROLLED_NODES = 32
+#: A compiler makes much of these numbers, and only a tiny input has them for a size.
+PLAIN_NUMBERS = (0, 0.5, 1, -1, 2)
 #: For each reduction, the function that combines two terms, and the term that changes nothing. -0 keeps a zero's sign.
 COMBINING = {"sum": ("add", -0.0), "prod": ("multiply", 1), "max": ("maximum", -math.inf), "min": ("minimum", math.inf)}
 
@@ -56,9 +68,14 @@ class Access:
     def lanes(self) -> int:
         return self.vector * (self.views[0].shape[-1] if self.whole_rows else 1)
 
-    def geometry(self) -> list[int]:
-        """The sizes, and then each view's strides and offset."""
-        return [*self.views[0].shape, *(number for view in self.views for number in (*view.strides, view.offset))]
+    def geometry(self, sized: Callable[[int], str]) -> str:
+        """The sizes, and then each view's strides and offset. What makes loads adjacent is always a constant."""
+        *outer, row = self.views[0].shape
+        numbers = [*map(sized, outer), str(row) if self.whole_rows else sized(row)]
+        for view in self.views:
+            *outer, step = view.strides
+            numbers += [*map(sized, outer), str(step) if step in (0, 1) else sized(step), sized(view.offset)]
+        return ", ".join(numbers)
 
     def defines(self) -> dict[str, int | str]:
         result, *operands = self.views
@@ -66,7 +83,6 @@ class Access:
         integers = sorted({INTEGERS[view.dtype] for view in self.views if view.dtype in INTEGERS})
         return {
             "RANK": result.rank,
-            "GEOMETRY": listed(self.geometry()),
             "VECTORS": listed([int(self._vectors(view)) for view in self.views]),
             "VECTOR": self.vector,
             "LANES": self.lanes,
@@ -88,25 +104,26 @@ class Access:
         return Vectors.DOWN_ROWS if down == 1 and aligned(*outer, along) else Vectors.NONE
 
 
-def vector_for(adjacent: int, views: Sequence[View], facts: Facts) -> int:
+def vector_for(adjacent: int, views: Sequence[View], facts: Facts, dynamic_shape: bool = False) -> int:
     """The places that a work-item loads at once. A CPU's compiler makes its vectors across work-items instead.
 
     On a desktop GPU 16-bit numbers come in vectors of 16 bytes too, unless compute units would then stay idle.
     """
     narrow = any(np.dtype(view.dtype).itemsize == 2 for view in views)
-    enough = views[0].size >= 8 * DESKTOP_ITEMS * facts.compute_units
+    enough = dynamic_shape or views[0].size >= 8 * DESKTOP_ITEMS * facts.compute_units
     if facts.profile == "desktop" and narrow and enough and adjacent % 8 == 0:
         return 8
     return 4 if adjacent % 4 == 0 and facts.profile != "cpu" else 1
 
 
-def items_for(row: int, facts: Facts) -> int:
-    wanted = {"desktop": DESKTOP_ITEMS, "cpu": min(CPU_ITEMS, max(PLAIN_ITEMS if row < MIN_ROW else 1, 2 * row - 1))}
+def items_for(row: int, facts: Facts, dynamic_shape: bool = False) -> int:
+    most = PLAIN_ITEMS if dynamic_shape else CPU_ITEMS
+    wanted = {"desktop": DESKTOP_ITEMS, "cpu": min(most, max(PLAIN_ITEMS if row < MIN_ROW else 1, 2 * row - 1))}
     return 1 << min(wanted.get(facts.profile, PLAIN_ITEMS), facts.max_work_items).bit_length() - 1
 
 
-def grid_for(sizes: Sequence[int], lanes: int, facts: Facts, sharers: int = 1) -> Grid:
-    along_rows, items = facts.profile == "cpu" and sizes[-1] >= MIN_ROW, items_for(sizes[-1], facts)
+def grid_for(sizes: Sequence[int], lanes: int, facts: Facts, dynamic_shape: bool, sharers: int = 1) -> Grid:
+    along_rows, items = facts.profile == "cpu" and sizes[-1] >= MIN_ROW, items_for(sizes[-1], facts, dynamic_shape)
     rows, length = (math.prod(sizes[:-1]), sizes[-1]) if along_rows else (1, math.prod(sizes))
     return Grid(rows * ceil_div(length // lanes, items // sharers), items, along_rows)
 
@@ -128,23 +145,47 @@ def combining(reduction: Reduction | None, result: View) -> dict[str, int | str]
     return {"VALUE": C_TYPES[dtype], "COMBINED": combined, "NEUTRAL": literal(neutral, dtype)}
 
 
-def function_macro(name: str, value: Expression, operands: Mapping[Any, str]) -> str:
+def function_macro(
+    name: str, value: Expression, operands: Mapping[Any, str], number: Callable[[float, str], str] = literal
+) -> str:
     """Defines `name` as the body of a function."""
-    return f"#define {name} " + as_code(value, operands).replace("\n", " \\\n").removesuffix(" \\\n") + "\n"
+    return f"#define {name} " + as_code(value, operands, number).replace("\n", " \\\n").removesuffix(" \\\n") + "\n"
 
 
 class GeneratedPlan:
     """Collects the buffers and the launches of one operation.
 
-    With `dynamic_shape`, maps take their sizes and strides from a table, so that those of all shapes share programs.
+    With `dynamic_shape`, each launch reads the numbers that may depend on sizes from a table, so that the operations of
+    all sizes share a few programs.
     """
 
     def __init__(self, operation: Operation, facts: Facts, *, dynamic_shape: bool = False) -> None:
-        self.dynamic_shape = dynamic_shape
+        self.dynamic_shape = dynamic_shape and isinstance(operation, Map | Window | Gate)
         inputs = {one: Buffer(f"operand{n}", Role.INPUT, one.bytes) for n, one in enumerate(operation.inputs)}
         self._buffers = inputs | {operation.output.tensor: Buffer("output", Role.OUTPUT, operation.output.tensor.bytes)}
         self._launches: list[Launch] = []
         self._ptx = "mma" in facts.features
+        #: The table of the next launch.
+        self._table: list[int] = []
+
+    def sized(self, value: int) -> str:
+        """The code for an `int` that depends on sizes, in the next launch."""
+        if not self.dynamic_shape:
+            return str(value)
+        self._table.append(value)
+        return f"table[{len(self._table) - 1}]"
+
+    def number(self, value: float, dtype: str = FLOAT) -> str:
+        """The code for a number in an expression. That of a mean or of a lookup depends on sizes, so any may."""
+        if not self.dynamic_shape or value in PLAIN_NUMBERS or not abs(value) < 2**31:
+            return literal(value, dtype)
+        if dtype == FLOAT:
+            return f"as_float({self.sized(int(np.float32(value).view(np.int32)))})"
+        return (
+            f"({C_TYPES[dtype]}){self.sized(int(value))}"
+            if value == int(value) and dtype != "bool"
+            else literal(value, dtype)
+        )
 
     def scratch(self, name: str, size: int, dtype: str = "float32") -> Tensor:
         tensor = Tensor(size, dtype)
@@ -159,17 +200,20 @@ class GeneratedPlan:
     def launch(
         self, kernel: str, access: Access, grid: Grid, defines: sources.Defines, *more: Tensor, generated: str = ""
     ) -> None:
-        """The kernel takes the operands, then `more`, and then the result."""
+        """The kernel takes the operands, then `more`, then any table, and then the result."""
         result, *operands = access.views
         defines = {**access.defines(), **defines, "ITEMS": grid.items, "ALONG_ROWS": grid.along_rows, "PTX": self._ptx}
         if any(view.dtype == BFLOAT16 for view in access.views) or "to_bfloat" in generated:
             defines = {**defines, "HALF": True, "BFLOAT16_TENSORS": True}
         if "long" in f"{defines['INTEGER_TYPES']}{generated}":
             defines = {**defines, "LONG_INTEGERS": True}
-        if self.dynamic_shape and kernel == "map":
-            numbers = [defines["RESULTS"], *access.geometry()]
-            more = (self.constant(f"geometry{len(self._launches)}", struct.pack(f"<{len(numbers)}i", *numbers)),)
-            defines = {**defines, "DYNAMIC_SHAPE": True, "RESULTS": "place->table[0]", "GEOMETRY": 0}
+        defines = {**defines, "GEOMETRY": access.geometry(self.sized), "RESULTS": self.sized(int(defines["RESULTS"]))}
+        if self.dynamic_shape:
+            table, self._table = struct.pack(f"<{len(self._table)}i", *self._table), []
+            defines, more = (
+                {**defines, "DYNAMIC_SHAPE": True},
+                (*more, self.constant(f"table{len(self._launches)}", table)),
+            )
         program = sources.program(f"graph/{kernel}.cl", defines, generated=generated)
         names = tuple(self._buffers[one].name for one in (*(view.tensor for view in operands), *more, result.tensor))
         self._launches.append(Launch(program, kernel, (grid.groups,), (grid.items,), names))

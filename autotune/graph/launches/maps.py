@@ -29,23 +29,27 @@ MIN_ADJACENT = 8
 MAX_BATCH = 8
 #: A reduction is worth a second launch only if each work-item would otherwise take more terms than this.
 MAX_UNSPLIT_TERMS = 32
+#: For dynamic shapes: the fewest axes of results, and the terms whose loads are in flight however many there are.
+DYNAMIC_RANK, DYNAMIC_BATCH = 3, 4
+#: A reduction for dynamic shapes has this many sharers, or else as many as there is room for.
+FEW_SHARERS = 8
 #: The functions of floats whose results jump, besides those that give integers.
 STEPPED = ("round", "floor", "ceil", "trunc")
 
 
 def launch_map(plan: GeneratedPlan, operation: Map, facts: Facts) -> None:
-    whole = _Schedule(operation, facts)
+    whole = _Schedule(operation, facts, plan.dynamic_shape)
     if (parts := whole.parts()) == 1:
         whole.launch(plan)
     else:
         for stage in _split(operation, whole.reduced[0], parts, plan):
-            _Schedule(stage, facts).launch(plan)
+            _Schedule(stage, facts, plan.dynamic_shape).launch(plan)
 
 
 class _Schedule:
     """How one launch spreads a map's results and terms over work-items."""
 
-    def __init__(self, operation: Map, facts: Facts) -> None:
+    def __init__(self, operation: Map, facts: Facts, dynamic_shape: bool) -> None:
         self.operation, self.facts, output = operation, facts, operation.output
         views = output, *operation.operands
         # Reduced axes come first, each group in the order in which the memory is best visited.
@@ -60,6 +64,8 @@ class _Schedule:
             longest = sizes.index(max(sizes))
             for values in (sizes, *strides):
                 values.append(values.pop(longest))
+        if dynamic_shape and (missing := max(0, DYNAMIC_RANK - len(sizes))):  # Axes of size 1 come and go.
+            sizes, strides = [1] * missing + sizes, [[0] * missing + own for own in strides]
         merged = [
             replace(view, shape=(*self.term_sizes, *sizes), strides=(*of_terms, *of_results))
             for view, of_terms, of_results in zip(views, term_strides, strides, strict=True)
@@ -67,13 +73,17 @@ class _Schedule:
 
         self.terms, self.results = math.prod(self.term_sizes), math.prod(sizes)
         self.adjacent_terms = lead.order[-1] in self.reduced if self.reduced else False
-        self.access = Access(merged, 1 if self.adjacent_terms else vector_for(sizes[-1], merged, facts))
-        if facts.profile == "desktop" and self.terms == 1 and len(sizes) > 1 and sizes[-1] < 4:  # Colours again.
-            self.access = Access(merged, vector_for(sizes[-2], merged, facts), whole_rows=True)
-        room = items_for(sizes[-1], facts) // (1 if self.adjacent_terms else MIN_ADJACENT)
-        most = 1 if facts.profile == "cpu" else min(room, self.terms // MIN_TERMS)
-        self.sharers = 1 << max(0, most.bit_length() - 1)
-        self.grid = grid_for(sizes, self.access.lanes, facts, self.sharers)
+        # Whether a vector divides the rows of a transpose changes with the size, and each answer would cost a build.
+        transposes = dynamic_shape and any(view.strides[-1] not in (0, 1) for view in merged)
+        has_colours = facts.profile == "desktop" and self.terms == 1 and sizes[-1] < 4 and math.prod(sizes[:-1]) > 1
+        adjacent = 1 if self.adjacent_terms or transposes else sizes[-1 - has_colours]
+        self.access = Access(merged, vector_for(adjacent, merged, facts, dynamic_shape), whole_rows=has_colours)
+        room = items_for(sizes[-1], facts, dynamic_shape) // (1 if self.adjacent_terms else MIN_ADJACENT)
+        wanted = self.terms // MIN_TERMS
+        if dynamic_shape and self.terms > 1:
+            wanted = FEW_SHARERS if wanted < 4 * FEW_SHARERS else room
+        self.sharers = 1 << max(0, (1 if facts.profile == "cpu" else min(room, wanted)).bit_length() - 1)
+        self.grid = grid_for(sizes, self.access.lanes, facts, dynamic_shape, self.sharers)
 
     def parts(self) -> int:
         """Into how many equal parts the slowest reduced axis is cut, so that a desktop GPU has enough work-groups."""
@@ -85,14 +95,17 @@ class _Schedule:
 
     def launch(self, plan: GeneratedPlan) -> None:
         operation, most = self.operation, MAX_BATCH if self.facts.profile == "desktop" else 1
-        defines = {"REDUCED_RANK": len(self.term_sizes), "TERMS": self.terms, "RESULTS": self.results}
+        steps = ceil_div(self.terms, self.sharers)
+        defines: dict[str, int | str] = {"REDUCED_RANK": len(self.term_sizes), "TERMS": 1, "RESULTS": self.results}
+        if self.terms > 1:
+            defines["TERMS"], steps = plan.sized(self.terms), DYNAMIC_BATCH if plan.dynamic_shape else steps
         defines |= {"SHARERS": self.sharers, "ADJACENT_TERMS": self.adjacent_terms}
-        defines |= {"BATCH": batch_for(ceil_div(self.terms, self.sharers), most, operation.value)}
+        defines |= {"BATCH": batch_for(steps, most, operation.value)}
         defines |= {"SUMS_FLOATS": operation.reduction == "sum" and type_of(operation.output) == FLOAT}
         calls = (node for node in nodes_of(operation.value) if isinstance(node, Call) and node.computed_in == FLOAT)
         defines |= {"STEPPED": any(one.function in STEPPED or one.dtype != FLOAT for one in calls)}
         operands = {view: f"x->operand{number}[lane]" for number, view in enumerate(operation.operands)}
-        generated = function_macro("EXPRESSION", operation.value, operands)
+        generated = function_macro("EXPRESSION", operation.value, operands, plan.number)
         combined = combining(operation.reduction, operation.output)
         plan.launch("map", self.access, self.grid, defines | combined, generated=generated)
 

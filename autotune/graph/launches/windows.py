@@ -1,6 +1,7 @@
 """The launch of a window: see kernels/graph/window.cl."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,15 @@ def launch_window(plan: GeneratedPlan, operation: Window, facts: Facts) -> None:
     order = operation.output.order
     views = operation.output.transposed(order), operation.input.transposed(order)
     taps, sizes = [operation.taps.get(axis) for axis in order], views[0].shape
-    access = Access(views, 1 if taps[-1] else vector_for(sizes[-1], views, facts))
+    access = Access(views, 1 if taps[-1] else vector_for(sizes[-1], views, facts, plan.dynamic_shape))
     tables = list(map(_table, taps))
     defines, dtype = combining(operation.reduction, operation.output), type_of(operation.output)
     defines |= {"WEIGHTED": operation.reduction == "sum" and dtype == FLOAT, "FILL": literal(operation.fill, dtype)}
     defines |= {"AXIS_TAPS": listed([table.shape[1] for table in tables])}
-    defines |= {"TABLE_STARTS": listed(np.cumsum([0, *(table.size for table in tables[:-1])]).tolist())}
+    defines |= {"TABLE_STARTS": ", ".join(map(plan.sized, accumulate((one.size for one in tables[:-1]), initial=0)))}
     defines |= {"TERMS": math.prod(table.shape[1] or 1 for table in tables), "RESULTS": math.prod(sizes)}
     data = plan.constant("taps", b"".join(table.tobytes() for table in tables))
-    plan.launch("window", access, grid_for(sizes, access.lanes, facts), defines, data)
+    plan.launch("window", access, grid_for(sizes, access.lanes, facts, plan.dynamic_shape), defines, data)
 
 
 def _table(taps: Taps | None) -> NDArray[Any]:
