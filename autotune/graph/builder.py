@@ -12,7 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.graph.expressions import FLOAT, INTEGERS, Expression, cast, nodes_of, substituted, type_of
-from autotune.graph.operations import Convolution, Graph, Map, Operation, Origin, Reduction, Taps, Window
+from autotune.graph.operations import (
+    Attention,
+    Convolution,
+    EmptyRows,
+    Graph,
+    Map,
+    Operation,
+    Origin,
+    Reduction,
+    Taps,
+    Window,
+)
+from autotune.graph.sources import Source
 from autotune.graph.taps import padded
 from autotune.graph.tensors import Shape, Tensor, View, views_of
 from autotune.layers import problem_from
@@ -25,6 +37,8 @@ from autotune.problems.precisions import PRECISIONS, precisions_for
 CONVOLUTION_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 #: The most elements that the windows of one operation may read. A GPU takes seconds for them.
 MAX_READS = 2**40
+#: The most scores of one attention. A GPU takes seconds for them too.
+MAX_SCORES = 2**34
 EMPTY = "one of its tensors is empty"
 
 
@@ -37,7 +51,8 @@ class GraphBuilder:
         self._weights: set[Tensor] = set()
         #: The other inputs, and all that is computed from them.
         self._varying: set[Tensor] = set()
-        self._operations: list[Operation] = []
+        self.operations: list[Operation] = []
+        self.sources: dict[Tensor, Source] = {}
         #: For each padding that a convolution could do: what was padded, by how much on each side, and in which mode.
         self._padded: dict[View, tuple[View, NDArray[np.int64], str]] = {}
         #: The copies that convolutions needed, by their sources and types. Later operations read those too.
@@ -46,12 +61,12 @@ class GraphBuilder:
         self._joined: dict[tuple[tuple[View, ...], int], View] = {}
         #: What each call checks: for each fault, a boolean that says that it is absent.
         self.checks: dict[str, View] = {}
-        self._origins: tuple[Origin, ...] = ()
+        self.origins: tuple[Origin, ...] = ()
         self._dtype = "float32"
 
-    def begin(self, origin: Origin, dtype: str) -> None:
-        """The operations that follow compute this node, whose result has this type in the model."""
-        self._origins = (origin,)
+    def begin(self, origin: Origin, dtype: str, *others: Origin) -> None:
+        """The operations that follow compute this node and any others. Its result has this type in the model."""
+        self.origins = origin, *others
         self._dtype = PRECISIONS[self._precision].storage if self._precision and "float" in dtype else dtype
 
     def input(self, name: str, shape: Shape, dtype: str) -> View:
@@ -91,23 +106,23 @@ class GraphBuilder:
         output = self.empty(shape, largest, dtype)
         if type_of(value) == FLOAT:
             _refuse_integers(output.dtype)
-        return self._add(Map(output=output, value=cast(value, output.dtype), origins=self._origins))
+        return self._add(Map(output=output, value=cast(value, output.dtype), origins=self.origins))
 
     def reduce(self, value: Expression, shape: Sequence[int], axes: Sequence[int], reduction: Reduction) -> View:
         """Reduces an expression over axes, which keep size 1. Floats give float32, since a sum may overflow half."""
         value, largest = _broadcast(value, shape)
         result = self.empty([1 if axis in axes else size for axis, size in enumerate(shape)], largest, type_of(value))
-        self._add(Map(output=result.broadcast(shape), value=value, reduction=reduction, origins=self._origins))
+        self._add(Map(output=result.broadcast(shape), value=value, reduction=reduction, origins=self.origins))
         return result
 
     def require(self, condition: Expression, shape: Sequence[int], fault: str) -> None:
         """Makes each call check that a condition holds for every element. `fault` tells the user if it does not."""
-        key = f"node {self._origins[0].name!r:.60}: {fault}"
+        key = f"node {self.origins[0].name!r:.60}: {fault}"
         holds = self.reshape(self.reduce(condition, shape, range(len(shape)), "min"), [1])
         self.checks[key] = self.map(holds & self.checks[key], [1], "bool") if key in self.checks else holds
 
     def writers(self, tensor: Tensor) -> list[Operation]:
-        return [one for one in self._operations if one.output.tensor is tensor]
+        return [one for one in self.operations if one.output.tensor is tensor]
 
     def window(
         self, x: View, taps: Mapping[int, Taps], reduction: Reduction = "sum", fill: float = 0, dtype: str | None = None
@@ -120,7 +135,7 @@ class GraphBuilder:
         if terms > MAX_ELEMENTS or terms * output.size > MAX_READS:
             raise Unsupported("its windows are too large: one has 2^31 places or more, or all have more than 2^40")
         return self._add(
-            Window(output=output, input=x, taps=taps, reduction=reduction, fill=fill, origins=self._origins)
+            Window(output=output, input=x, taps=taps, reduction=reduction, fill=fill, origins=self.origins)
         )
 
     def pad(self, x: View, pads: NDArray[np.int64], mode: Any, fill: float) -> View:
@@ -136,6 +151,11 @@ class GraphBuilder:
             self._padded[result] = x, pads, CONVOLUTION_MODES[mode]
         return result
 
+    def unpadded(self, x: View) -> View:
+        """What it was before zeros were added at the end of its last axis, or else itself."""
+        source, pads, mode = self._padded.get(x, (x, np.zeros(1), ""))
+        return source if mode == "zeros" and not pads.ravel()[:-1].any() else x
+
     def concatenate(self, parts: Sequence[View], axis: int) -> View:
         """Joins tensors. Parts that were joined before, as in a DenseNet block, are taken from that result."""
         key = tuple(parts), axis % parts[0].rank
@@ -146,7 +166,7 @@ class GraphBuilder:
         result, start = self.empty(shape, max(parts, key=_weight)), 0
         for part in parts:
             place = result.sliced(axis, range(start, start := start + part.shape[axis]))
-            self._add(Map(output=place, value=cast(part.broadcast(place.shape), place.dtype), origins=self._origins))
+            self._add(Map(output=place, value=cast(part.broadcast(place.shape), place.dtype), origins=self.origins))
         self._joined[key] = result
         return result
 
@@ -156,7 +176,7 @@ class GraphBuilder:
     def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
         """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file."""
         _refuse_integers(x.dtype)
-        precision = self._precision or fields.get("precision") or precisions_for(self._dtype)[0]
+        precision = self._precision_for(fields.get("precision"))
         problem = problem_from(fields, precision=precision, layout=self.layout)
         if not problem.transposed and x in self._padded:
             x, problem = self._with_padding(x, problem)
@@ -175,17 +195,40 @@ class GraphBuilder:
                 input=source,
                 weights=self.reshape(weights, (problem.groups, first // problem.groups, *rest)),
                 bias=self.reshape(bias or View.constant(np.zeros(shape[1])), shape[1:2]),
-                origins=self._origins,
+                origins=self.origins,
             )
         )
         return output if x.rank > 3 else self.reshape(output, (*shape[:2], shape[3]))
+
+    def attend(self, tensors: Sequence[View], score: Expression, empty_rows: EmptyRows, precision: str | None) -> View:
+        """The attention of a query, a key and a value, whose heads are broadcast. See `Attention`."""
+        heads = np.broadcast_shapes(*(x.shape[:-2] for x in tensors))
+        query, key, value = (x.broadcast((*heads, *x.shape[-2:])) for x in tensors)
+        if (query.shape[-1], value.shape[-2]) != (key.shape[-1], key.shape[-2]):
+            raise ValueError(f"the key {key.shape} does not fit the query {query.shape} and the value {value.shape}")
+        if math.prod(query.shape[:-1]) * key.shape[-2] > MAX_SCORES:
+            raise Unsupported("it has more than 2^34 scores")
+        scores = *query.shape[:-1], key.shape[-2]
+        return self._add(
+            Attention(
+                output=self.empty((*query.shape[:-1], value.shape[-1]), query),
+                query=query,
+                key=key,
+                value=value,
+                score=substituted(score, {mask: mask.broadcast(scores) for mask in views_of(score)}),
+                empty_rows=empty_rows,
+                precision=self._precision_for(precision),
+                layout=self.layout,
+                origins=self.origins,
+            )
+        )
 
     def finish(self, results: Mapping[str, tuple[View, str]], orders: Mapping[str, Shape] | None = None) -> Graph:
         """The graph of all that the outputs need. `results` has each with its type in the model.
 
         `orders` lists an output's axes from the slowest to the fastest in memory. The default is C's.
         """
-        self._origins = ()
+        self.origins = ()
         outputs = {name: self._copy(view, (orders or {}).get(name), dtype) for name, (view, dtype) in results.items()}
         if self.checks:
             self._dtype, name = "bool", "checks"
@@ -193,7 +236,7 @@ class GraphBuilder:
                 name += "_"
             outputs[name] = self.concatenate(list(self.checks.values()), 0)
         needed, kept = {view.tensor for view in outputs.values()}, []
-        for operation in reversed(self._operations):
+        for operation in reversed(self.operations):
             if operation.output.tensor in needed:
                 needed.update(operation.inputs)
                 kept.append(operation)
@@ -210,6 +253,10 @@ class GraphBuilder:
         fields = problem.shape() | size_fields(size) | {"padding": padding, "padding_mode": mode}
         return source, problem_from(fields, precision=problem.precision, layout=problem.layout)
 
+    def _precision_for(self, wanted: str | None) -> str:
+        _refuse_integers(self._dtype)
+        return self._precision or wanted or precisions_for(self._dtype)[0]
+
     def _layout_order(self, rank: int) -> Shape:
         return (0, *range(2, rank), 1) if self.layout == "nhwc" and rank > 2 else tuple(range(rank))
 
@@ -218,7 +265,10 @@ class GraphBuilder:
         return self._add(Map(output=output, value=x, origins=()))
 
     def _add(self, operation: Operation) -> View:
-        self._operations.append(operation)
+        self.operations.append(operation)
+        output = operation.output
+        if isinstance(operation, Map) and not operation.reduction and output.size == output.tensor.size:
+            self.sources[output.tensor] = operation
         if not self._varying.isdisjoint(operation.inputs):
             self._varying.add(operation.output.tensor)
         return operation.output

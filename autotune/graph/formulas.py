@@ -4,9 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+import numpy as np
+
 from autotune.graph import taps
 from autotune.graph.builder import GraphBuilder
 from autotune.graph.expressions import FLOAT, Expression, Node, call, cast, type_of
+from autotune.graph.operations import EmptyRows
+from autotune.graph.sources import Softmax
 from autotune.graph.tensors import Shape, View
 
 
@@ -167,10 +171,28 @@ def tiled(builder: GraphBuilder, x: View, counts: Sequence[int]) -> View:
     return builder.reshape(apart.broadcast([one for pair in pairs for one in pair]), list(map(math.prod, pairs)))
 
 
-def softmax(builder: GraphBuilder, x: View, axes: Sequence[int], *, logarithm: bool = False) -> View:
+def softmax(builder: GraphBuilder, x: View, axes: Sequence[int], empty_rows: EmptyRows = None) -> View:
+    result = builder.map(softmax_of(builder, x, x.shape, axes, empty_rows), x.shape)
+    if len(axes) == 1:
+        builder.sources[result.tensor] = Softmax(result, x, axes[0], empty_rows, builder.origins)
+    return result
+
+
+def softmax_of(builder: GraphBuilder, x: Expression, shape: Shape, axes: Sequence[int], empty_rows: EmptyRows) -> Node:
+    """The softmax of an expression, which is never stored and so has the range of float32."""
+    largest: Node = builder.reduce(x, shape, axes, "max")
+    if empty_rows == "masked":
+        largest = call("maximum", largest, float(np.finfo(np.float32).min))
+    powers = call("exp", call("subtract", x, largest))
+    total = builder.reduce(powers, shape, axes, "sum")
+    if empty_rows == "masked":  # The largest input alone adds 1, unless it is -infinity.
+        return powers / call("maximum", total, 1.0)
+    return call("if_positive", total, powers / total, 0.0) if empty_rows else powers / total
+
+
+def log_softmax(builder: GraphBuilder, x: View, axes: Sequence[int]) -> View:
     shifted = x - builder.reduce(x, x.shape, axes, "max")
-    total = builder.reduce(call("exp", shifted), x.shape, axes, "sum")
-    return builder.map(shifted - call("log", total) if logarithm else call("exp", shifted) / total, x.shape)
+    return builder.map(shifted - call("log", builder.reduce(call("exp", shifted), x.shape, axes, "sum")), x.shape)
 
 
 def normalised(

@@ -14,6 +14,8 @@ from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import PLAIN, UNBOUNDED, ActivationConstants
 
 Reduction = Literal["sum", "prod", "max", "min"]
+#: Which rows of a softmax give zeros in the place of NaN: none, those whose inputs are all -infinity, or any.
+EmptyRows = Literal["masked", "nan"] | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,28 @@ class Map(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Statistic(Node):
+    """In an expression, the sum or the maximum of a term over a row."""
+
+    term: Expression
+    is_maximum: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RowMap(Operation):
+    """An expression for each element, and of statistics of its row. Each of those may use the ones before it."""
+
+    value: Expression
+    statistics: tuple[Statistic, ...]
+    #: The axes that a row runs along.
+    axes: tuple[int, ...]
+
+    @cached_property
+    def operands(self) -> tuple[View, ...]:
+        return tuple(dict.fromkeys(views_of(*(one.term for one in self.statistics), self.value)))
+
+
+@dataclass(frozen=True, eq=False)
 class Taps:
     """Along one axis: the inputs that each output reads, and their weights. Both are [outputs][taps]."""
 
@@ -83,7 +107,7 @@ class Window(Operation):
         return (self.input,)
 
 
-#: In a gate's expressions, this stands for what the step before has computed.
+#: In the expressions of a gate and of attention, this stands for what the step before has computed.
 ARGUMENT = Node()
 
 
@@ -118,6 +142,29 @@ class Gate(Operation):
     def operands(self) -> tuple[View, ...]:
         first, second = self.first, self.second
         return self.input, *self.used, *views_of(first.weights, first.bias, second.weights, second.bias)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Attention(Operation):
+    """softmax(score(query keyᵀ)) value. Its views are matrices, after the same axes for the heads."""
+
+    query: View
+    key: View
+    value: View
+    #: An expression of each product, and of masks that are [heads][queries][keys].
+    score: Expression
+    empty_rows: EmptyRows
+    #: Those of its products, where it runs as two.
+    precision: str
+    layout: str
+
+    @cached_property
+    def masks(self) -> tuple[View, ...]:
+        return views_of(self.score)
+
+    @property
+    def operands(self) -> tuple[View, ...]:
+        return self.query, self.key, self.value, *self.masks
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

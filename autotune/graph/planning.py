@@ -41,12 +41,12 @@ class Planner:
 
     def graph(self, shapes: Mapping[str, Shape], facts: Facts, layout: str | None = None) -> Graph:
         """The fused graph for inputs of these shapes. A model that needs the host is refused."""
-        return optimised(self.model.graph(shapes, layout or self._layout(facts), self.precision), facts)
+        return self._optimised(self.model.graph(shapes, layout or self._layout(facts), self.precision), facts)
 
     def stages(self, shapes: Mapping[str, Shape], facts: Facts, layout: str | None = None) -> "list[Stage] | Graph":
         """The same graph, or the stages of a model that needs the host."""
         stages = self.model.stages(shapes, layout or self._layout(facts), self.precision)
-        return optimised(stages, facts) if isinstance(stages, Graph) else self._fused(stages, facts)
+        return self._optimised(stages, facts) if isinstance(stages, Graph) else self._fused(stages, facts)
 
     def rest(self, computed: "Computed", facts: Facts, layout: str | None = None) -> "list[Stage]":
         """The stages that are left once a call has computed these tensors, and so found their sizes."""
@@ -59,7 +59,10 @@ class Planner:
             self._has_warned, names = True, some_of([name for step in slow for name in step.convolutions])
             message = f"{self.model.name}: these convolutions run on the host: {names}. The cause is {slow[0].reason}"
             warnings.warn(printable(message), RuntimeWarning, stacklevel=2)
-        return [optimised(one, facts) if isinstance(one, Graph) else one for one in stages]
+        return [self._optimised(one, facts) if isinstance(one, Graph) else one for one in stages]
+
+    def _optimised(self, graph: Graph, facts: Facts) -> Graph:
+        return optimised(graph, facts, portable=self.limits.portable)
 
     def _layout(self, facts: Facts) -> str:
         precision = self.precision or ("fp16" if self.model.is_half else "fp32")

@@ -5,24 +5,31 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from autotune.graph.attention import recognised
 from autotune.graph.builder import GraphBuilder
+from autotune.graph.sources import Product
 from autotune.graph.tensors import View
 
 
-def swapped(x: View) -> View:
-    """The transpose of each matrix."""
-    return x.transposed((*range(x.rank - 2), x.rank - 1, x.rank - 2))
-
-
 def matmul(builder: GraphBuilder, a: View, b: View, precision: str | None = None) -> View:
-    """a @ b, for batches of matrices that are broadcast against each other."""
+    """a @ b, for batches of matrices that are broadcast against each other. It may be the last step of attention."""
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} cannot be multiplied")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (x.broadcast((*batch, *x.shape[-2:])) for x in (a, b))
-    # The weights are packed, so they are the operand that seldom changes, or else the smaller.
+    if found := recognised(builder, a, b, precision):
+        return found
+    if found := recognised(builder, b.swapped, a.swapped, precision):
+        return found.swapped
+    result = product(builder, a, b, precision)
+    builder.sources[result.tensor] = Product(result, a, b, builder.origins)
+    return result
+
+
+def product(builder: GraphBuilder, a: View, b: View, precision: str | None) -> View:
+    """a @ b for equal batches. The operand that seldom changes, or else the smaller, is packed as the weights."""
     if (builder.is_static(a), -a.distinct) > (builder.is_static(b), -b.distinct):
-        return swapped(_by_weights(builder, swapped(b), swapped(a), precision))
+        return _by_weights(builder, b.swapped, a.swapped, precision).swapped
     return _by_weights(builder, a, b, precision)
 
 
@@ -62,7 +69,7 @@ def _linear(builder: GraphBuilder, x: View, weights: View, precision: str | None
     image = builder.reshape(x, (batch, height, width, channels)).transposed((0, 3, 1, 2))
     fields = {"batch": batch, "in_channels": channels, "height": height, "width": width}
     layer = {**fields, "out_channels": weights.shape[1], "kernel": 1, "precision": precision}
-    result = builder.convolve(image, swapped(weights), None, layer)
+    result = builder.convolve(image, weights.swapped, None, layer)
     return builder.reshape(result.transposed((0, 2, 3, 1)), (*rows, weights.shape[1]))
 
 
@@ -99,10 +106,10 @@ def _contracted(builder: GraphBuilder, first: Term, second: Term, needed: Sequen
     outer = len(batch) + 1
     if not inner:
         a, b = (builder.reshape(x, (*x.shape, 1)) for x in (a, b))
-        return builder.map(a * swapped(b), np.broadcast_shapes(a.shape, swapped(b).shape)), [*batch, row, column]
+        return builder.map(a * b.swapped, np.broadcast_shapes(a.shape, b.swapped.shape)), [*batch, row, column]
     sizes = np.broadcast_shapes(a.shape[outer:], b.shape[outer:])
     a, b = (builder.reshape(x.broadcast(x.shape[:outer] + sizes), (*x.shape[:outer], math.prod(sizes))) for x in (a, b))
-    return matmul(builder, a, swapped(b)), [*batch, row, column]
+    return matmul(builder, a, b.swapped), [*batch, row, column]
 
 
 def _summed(builder: GraphBuilder, term: Term, needed: Sequence[Hashable]) -> Term:

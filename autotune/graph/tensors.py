@@ -99,6 +99,11 @@ class View(Node):
     def transposed(self, axes: Sequence[int]) -> "View":
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
+    @property
+    def swapped(self) -> "View":
+        """The transpose of each matrix, which is the last two axes."""
+        return self.transposed((*range(self.rank - 2), self.rank - 1, self.rank - 2))
+
     def sliced(self, axis: int, indices: range) -> "View":
         shape, strides = list(self.shape), list(self.strides)
         shape[axis], strides[axis] = len(indices), strides[axis] * indices.step

@@ -6,7 +6,7 @@ import numpy as np
 
 from autotune.checking.reference import exact_activation
 from autotune.graph.expressions import evaluate
-from autotune.graph.operations import Convolution, Map, Window
+from autotune.graph.operations import Convolution, Map, RowMap, Window
 from autotune.graph.tensors import Table, views_of
 from autotune.problems.epilogue import Residual
 from tests.helpers import reference_for
@@ -30,11 +30,9 @@ def run_graph(graph, inputs):
         assert (places + steps).min() >= 0
         return data[places + steps].astype(float if "float" in view.dtype else view.dtype)
 
-    def read(value):
-        views = views_of(value)
-        return evaluate(
-            value, {one: partial(operand, one) if isinstance(one, Table) else operand(one) for one in views}
-        )
+    def read(value, known=()):
+        views = {one: partial(operand, one) if isinstance(one, Table) else operand(one) for one in views_of(value)}
+        return evaluate(value, views | dict(known))
 
     def write(view, values):
         data, places = elements(view)
@@ -44,7 +42,8 @@ def run_graph(graph, inputs):
         write(view, inputs[name])
     with np.errstate(all="ignore"):
         for one in graph.operations:
-            write(one.output, {Map: _map, Window: _window, Convolution: _convolution}[type(one)](one, read))
+            run = {Map: _map, RowMap: _row_map, Window: _window, Convolution: _convolution}[type(one)]
+            write(one.output, run(one, read))
     return [np.take(*elements(view)) for view in graph.outputs.values()]
 
 
@@ -52,6 +51,14 @@ def _map(operation, read):
     values = np.broadcast_to(read(operation.value), operation.output.shape)
     axes = tuple(axis for axis, stride in enumerate(operation.output.strides) if not stride)
     return getattr(np, operation.reduction)(values, axes, keepdims=True) if operation.reduction else values
+
+
+def _row_map(operation, read):
+    known = {}
+    for one in operation.statistics:
+        terms = np.broadcast_to(read(one.term, known), operation.output.shape)
+        known[one] = (np.max if one.is_maximum else np.sum)(terms, operation.axes, keepdims=True)
+    return read(operation.value, known)
 
 
 def _window(operation, read):

@@ -98,6 +98,14 @@ OURS = {
         lambda y, m: F.gelu(y.permute(0, 2, 3, 1) @ m.matrix.T),
         lambda y, m: F.conv2d(y, y[0, None, :, :2, :2] * 2),
         lambda y, m: F.conv2d(y, (m.matrix.T @ m.matrix)[..., None, None]),
+        lambda y, m: torch.baddbmm(m.vector[:6], y[0], y[1].mT, beta=0.5, alpha=2) + y @ y[:1].mT,
+        lambda y, m: F.conv_transpose3d(y[:, :5, None], m.matrix.view(5, 2, 2, 1, 2), m.vector[:2], 2),
+    ],
+    "attention": [
+        lambda y, m: F.scaled_dot_product_attention(y, y.sin(), y.cos(), is_causal=True, scale=0.5),
+        lambda y, m: F.scaled_dot_product_attention(y, y[:, :2], y[:, 2:4], y[:, :1, :, :6] > 0.2, enable_gqa=True),
+        lambda y, m: F.scaled_dot_product_attention(y[0], y[1], y[1, :, :, :3], m.vector[:6]),
+        lambda y, m: (y.transpose(1, 2) @ y.permute(0, 2, 3, 1) / 3).softmax(-1) @ y.transpose(1, 2),
     ],
 }
 
@@ -119,7 +127,6 @@ OTHERS = {
     "a divisor": lambda y, m: F.avg_pool2d(y, 2, divisor_override=3),
     "an empty part": lambda y, m: torch.cat([y[:, :0] + 1, y], 1),
     "as_strided": lambda y, m: y[:, 1:].as_strided((5, 7), (9, 2)),
-    "attention": lambda y, m: F.scaled_dot_product_attention(y, y, y),
     "resizing after it": lambda y, m: F.interpolate(y.cumsum(1), scale_factor=2),
     "a layer after it": lambda y, m: m.conv(y.cumsum(1)[:, :4]) + y,
 }

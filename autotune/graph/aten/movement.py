@@ -26,7 +26,8 @@ def _transpose(op: Call, x: View, first: int = 0, second: int = -1) -> View:
 
 
 def _slice(op: Call, x: View, axis: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> View:
-    return x.sliced(axis, range(x.shape[axis])[start:end:step])
+    kept, unpadded = range(x.shape[axis])[start:end:step], op.builder.unpadded(x)
+    return unpadded if kept == range(unpadded.shape[axis]) != range(x.shape[axis]) else x.sliced(axis, kept)
 
 
 def _select(op: Call, x: View, axis: int, index: int) -> View:

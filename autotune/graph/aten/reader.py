@@ -8,6 +8,7 @@ import torch
 from torch import fx
 
 from autotune.common.errors import InputError
+from autotune.graph.aten.attention import ATTENTION
 from autotune.graph.aten.call import Call
 from autotune.graph.aten.elementwise import ELEMENTWISE
 from autotune.graph.aten.movement import COPIES, VIEWS
@@ -19,7 +20,7 @@ from autotune.graph.operations import Graph, Origin
 from autotune.graph.tensors import C_TYPES, Shape, Tensor, View
 from autotune.layers.network import Unsupported, wrong_type
 
-OPERATORS = ELEMENTWISE | VIEWS | COPIES | CONVOLUTIONS | PRODUCTS | REDUCTIONS | WINDOWS
+OPERATORS = ELEMENTWISE | VIEWS | COPIES | CONVOLUTIONS | PRODUCTS | ATTENTION | REDUCTIONS | WINDOWS
 
 
 def operator_of(node: fx.Node) -> str:

@@ -66,10 +66,6 @@ def _spread(
     return _finished(op, x, axes, call("sqrt", variance) if root else variance)
 
 
-def _softmax(op: Call, x: View, axis: int, _: bool, *, logarithm: bool) -> View:
-    return formulas.softmax(op.builder, x, _axes(x, [axis]), logarithm=logarithm)
-
-
 def _for_channels(op: Call, x: View, vector: View | None, default: float) -> Expression:
     return op.builder.reshape(vector, formulas.by_channel(x)) if vector else default
 
@@ -121,8 +117,9 @@ REDUCTIONS: dict[str, Translator] = {
     "logsumexp": _log_sum_exp,
     "var": partial(_spread, root=False),
     "std": partial(_spread, root=True),
-    "_softmax": partial(_softmax, logarithm=False),
-    "_log_softmax": partial(_softmax, logarithm=True),
+    "_softmax": lambda op, x, axis, _: formulas.softmax(op.builder, x, _axes(x, axis)),
+    "_safe_softmax": lambda op, x, axis, dtype=None: formulas.softmax(op.builder, x, _axes(x, axis), "masked"),
+    "_log_softmax": lambda op, x, axis, _: formulas.log_softmax(op.builder, x, _axes(x, axis)),
     "_native_batch_norm_legit_no_training": _batch_norm,
     "_native_batch_norm_legit": _norm_by_the_batch,
     "native_group_norm": _group_norm,

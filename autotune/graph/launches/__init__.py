@@ -1,10 +1,12 @@
 """The Plans of all operations but convolutions."""
 
+from autotune.graph.launches.attention import launch_attention
 from autotune.graph.launches.common import GeneratedPlan
 from autotune.graph.launches.gates import launch_gate
 from autotune.graph.launches.maps import launch_map
+from autotune.graph.launches.rows import launch_rows
 from autotune.graph.launches.windows import launch_window
-from autotune.graph.operations import Gate, Map, Operation, Window
+from autotune.graph.operations import Attention, Gate, Map, Operation, RowMap, Window
 from autotune.plans.facts import Facts
 
 
@@ -13,6 +15,10 @@ def generated_plan(operation: Operation, facts: Facts, *, dynamic_shape: bool = 
     match operation:
         case Map():
             launch_map(plan, operation, facts)
+        case RowMap():
+            launch_rows(plan, operation, facts)
+        case Attention():
+            launch_attention(plan, operation, facts)
         case Window():
             launch_window(plan, operation, facts)
         case Gate():

@@ -7,9 +7,10 @@ import numpy as np
 
 from autotune.graph.expressions import call
 from autotune.graph.formulas import by_channel, clip
+from autotune.graph.onnx.attention import attention
 from autotune.graph.onnx.elementwise import UNARY
 from autotune.graph.onnx.node import Node, Translator
-from autotune.graph.products import einsum, matmul, swapped
+from autotune.graph.products import einsum, matmul
 from autotune.graph.tensors import View
 from autotune.graph.volumes import transposed_3d
 from autotune.layers.network import Unsupported
@@ -63,7 +64,7 @@ def _product(node: Node) -> View:
     def matrices(index: int, transposed: object) -> View:
         if (x := node.view(index)).rank == 1:
             return node.builder.reshape(x, (x.size, 1) if index else (1, x.size))
-        return swapped(x) if transposed else x
+        return x.swapped if transposed else x
 
     a, b = matrices(0, node.attributes.get("transA")), matrices(1, node.attributes.get("transB"))
     y = node.builder.reshape(matmul(node.builder, a, b), node.shape)
@@ -95,7 +96,7 @@ def _einsum(node: Node) -> View:
 
 PRODUCTS: dict[str, Translator] = {
     **dict.fromkeys(("Conv", "ConvTranspose"), _conv),
-    **{"MatMul": _product, "Gemm": _gemm, "Einsum": _einsum},
+    **{"MatMul": _product, "Gemm": _gemm, "Einsum": _einsum, "Attention": attention},
     **{"com.microsoft.FusedConv": _fused_conv, "com.microsoft.FusedGemm": _fused_gemm},
     "com.microsoft.FusedMatMul": _product,
 }

@@ -72,7 +72,7 @@ def _spatial_axes(node: Node) -> Sequence[int]:
 def _softmax(node: Node, *, logarithm: bool) -> View:
     x = node.view()
     axes = [node.axis(-1)] if node.scope.opset >= 13 else range(node.axis(1), x.rank)
-    return formulas.softmax(node.builder, x, axes, logarithm=logarithm)
+    return formulas.log_softmax(node.builder, x, axes) if logarithm else formulas.softmax(node.builder, x, axes)
 
 
 def _epsilon(node: Node) -> float:

@@ -1,5 +1,6 @@
 """Rewrites that fuse a graph's operations, so that fewer tensors pass through memory."""
 
+from dataclasses import replace
 from functools import partial, reduce
 
 from autotune.graph.operations import Graph
@@ -8,20 +9,29 @@ from autotune.graph.passes.fold_affine import fold_affine
 from autotune.graph.passes.fold_upsampling import fold_upsampling
 from autotune.graph.passes.fuse_activation import fuse_activation
 from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
-from autotune.graph.passes.fuse_maps import fuse_maps, fuse_unary_maps
+from autotune.graph.passes.fuse_maps import fuse_maps, fuse_through_view, fuse_unary_maps
 from autotune.graph.passes.fuse_residual import fuse_residual
+from autotune.graph.passes.fuse_rows import fuse_rows
 from autotune.graph.passes.merging import merge_pairs
 from autotune.graph.passes.share_storage import share_storage
+from autotune.graph.passes.split_attention import split_attention
 from autotune.graph.passes.store_weights import store_weights
 from autotune.plans.facts import Facts
 
 
-def optimised(graph: Graph, facts: Facts | None) -> Graph:
-    """A convolution takes in what follows it, in the order of its epilogue. Only then are other maps fused freely."""
+def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> Graph:
+    """A convolution takes in what follows it, in the order of its epilogue. Only then are other maps fused freely.
+
+    With `portable`, no operation is formed that needs more than standard OpenCL C to be fast.
+    """
+    graph = split_attention(graph, replace(facts, features=()) if facts and portable else facts)
     graph = fold_upsampling(graph, facts)
     graph = merge_pairs(graph, partial(fold_affine, graph.static))
     graph = fuse_unary_maps(merge_pairs(graph, fuse_residual))
     if facts and has_gates(facts):
         graph = gather_gates(graph)
     graph = reduce(merge_pairs, (fuse_activation, fuse_residual, drop_copy, fuse_maps, fuse_gate), graph)
+    if facts and facts.profile == "desktop":
+        graph = fuse_rows(graph, facts)
+    graph = reduce(merge_pairs, (fuse_through_view, drop_copy), graph)
     return store_weights(share_storage(graph))

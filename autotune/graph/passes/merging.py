@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from autotune.graph.operations import Convolution, Graph, Map, Operation
+from autotune.graph.operations import Attention, Convolution, Graph, Map, Operation
 from autotune.graph.tensors import Tensor, View
 
 #: Gives one operation that does the work of a producer and its consumer, or None.
@@ -44,6 +44,6 @@ def read_in_place(producer: Operation, consumer: Map) -> View | None:
     source, target = producer.output.tensor, consumer.output.tensor
     view = consumer.output.of(source)
     alike = source.size == target.size == view.size and not consumer.reduction
-    if isinstance(producer, Convolution):  # The other operations can store any type.
+    if isinstance(producer, Attention | Convolution):  # The other operations can store any type.
         alike &= source.dtype == target.dtype
     return view if alike and all(one == view for one in consumer.operands if one.tensor is source) else None

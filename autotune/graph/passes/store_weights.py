@@ -45,6 +45,8 @@ def store_weights(graph: Graph) -> Graph:
         if not (isinstance(value, Call) and (views := views_of(value)) and is_static(value)):
             return value
         shape = np.broadcast_shapes(*(view.unbroadcast for view in views))
+        if math.prod(shape) > max(view.tensor.size for view in views):  # As a causal mask would be.
+            return value
         return stored(value, value.dtype, None, shape).broadcast(views[0].shape)
 
     def with_hoisted(function: str, *arguments: Expression) -> Expression:

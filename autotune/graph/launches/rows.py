@@ -1,0 +1,50 @@
+"""The launch of a map with statistics of its rows: see kernels/graph/rows.cl."""
+
+from dataclasses import replace
+
+from autotune.algorithms.builder import ceil_div
+from autotune.graph.expressions import Node, as_code
+from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, listed, vector_for
+from autotune.graph.operations import RowMap
+from autotune.graph.tensors import merged_axes
+from autotune.plans.facts import Facts
+
+#: The most work-items that share a row, the loads that each should have of it, and the most elements that it may.
+MAX_SHARERS, STEPS, MAX_ELEMENTS = 64, 3, 32
+
+
+def schedule(operation: RowMap, facts: Facts) -> tuple[Access, int] | None:
+    """How work-items visit the rows, and how many share each. There is none for rows that are long or scattered."""
+    output, views = operation.output, (operation.output, *operation.operands)
+    (lengths, of_terms), (sizes, of_rows) = (
+        merged_axes([output.shape[a] for a in axes], [[view.strides[a] for a in axes] for view in views])
+        for axes in ([a for a in output.order if (a in operation.axes) == wanted] for wanted in (True, False))
+    )
+    if len(lengths) != 1:
+        return None
+    merged = [
+        replace(view, shape=(*sizes, *lengths), strides=(*rows, *terms))
+        for view, rows, terms in zip(views, of_rows, of_terms, strict=True)
+    ]
+    (length,), vector, sharers = lengths, 1, 1
+    if all(view.strides[-1] in (0, 1) for view in merged):  # Otherwise neighbours had better take adjacent rows.
+        vector = vector_for(length, merged, facts)
+        sharers = min(MAX_SHARERS, items_for(length, facts), 1 << (ceil_div(length, vector * STEPS) - 1).bit_length())
+    return (Access(merged, vector), sharers) if length <= sharers * MAX_ELEMENTS else None
+
+
+def launch_rows(plan: GeneratedPlan, operation: RowMap, facts: Facts) -> None:
+    found = schedule(operation, facts)
+    assert found
+    (access, sharers), statistics = found, operation.statistics
+    length = access.views[0].shape[-1]
+    rows, items = operation.output.size // length, items_for(length, facts)
+    names: dict[Node, str] = {view: f"x[{number}]" for number, view in enumerate(operation.operands)}
+    names |= {one: f"statistics[{number}]" for number, one in enumerate(statistics)}
+    terms = (f"if (stage == {number}) {{\n{as_code(one.term, names)}}}\n" for number, one in enumerate(statistics))
+    stages = ("".join(terms) + as_code(operation.value, names)).strip().replace("\n", " \\\n")
+    defines: dict[str, int | str] = {"ROWS": rows, "TERMS": length, "RESULTS": rows * length, "SHARERS": sharers}
+    defines |= {"STATISTICS": len(statistics), "ARE_MAXIMA": listed([int(one.is_maximum) for one in statistics])}
+    plan.launch(
+        "rows", access, Grid(ceil_div(rows * sharers, items), items), defines, generated=f"#define STAGES {stages}\n"
+    )
