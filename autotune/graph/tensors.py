@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import C_TYPES as C_TYPES
-from autotune.graph.expressions import Expression, Node, evaluate, nodes_of
+from autotune.graph.expressions import C_TYPES, Expression, Node, evaluate, nodes_of
 
 Shape = tuple[int, ...]
 

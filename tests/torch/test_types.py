@@ -29,7 +29,9 @@ def ours(function, *tensors):
 
     from autotune.graph.aten import AtenReader
 
-    *nodes, output = make_fx(function, tracing_mode="fake")(*tensors).graph.nodes
+    graph = make_fx(function, tracing_mode="fake")(*tensors).graph
+    graph.eliminate_dead_code()
+    *nodes, output = graph.nodes
     reader = AtenReader("nchw", int, lambda node: "fp32", ())
     for node in nodes:
         (reader.input if node.op == "placeholder" else reader.add)(node)
@@ -93,6 +95,11 @@ UNARY = {
     "indices": lambda x: (x.argmax(), x.argmin(1), x.argmax(0, True)),
     "totals": lambda x: (x.sum(0), x.prod(1), x.any(1), x.all(), (x > 0).sum(), x.any((0, 1), True)),
     "movement": lambda x: (F.pad(x.flip(0).repeat(2, 1), (1, 2), value=1), torch.full_like(x, 1) * x),
+    "windows": lambda x: (
+        (x.t() * 2).flatten().unfold(0, 4, 2) * 3,
+        (x * 2).unfold(0, 3, 1).sum(-1),
+        x.roll((2, -7, 1), (0, -1, 1)),
+    ),
     "lookups": lambda x: (
         x.gather(1, (x > 0).int().argmax(1, True)),
         x[:, x[0].long().clamp(-2, 2)],
@@ -114,6 +121,19 @@ def test_functions_of_each_type(name):
 def test_what_could_raise_an_error_is_left_to_pytorch(function):
     with pytest.raises(Unsupported, match="PyTorch must check"):
         ours(function, torch.ones(3), torch.ones(3, dtype=torch.int64))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: (torch.addcmul(x, y, x, value=2), x.lerp(y, y), x.lerp(y, 0.7), F.glu(x), F.glu(x, 0)),
+        lambda x, y: (x.abs().log2(), x.abs().log10(), x.atan2(y), x.tan(), x.sinh(), (x * 3).trunc(), x.asinh()),
+        lambda x, y: (x.norm(1, 0), x.norm(3), x.norm(math.inf, -1), x.var((0, 2)), x.std(correction=0), x.prod(1)),
+        lambda x, y: (F.adaptive_max_pool2d(x, (2, 4)), torch._weight_norm(x, y[:, :1, :1].contiguous())),
+    ],
+)
+def test_functions_of_floats(function):
+    assert agrees(function, *torch.randn(2, 4, 5, 6, generator=torch.Generator().manual_seed(0)))
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])

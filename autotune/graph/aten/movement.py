@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from autotune.graph import formulas, indexing
 from autotune.graph.aten.call import Call, Translator
 from autotune.graph.builder import EMPTY
 from autotune.graph.expressions import INTEGERS
+from autotune.graph.operations import Taps
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 
@@ -49,6 +51,20 @@ def _flip(op: Call, x: View, axes: Sequence[int]) -> View:
     for axis in axes:
         x = x.sliced(axis, range(x.shape[axis])[::-1])
     return x
+
+
+def _unfold(op: Call, x: View, axis: int, size: int, step: int) -> View:
+    starts = x.sliced(axis, range(0, x.shape[axis] - size + 1, step))
+    return replace(starts, shape=op.shape, strides=(*starts.strides, x.strides[axis]))
+
+
+def _roll(op: Call, x: View, shifts: Sequence[int], axes: Sequence[int]) -> View:
+    tables: dict[int, Taps] = {}
+    for shift, given in zip(shifts, axes, strict=True):
+        axis = range(x.rank)[given]
+        before = tables[axis].indices if axis in tables else np.arange(x.shape[axis])[:, None]
+        tables[axis] = Taps(np.roll(before, shift, 0))
+    return op.builder.window(x, tables)
 
 
 def _index(op: Call, x: View, indices: Sequence[View | None]) -> View:
@@ -108,6 +124,7 @@ VIEWS: dict[str, Translator] = {
     "expand": lambda op, x, *_, **__: x.broadcast(op.shape),
     "slice": _slice,
     "select": _select,
+    "unfold": _unfold,
     "unbind": lambda op, x, axis=0: [_reshape(op, part) for part in _split(op, x, 1, axis)],
 }
 COPIES: dict[str, Translator] = {
@@ -119,6 +136,7 @@ COPIES: dict[str, Translator] = {
     "stack": _stack,
     "repeat": lambda op, x, counts: formulas.tiled(op.builder, x, counts),
     "flip": _flip,
+    "roll": _roll,
     "index": _index,
     "index_select": _index_select,
     "embedding": lambda op, table, indices, *_: _index_select(op, table, 0, indices),

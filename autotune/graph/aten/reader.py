@@ -16,8 +16,9 @@ from autotune.graph.aten.products import CONVOLUTIONS, PRODUCTS
 from autotune.graph.aten.reductions import REDUCTIONS
 from autotune.graph.aten.windows import WINDOWS
 from autotune.graph.builder import GraphBuilder
+from autotune.graph.expressions import C_TYPES
 from autotune.graph.operations import Graph, Origin
-from autotune.graph.tensors import C_TYPES, Shape, Tensor, View
+from autotune.graph.tensors import Shape, Tensor, View
 from autotune.layers.network import Unsupported, wrong_type
 
 OPERATORS = ELEMENTWISE | VIEWS | COPIES | CONVOLUTIONS | PRODUCTS | ATTENTION | REDUCTIONS | WINDOWS

@@ -101,6 +101,11 @@ def _rms_norm(op: Call, x: View, shape: Sequence[int], scale: View | None, eps: 
     return [formulas.rms_norm(op.builder, x, range(x.rank - len(shape), x.rank), eps, scale or 1.0)]
 
 
+def _weight_norm(op: Call, direction: View, length: View, axis: int = 0) -> list[View]:
+    others = [own for own in range(direction.rank) if own != axis]
+    return [op.builder.map(direction * length / formulas.norm(op.builder, direction, others, 2), op.shape)]
+
+
 REDUCTIONS: dict[str, Translator] = {
     "mean": _mean,
     "sum": partial(_reduced, "sum"),
@@ -125,4 +130,5 @@ REDUCTIONS: dict[str, Translator] = {
     "native_group_norm": _group_norm,
     "native_layer_norm": _layer_norm,
     "_fused_rms_norm": _rms_norm,
+    "_weight_norm_interface": _weight_norm,
 }

@@ -11,10 +11,11 @@ from onnx import GraphProto, NodeProto, TypeProto, helper
 from autotune.common.documents import context
 from autotune.common.wording import printable
 from autotune.graph.builder import EMPTY, GraphBuilder
+from autotune.graph.expressions import C_TYPES
 from autotune.graph.onnx.node import Node, dtype_of, shape_of
 from autotune.graph.onnx.operators import OPERATORS, translate
 from autotune.graph.operations import Graph, Origin
-from autotune.graph.tensors import C_TYPES, Tensor, View
+from autotune.graph.tensors import Tensor, View
 from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import attributes_of, graphs_of, name_of, operator_of
 from autotune.layers.onnx_shapes import Scope
