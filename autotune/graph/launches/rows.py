@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from autotune.algorithms.builder import ceil_div
-from autotune.graph.expressions import Node, as_code
+from autotune.graph.expressions import Node, as_code, literal
 from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, listed, vector_for
 from autotune.graph.operations import RowMap
 from autotune.graph.tensors import merged_axes
@@ -41,8 +41,10 @@ def launch_rows(plan: GeneratedPlan, operation: RowMap, facts: Facts) -> None:
     rows, items = operation.output.size // length, items_for(length, facts)
     names: dict[Node, str] = {view: f"x[{number}]" for number, view in enumerate(operation.operands)}
     names |= {one: f"statistics[{number}]" for number, one in enumerate(statistics)}
-    terms = (f"if (stage == {number}) {{\n{as_code(one.term, names)}}}\n" for number, one in enumerate(statistics))
-    stages = ("".join(terms) + as_code(operation.value, names)).strip().replace("\n", " \\\n")
+    terms = (
+        f"if (stage == {number}) {{\n{as_code(one.term, names, literal)}}}\n" for number, one in enumerate(statistics)
+    )
+    stages = ("".join(terms) + as_code(operation.value, names, literal)).strip().replace("\n", " \\\n")
     defines: dict[str, int | str] = {"ROWS": rows, "TERMS": length, "RESULTS": rows * length, "SHARERS": sharers}
     defines |= {"STATISTICS": len(statistics), "ARE_MAXIMA": listed([int(one.is_maximum) for one in statistics])}
     plan.launch(
