@@ -91,9 +91,10 @@ def _recorded(graph: Graph, model: SizedModel) -> checks.Recording:
     precisions = [one.problem.precision for one in graph.operations if isinstance(one, Convolution)]
     precisions += (name for one in graph.operations for name in precisions_for(one.output.dtype)[:1])
     described = graph.inputs, list(graph.outputs.values()), max(BUDGETS[name] for name in ("fp32", *precisions))
+    passed = [np.ones(len(graph.checks), bool)] if graph.checks else []
     try:
         with np.errstate(all="ignore"):
-            return checks.of_network(*described, model.reference)
+            return checks.of_network(*described, lambda inputs: [*model.reference(inputs), *passed])
     except Unsupported as reason:
         log.warning("the bundle will check only the model's convolutions and matrix products, because %s", reason)
         return checks.of_network(*described, None)
