@@ -35,12 +35,23 @@ class Selection:
         names = [f"layer {layer.name!r}" for layer in described if describe]
         self._batch = Batch(selector, self.problems, exact, context=context, names=names)
 
-    def planned(self, *, dynamic_shape: bool = False, picks: Sequence[Pick | None] = ()) -> PlannedNetwork:
-        """Plans the network, and checks each kernel if the device is attached. See `Batch.propose` for `picks`."""
+    def planned(
+        self, *, dynamic_shape: bool = False, picks: Sequence[Pick | None] = (), ahead: bool = False
+    ) -> PlannedNetwork:
+        """Plans the network, and checks each kernel if the device is attached. See `Batch.propose` for `picks`.
+
+        With `ahead`, the same workers also build its configurations' dynamic-shape programs.
+        """
         batch = replace(self._batch, dynamic_shape=dynamic_shape)
         with progress_if_slow("building and checking kernels", in_logs=False) as show:
             network = self._lowered(proposed := batch.propose(picks), dynamic_shape)
-            checked = proposed if self._selector.device.handle is None else batch.check(proposed, network.plan, show)
+            if self._selector.device.handle is None:
+                return network
+            plans = [network.plan]
+            if ahead:
+                later = replace(batch, dynamic_shape=True).propose([choice.pick for choice in proposed])
+                plans.append(self._lowered(later, True).plan)
+            checked = batch.check(proposed, plans, show)
         return network if checked == proposed else self._lowered(checked, dynamic_shape)
 
     def _lowered(self, choices: Sequence[Choice], dynamic_shape: bool) -> PlannedNetwork:

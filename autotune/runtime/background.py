@@ -1,4 +1,4 @@
-"""The process that builds and checks a network's kernels while its caller goes on. sizes.py is the other end.
+"""The process that builds and checks a network's kernels while its caller goes on. jobs.py is the other end.
 
 Its only result is what it leaves in the cache on disk. It ends with its parent, as a worker does.
 """
@@ -9,8 +9,8 @@ from dataclasses import replace
 from autotune.devices import choose_device
 from autotune.runners.workers.process import connect
 from autotune.runtime.choosing import Request
+from autotune.runtime.jobs import Job
 from autotune.runtime.placement import Placement
-from autotune.runtime.sizes import Job
 from autotune.selection import Selector
 from autotune.selection.batches import Batch
 

@@ -5,27 +5,20 @@ For a size that keeps coming, another process builds and checks specialised ones
 then plans that size again, and finds everything there.
 """
 
-import pickle
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from autotune.common.errors import AutotuneError
-from autotune.common.paths import Location
-from autotune.graph.launches import generated_plan
 from autotune.graph.lowering import PlannedNetwork
-from autotune.graph.operations import Convolution, Graph, Operation
+from autotune.graph.operations import Convolution, Graph
 from autotune.graph.selecting import Describe, Selection
-from autotune.plans.plan import Plan
 from autotune.plans.weights import WeightPool
-from autotune.problems.limits import Limits
 from autotune.problems.tunable import Tunable
-from autotune.runners.child import Child, ChildExited
 from autotune.runtime.choosing import Request
+from autotune.runtime.jobs import Job, background
 from autotune.selection import Choice, Selector
 from autotune.selection.batches import Batch
 from autotune.selection.choice import Pick
@@ -33,56 +26,6 @@ from autotune.selection.specialisation import MAX_PIXEL_RATIO, MAX_SHARED, SPECI
 
 #: A size is specialised after this many calls. At most this many ever are, since a card never unloads a program.
 RECURRING_CALLS, MAX_SPECIALISED = 16, 32
-JOB_SECONDS = 3600
-
-
-class Job(NamedTuple):
-    """What the process of background.py builds and checks."""
-
-    device: int
-    through_cuda: bool
-    limits: Limits
-    db: Location
-    problems: Sequence[Tunable]
-    dynamic_shape: bool
-    generated: Plan
-
-
-class Background:
-    """Runs one job at a time. Its thread only waits, so it takes no turns at the interpreter's lock."""
-
-    def __init__(self) -> None:
-        self._thread, self._lock = threading.Thread(), threading.Lock()
-
-    def start(self, job: Callable[[], Job]) -> threading.Thread | None:
-        """The thread that lives as long as the job, or None while another job runs."""
-        if self._thread.is_alive() or not self._lock.acquire(blocking=False):
-            return None
-        try:
-            self._thread = thread = threading.Thread(target=self._run, args=[pickle.dumps(job())], daemon=True)
-            thread.start()
-            return thread
-        finally:
-            self._lock.release()
-
-    def wait(self) -> None:
-        if self._thread.is_alive():
-            self._thread.join()
-
-    @staticmethod
-    def _run(job: bytes) -> None:
-        def talk(requests: IO[bytes], replies: IO[bytes]) -> None:
-            requests.write(job)
-            requests.flush()
-            replies.read()
-
-        # Whatever a job leaves undone, its caller does when it plans again.
-        with suppress(AutotuneError, ChildExited, OSError), closing(Child()) as child:
-            child.start_python("autotune.runtime.background")
-            child.exchange(talk, JOB_SECONDS)
-
-
-background = Background()
 
 
 @dataclass(eq=False)
@@ -106,6 +49,10 @@ class Provisional:
         return True
 
 
+#: A network, and the counter of its calls unless it stays as it is.
+Planned = tuple[PlannedNetwork, Provisional | None]
+
+
 class Shared(NamedTuple):
     """The configurations of dynamic-shape programs, by the layers' names, and the work that they were chosen for."""
 
@@ -113,15 +60,63 @@ class Shared(NamedTuple):
     picks: dict[str, Pick]
 
     def ratio(self, flops: int) -> float:
-        return max(self.flops, flops) / max(1, min(self.flops, flops))
+        return max(self.flops, flops) / min(self.flops, flops)
 
 
 @dataclass
 class _History:
+    """What one graph has been given for its sizes, on one device."""
+
+    request: Request
     specialised: set[Hashable] = field(default_factory=set)
     shared: list[Shared] = field(default_factory=list)
-    #: The job that prepares configurations for a size that lay far from all of those, and its layers.
+    #: The job that prepares configurations for a size that lay far from all of those, with its layers and problems.
     refitting: tuple[threading.Thread, Sequence[str], Sequence[Tunable]] | None = None
+
+    def plan(self, graph: Graph, will_vary: bool, describe: Describe | None, selector: Selector) -> Planned:
+        request = self.request
+        selection = Selection(graph, selector, exact=request.exact, context=request.context, describe=describe)
+        problems, size = selection.problems, tuple(view.shape for view in graph.inputs.values())
+        is_early = not self.shared and len(self.specialised) < SPECIALISED_SIZES
+        is_tuned = request.exact or 2 * sum(map(selector.has_results, problems)) > len(problems)
+        if is_early or is_tuned or size in self.specialised:
+            network = selection.planned(ahead=(ahead := will_vary and not (self.shared or request.exact)))
+            if ahead:
+                self._dynamic(selection, _picks_of(network))
+            if not is_tuned:
+                self.specialised.add(size)
+            return network, None
+
+        network = self._dynamic(selection, self._nearest(selection, selector))
+        if request.device.index is None or len(self.specialised) >= MAX_SPECIALISED:
+            return network, None
+        # Only these are kept, since the convolutions may hold copies of the weights.
+        others = [
+            op for op in graph.operations if not (isinstance(op, Convolution) or op.output.tensor in graph.static)
+        ]
+        return network, Provisional(
+            partial(Job.of, request, problems, others, False), partial(self.specialised.add, size)
+        )
+
+    def _dynamic(self, selection: Selection, picks: dict[str, Pick]) -> PlannedNetwork:
+        own = [picks.get(layer.name) for layer in selection.layers] if picks else []
+        network = selection.planned(dynamic_shape=True, picks=own)
+        self.shared = self.shared or [Shared(_flops(selection.problems), _picks_of(network))]
+        return network
+
+    def _nearest(self, selection: Selection, selector: Selector) -> dict[str, Pick]:
+        """The configurations whose programs are built. If they suit this size badly, a job prepares others."""
+        if self.refitting and not self.refitting[0].is_alive():
+            (_, names, problems), self.refitting = self.refitting, None
+            picks = (choice.pick for choice in Batch(selector, problems, dynamic_shape=True).propose())
+            self.shared.append(Shared(_flops(problems), dict(zip(names, picks, strict=True))))
+        flops = _flops(selection.problems)
+        nearest = min(self.shared, key=lambda shared: shared.ratio(flops), default=Shared(flops, {}))
+        may_refit = not self.refitting and len(self.shared) < MAX_SHARED and self.request.device.index is not None
+        job = partial(Job.of, self.request, selection.problems, (), True)
+        if nearest.ratio(flops) > MAX_PIXEL_RATIO and may_refit and (thread := background.start(job)):
+            self.refitting = thread, [layer.name for layer in selection.layers], selection.problems
+        return nearest.picks
 
 
 class Sizes:
@@ -135,61 +130,17 @@ class Sizes:
         """The weights that a network shares with the same graph's other sizes."""
         return self._pools[*network.outputs]
 
-    def plan(
-        self, graph: Graph, request: Request, *, will_vary: bool, describe: Describe | None = None
-    ) -> tuple[PlannedNetwork, Provisional | None]:
+    def plan(self, graph: Graph, request: Request, *, will_vary: bool, describe: Describe | None = None) -> Planned:
         """A network with checked kernels. If its sizes `will_vary`, the first also gets the programs for all others."""
         kinds = frozenset(
             (one.problem.precision, one.problem.layout) for one in graph.operations if isinstance(one, Convolution)
         )
-        history = self._histories.setdefault((request, kinds, *graph.outputs), _History())
-        return request.with_selector(partial(_plan, graph, request, history, will_vary, describe))
+        history = self._histories.setdefault((request, kinds, *graph.outputs), _History(request))
+        return request.with_selector(partial(history.plan, graph, will_vary, describe))
 
 
-def _plan(
-    graph: Graph, request: Request, history: _History, will_vary: bool, describe: Describe | None, selector: Selector
-) -> tuple[PlannedNetwork, Provisional | None]:
-    selection = Selection(graph, selector, exact=request.exact, context=request.context, describe=describe)
-    problems, names = selection.problems, [layer.name for layer in selection.layers]
-    size, flops = tuple(view.shape for view in graph.inputs.values()), sum(problem.flops for problem in problems)
-
-    def dynamic(picks: dict[str, Pick]) -> PlannedNetwork:
-        network = selection.planned(dynamic_shape=True, picks=[picks.get(name) for name in names] if picks else ())
-        if not history.shared:
-            history.shared.append(Shared(flops, _picks_of(network)))
-        return network
-
-    is_early = not history.shared and len(history.specialised) < SPECIALISED_SIZES
-    is_tuned = request.exact or 2 * sum(map(selector.has_results, problems)) > len(problems)
-    if is_early or is_tuned or size in history.specialised:
-        network = selection.planned()
-        if will_vary and not (history.shared or request.exact):
-            dynamic(_picks_of(network))
-        if not is_tuned:
-            history.specialised.add(size)
-        return network, None
-
-    if history.refitting and not history.refitting[0].is_alive():
-        (_, their_names, theirs), history.refitting = history.refitting, None
-        choices = Batch(selector, theirs, dynamic_shape=True).propose()
-        picks = {name: choice.pick for name, choice in zip(their_names, choices, strict=True)}
-        history.shared.append(Shared(sum(problem.flops for problem in theirs), picks))
-    nearest = min(history.shared, key=lambda shared: shared.ratio(flops), default=Shared(flops, {}))
-    network = dynamic(nearest.picks)
-    if request.device.index is None:
-        return network, None
-
-    if nearest.ratio(flops) > MAX_PIXEL_RATIO and not history.refitting and len(history.shared) < MAX_SHARED:
-        thread = background.start(partial(_job, request, problems, (), dynamic_shape=True))
-        history.refitting = (thread, names, problems) if thread else None
-    if len(history.specialised) >= MAX_SPECIALISED:
-        return network, None
-    # Only these are kept, since the convolutions may hold copies of the weights.
-    generated = [
-        one for one in graph.operations if not (isinstance(one, Convolution) or one.output.tensor in graph.static)
-    ]
-    job = partial(_job, request, problems, generated, dynamic_shape=False)
-    return network, Provisional(job, partial(history.specialised.add, size))
+def _flops(problems: Sequence[Tunable]) -> int:
+    return max(1, sum(problem.flops for problem in problems))
 
 
 def _picks_of(network: PlannedNetwork) -> dict[str, Pick]:
@@ -198,19 +149,3 @@ def _picks_of(network: PlannedNetwork) -> dict[str, Pick]:
         return choice.pick._replace(source=source, reason=f"{choice.reason}, kept from another input size")
 
     return {step.name: kept(step.choice) for step in network.steps if step.choice}
-
-
-def _job(request: Request, problems: Sequence[Tunable], generated: Sequence[Operation], *, dynamic_shape: bool) -> Job:
-    device = request.device
-    assert device.index is not None
-    facts = replace(device.facts, features=()) if request.limits.portable else device.facts
-    launches = tuple(launch for one in generated for launch in generated_plan(one, facts).finished().launches)
-    return Job(
-        device.index,
-        bool(request.launcher),
-        request.limits,
-        request.db,
-        problems,
-        dynamic_shape,
-        Plan((), (), launches),
-    )

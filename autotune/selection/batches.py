@@ -54,22 +54,26 @@ class Batch:
         return choices
 
     def check(
-        self, proposed: Sequence[Choice], also: Plan, show: Callable[[float], None], workers: int = MAX_BUILDERS
+        self,
+        proposed: Sequence[Choice],
+        also: Sequence[Plan],
+        show: Callable[[float], None],
+        workers: int = MAX_BUILDERS,
     ) -> list[Choice]:
-        """The proposed choices once they have passed their checks, or the next that do. `also` is only built."""
+        """The proposed choices once they have passed their checks, or the next that do. `also` are only built."""
         device, needs = self.selector.device, dict[int, list[Plan]]()
         firsts = {id(choice): number for number, choice in reversed(list(enumerate(proposed)))}
         for number in sorted(firsts.values()):
             if proposed[number].checked_error is None or self.problems[number].pruned:
                 needs[number] = support_plans(self.problems[number].dense, device.facts, proposed[number].plan)
         checked = dict(enumerate(proposed))
-        plans = [*(plan for own in needs.values() for plan in own), also]
+        plans = [*(plan for own in needs.values() for plan in own), *also]
         with building(device, plans, self.selector.launcher, workers) as builds:
             for done, (number, own) in enumerate(needs.items()):
                 for built in builds.waiting_for(own):
                     show((built + done / len(needs)) / 2)
                 checked[number] = self._select(number, proposed[number], check=True)
-            for built in builds.waiting_for([also]):
+            for built in builds.waiting_for(also):
                 show((built + 1) / 2)
         return [checked[firsts[id(choice)]] for choice in proposed]
 

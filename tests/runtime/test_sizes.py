@@ -13,7 +13,7 @@ from autotune.common import progress
 from autotune.devices import building
 from autotune.plans.plan import Launch, Plan, Program
 from autotune.runners.opencl import programs
-from autotune.runtime import sizes
+from autotune.runtime import jobs, sizes
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.selection import Selector
 from autotune.selection.verification import Verifier
@@ -67,7 +67,7 @@ def test_a_size_that_keeps_coming_is_specialised_by_another_process(monkeypatch)
     children = psutil.Process().children()
     monkeypatch.setattr(Verifier, "_error", None)
     assert agrees(model, proto, x)
-    sizes.background.wait()
+    jobs.background.wait()
     assert agrees(model, proto, x)
     assert not any(step.choice.dynamic_shape for step in steps_of(model, x) if step.choice)
     assert set(psutil.Process().children()) <= set(children)
