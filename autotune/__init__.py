@@ -8,6 +8,7 @@ from autotune.migrations.pickles import provide_released_names
 
 if TYPE_CHECKING:
     from autotune.api import best, tune
+    from autotune.problems.quantized import Quantization
     from autotune.runtime import Conv2d, Conv3d, ConvTranspose2d, Model, conv2d, conv3d, conv_transpose2d, filter2d
     from autotune.runtime.recording import record
 
@@ -17,6 +18,7 @@ __all__ = [
     "Conv3d",
     "ConvTranspose2d",
     "Model",
+    "Quantization",
     "best",
     "conv2d",
     "conv3d",

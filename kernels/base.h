@@ -2,6 +2,7 @@
 //
 // HALF               tensors hold 16-bit numbers. Accumulators are float either way.
 // BFLOAT16_TENSORS   defined if those are bfloat16, and not float16
+// QUANTIZED          defined if tensors hold 8-bit integers, which are summed in ints
 
 #define INLINE static inline __attribute__((always_inline))
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
@@ -21,25 +22,34 @@ INLINE int peel(uint* index, const uint extent) {
 
 // These move 1, 2 or 4 floats at an address that is a multiple of their total size. That takes one
 // instruction, which vload4 and vstore4 cannot use because they promise no alignment.
-#define LOAD_ALIGNED(space, to, from, count)                    \
-  if ((count) == 4) {                                           \
-    const float4 v = *(space const float4*)(from);              \
-    (to)[0] = v.x, (to)[1] = v.y, (to)[2] = v.z, (to)[3] = v.w; \
-  } else if ((count) == 2) {                                    \
-    const float2 v = *(space const float2*)(from);              \
-    (to)[0] = v.x, (to)[1] = v.y;                               \
-  } else {                                                      \
-    (to)[0] = *(from);                                          \
+#define LOAD_ALIGNED(space, to, from, count) LOAD_ALIGNED_AS(float, space, to, from, count)
+#define STORE_ALIGNED(space, to, from, count) STORE_ALIGNED_AS(float, space, to, from, count)
+
+#define LOAD_ALIGNED_AS(type, space, to, from, count)            \
+  if ((count) == 4) {                                            \
+    const JOIN(type, 4) v = *(space const JOIN(type, 4)*)(from); \
+    (to)[0] = v.x, (to)[1] = v.y, (to)[2] = v.z, (to)[3] = v.w;  \
+  } else if ((count) == 2) {                                     \
+    const JOIN(type, 2) v = *(space const JOIN(type, 2)*)(from); \
+    (to)[0] = v.x, (to)[1] = v.y;                                \
+  } else {                                                       \
+    (to)[0] = *(from);                                           \
   }
 
-#define STORE_ALIGNED(space, to, from, count)                                    \
-  if ((count) == 4) {                                                            \
-    *(space float4*)(to) = (float4)((from)[0], (from)[1], (from)[2], (from)[3]); \
-  } else if ((count) == 2) {                                                     \
-    *(space float2*)(to) = (float2)((from)[0], (from)[1]);                       \
-  } else {                                                                       \
-    *(to) = (from)[0];                                                           \
+#define STORE_ALIGNED_AS(type, space, to, from, count)                                         \
+  if ((count) == 4) {                                                                          \
+    *(space JOIN(type, 4)*)(to) = (JOIN(type, 4))((from)[0], (from)[1], (from)[2], (from)[3]); \
+  } else if ((count) == 2) {                                                                   \
+    *(space JOIN(type, 2)*)(to) = (JOIN(type, 2))((from)[0], (from)[1]);                       \
+  } else {                                                                                     \
+    *(to) = (from)[0];                                                                         \
   }
+
+#ifdef QUANTIZED
+#define ACCUMULATOR_TYPE int
+#else
+#define ACCUMULATOR_TYPE float
+#endif
 
 // LOAD_16_BIT and STORE_16_BIT move `n` 16-bit numbers, at an address that is a multiple of their size.
 #ifdef BFLOAT16_TENSORS
@@ -54,7 +64,9 @@ typedef half element;
 #endif
 #endif
 
-#if HALF
+#ifdef QUANTIZED
+#include "common/bytes.h"
+#elif HALF
 INLINE void load_aligned(float* to, global const element* from, const int count) {
   if (count == 4) {
     const float4 v = LOAD_16_BIT(4, from);

@@ -3,7 +3,7 @@
 //   output = activation(sum + bias + residual)      EPILOGUE_RESIDUAL is EPILOGUE_BEFORE
 //   output = activation(sum + bias) + residual      EPILOGUE_RESIDUAL is EPILOGUE_AFTER
 //
-// EPILOGUE_ACTIVATION   a number from epilogue_values.h. Its own constants are an argument, so one program
+// EPILOGUE_ACTIVATION   a number from epilogue_numbers.h. Its own constants are an argument, so one program
 //                       serves ReLU, ReLU6 and no activation.
 //
 // Plugins include this file too, so its new names have a prefix that theirs are unlikely to have.
@@ -27,22 +27,23 @@ INLINE void epilogue_pass(const int pass, float* held, const float* sums, const 
 #endif
   if (pass != EPILOGUE_STORE) return;
   float values[4];
-  EACH (i, width) values[i] = epilogue_apply(sums[i], EPILOGUE_RESIDUAL ? held[i] : 0, epilogue_constants);
+  EACH (i, width)
+    values[i] = epilogue_output(sums[i], EPILOGUE_RESIDUAL ? held[i] : 0, bias, epilogue_constants);
   store_aligned(output + index, values, width);
 }
 
 // The same for sums without their bias. The first belongs to `filter`. Adjacent outputs are filters in NHWC,
 // and pixels of one filter in NCHW.
-INLINE void epilogue_pass_with_bias(const int pass, float* held, const float* sums, const int filter,
-                                    const int index, const int width, OUTPUT_PARAMETERS) {
+INLINE void epilogue_pass_with_bias(const int pass, float* held, const ACCUMULATOR_TYPE* sums,
+                                    const int filter, const int index, const int width, OUTPUT_PARAMETERS) {
   float biased[4];
-  EACH (i, width) biased[i] = sums[i] + READ(bias, filter + (NHWC ? i : 0));
+  EACH (i, width) biased[i] = EPILOGUE_WITH_BIAS(sums[i], bias, filter + (NHWC ? i : 0));
   epilogue_pass(pass, held, biased, index, width, OUTPUT_ARGUMENTS);
 }
 
 #ifdef STORE_RUN
 // The whole epilogue in one call, for STORE_RUN adjacent outputs: see docs/reference/plugins.md.
-INLINE void finish_run(const float* sums, const int filter, const int index, OUTPUT_PARAMETERS) {
+INLINE void finish_run(const ACCUMULATOR_TYPE* sums, const int filter, const int index, OUTPUT_PARAMETERS) {
   float held[4];
   EACH_EPILOGUE_PASS (pass)
     epilogue_pass_with_bias(pass, held, sums, filter, index, STORE_RUN, OUTPUT_ARGUMENTS);

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from autotune.algorithms.builder import PlanBuilder
 from autotune.algorithms.counts import Counts, traffic
+from autotune.algorithms.dot_products import PLAIN_BYTES, Dot
 from autotune.algorithms.slices import through_copies
 from autotune.algorithms.sources import device_defines
 from autotune.common.errors import InputError, unknown
@@ -21,7 +22,7 @@ from autotune.plans.plan import Plan
 from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.phases import phases_of
-from autotune.problems.precisions import PRECISIONS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.problems.tunable import Tunable
 
 Config = Mapping[str, int]
@@ -101,9 +102,14 @@ class Algorithm(ABC):
         return self.facts.local_bytes
 
     @property
+    def dot(self) -> Dot:
+        """How it multiplies the integers of a quantised layer."""
+        return PLAIN_BYTES
+
+    @property
     def portable(self) -> bool:
         """Whether its kernels are standard OpenCL C."""
-        return True
+        return not (self.problem.quantized and self.dot.vendors)
 
     @property
     def takes_slices(self) -> bool:
@@ -237,6 +243,8 @@ class Algorithm(ABC):
         builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
         if self.allows_mad:
             builder.define(**device_defines(self.facts))
+        if self.problem.quantized:
+            builder.prepare_requantization(self.dot)
         self.describe(builder)
         if fused != self.problem:
             builder.append_epilogue(self.problem.epilogue)
@@ -258,7 +266,7 @@ class Algorithm(ABC):
 class BuiltIn(Algorithm):
     """An algorithm whose kernels load and store through the package's shared headers, and so take all that those do."""
 
-    precisions = tuple(PRECISIONS)
+    precisions = tuple(FLOAT_PRECISIONS)
     padding_modes = PADDING_MODES
     fuses_epilogue = allows_mad = True
 
@@ -270,8 +278,9 @@ def check_size(problem: Tunable, facts: Facts) -> None:
             raise InputError(
                 f"the {name} has {count} elements, and the limit is 2^31 - 1; split the batch or the image"
             )
-        # The reference keeps its output in the accumulator's type.
-        size = count * problem.number_type.accumulator_bytes if name == "output" else problem.operands[name].bytes
+        # The reference keeps its output, and any tensor of int8, in the accumulator's type.
+        is_widened = name == "output" or problem.precision == "int8"
+        size = count * problem.number_type.accumulator_bytes if is_widened else problem.operands[name].bytes
         if size > facts.max_buffer_bytes:
             raise InputError(
                 f"the {name} takes {size} bytes, and {facts.name} allows {facts.max_buffer_bytes} in one "

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from autotune.algorithms import sources
+from autotune.algorithms.dot_products import Dot
 from autotune.algorithms.sources import Defines
 from autotune.common import paths
 from autotune.common.errors import InputError, unknown
@@ -14,6 +15,7 @@ from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role, Variable
 from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.epilogue import RESIDUAL, UNBOUNDED, Epilogue
+from autotune.problems.precisions import STORAGE_TYPES
 
 #: The argument that takes the bytes of `ActivationConstants`. Stored bundles know it by this name.
 CONSTANTS = Variable("range")
@@ -25,6 +27,8 @@ OUTPUT = ("bias", "output", CONSTANTS)
 PLAIN_ITEMS = 64
 #: The bits that each value of `PlanBuilder.define_sized` takes.
 SIZED_BITS = 10
+#: What a quantised layer's kernels get in the place of the bias, and its bytes besides two words for each filter.
+REQUANTIZATION, REQUANTIZATION_BYTES = "requantization", 128
 
 TENSORS = {"input": Role.INPUT, "weights": Role.WEIGHTS, "bias": Role.BIAS, "output": Role.OUTPUT}
 
@@ -77,6 +81,16 @@ def plain_launch(program: Program, kernel: str, elements: int, facts: Facts, *ar
     return Launch(program, kernel, (ceil_div(elements, items),), (items,), arguments)
 
 
+def type_defines(problem: Problem) -> dict[str, int | str]:
+    """What selects the tensors' types in kernels/base.h."""
+    defines: dict[str, int | str] = dict(problem.number_type.defines)
+    if problem.quantized:
+        source, target = (problem.operands[name].dtype for name in ("input", "output"))
+        defines |= {"QUANTIZED": True, "INPUT_TYPE": STORAGE_TYPES[source], "OUTPUT_TYPE": STORAGE_TYPES[target]}
+        defines |= {"FLOAT_OUTPUT": target == "float32", "OUTPUT_LEAST": -128 * (target == "int8")}
+    return defines
+
+
 def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | str]:
     sizes = problem.slices, problem.height, problem.width
     tensors = problem.operands["input"], problem.operands["output"]
@@ -91,7 +105,7 @@ def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | 
         ("PAD_TOP", "PAD_LEFT", "PAD_BOTTOM", "PAD_RIGHT"): problem.padding,
         ("NHWC", "NC4HW4"): (problem.layout == "nhwc", problem.layout == "nc4hw4"),
     }
-    defines: dict[str, int | str] = dict(problem.number_type.defines)
+    defines = type_defines(problem)
     for keys, values in names.items():
         defines.update(zip(keys, values, strict=True))
     if not problem.pads_with_zeros:
@@ -113,6 +127,7 @@ class PlanBuilder:
         if taken := self._defines.keys() & self._layer.keys():
             raise InputError(f"{min(taken)} is a macro of the layer; give that parameter another name")
         self._sized: list[int] = []
+        self._options = ""
         self._buffers = [Buffer(name, role, problem.operands[name].tensor.bytes) for name, role in TENSORS.items()]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []
@@ -148,8 +163,17 @@ class PlanBuilder:
 
     def prepare(self, file: str | Path, *arguments: Argument, elements: int, generated: str = "") -> None:
         """Runs the kernel named like `file` once for a set of weights, with a work-item for each element."""
-        program = sources.program(sources.located(file, self._folder), self._defines, generated=generated)
+        path = sources.located(file, self._folder)
+        program = sources.program(path, self._defines, generated=generated, options=self._options)
         self._prepare.append(plain_launch(program, Path(file).stem, elements, self._facts, *arguments))
+
+    def prepare_requantization(self, dot: Dot) -> None:
+        """Sets a quantised layer's launches up for an instruction. See kernels/common/quantization.h."""
+        filters, self._options = self.problem.out_channels, dot.options
+        self.define(**dot.defines(self.problem.operands["input"].dtype))
+        self.buffer(REQUANTIZATION, Role.PREPARED, REQUANTIZATION_BYTES + 8 * filters)
+        sizes = struct.pack("<I", filters), struct.pack("<I", self.problem.gemm_k)
+        self.prepare("common/prepare_requantization.cl", "weights", "bias", REQUANTIZATION, *sizes, elements=filters)
 
     def launch(
         self,
@@ -162,7 +186,9 @@ class PlanBuilder:
     ) -> None:
         """Runs the kernel named like `file` in each call. Its last parameter is `sizes`."""
         path = sources.located(file, self._folder)
-        program = sources.program(path, self._defines, generated=generated, options=options)
+        program = sources.program(path, self._defines, generated=generated, options=options or self._options)
+        if self.problem.quantized:
+            arguments = tuple(REQUANTIZATION if argument == "bias" else argument for argument in arguments)
         if self.epilogue.residual and CONSTANTS in arguments:
             end = arguments.index(CONSTANTS) + 1
             arguments = (*arguments[:end], RESIDUAL, *arguments[end:])

@@ -28,7 +28,8 @@ def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: 
     """Copies between the operand's slice of its tensor and a buffer that holds only the slice."""
     element_bytes = operand.bytes // operand.elements
     is_wide = operand.extents[1] * element_bytes % SLICE_ALIGNMENT == 0
-    unit, size = ("uint4", SLICE_ALIGNMENT) if is_wide else ("uint" if element_bytes == 4 else "ushort", element_bytes)
+    size = SLICE_ALIGNMENT if is_wide else element_bytes
+    unit = {1: "uchar", 2: "ushort", 4: "uint", 16: "uint4"}[size]
     defines: dict[str, int | str] = {"UNIT": unit, "UNIT_ELEMENTS": size // element_bytes}
     defines |= {"START": FIELDS[name], "INTO_SLICE": into_slice}
     program, units = sources.program("common/copy_slice.cl", defines), operand.bytes // size

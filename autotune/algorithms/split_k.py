@@ -28,6 +28,6 @@ def split_k_result(plan: PlanBuilder, splits: int) -> Iterator[tuple[Argument, .
     problem = plan.problem
     plan.buffer("partials", Role.SCRATCH, splits * problem.elements["output"] * problem.number_type.accumulator_bytes)
     plan.define(OUTPUT_TENSOR_CHANNELS=problem.out_channels)
-    yield ("partials",)
+    yield ("bias", "partials") if problem.quantized else ("partials",)
     plan.define(OUTPUT_TENSOR_CHANNELS=problem.operands["output"].tensor.extents[1])
     plan.launch_epilogue("partials")

@@ -2,9 +2,12 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import plain_items
@@ -15,6 +18,7 @@ from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
 from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import RESIDUAL
 from autotune.problems.operand import Operand
+from autotune.problems.precisions import STORAGE_TYPES
 
 #: On a GPU this many work-items share a row, so that their accesses are adjacent.
 GPU_ROW_ITEMS = 8
@@ -25,11 +29,15 @@ def filling_plan(pattern: Pattern, facts: Facts) -> Plan:
     problem, operands, zero = pattern.problem, pattern.problem.operands, np.zeros((1, 1, 1))
     extents, restart = pattern.weights_view
     tensors = [
-        _Tensor("input", operands["input"], pattern.image, problem.group_channels),
-        _Tensor("weights", Operand(extents, problem.dtype), pattern.weights, restart),
-        _Tensor("bias", Operand((1, 1, 1, problem.out_channels), problem.dtype), zero),
-        *([_Tensor(RESIDUAL, operands[RESIDUAL], zero)] if RESIDUAL in operands else []),
+        PeriodicTensor("input", operands["input"], pattern.image, problem.group_channels),
+        PeriodicTensor("weights", Operand(extents, problem.dtype), pattern.weights, restart),
+        PeriodicTensor("bias", Operand((1, 1, 1, problem.out_channels), problem.dtype), zero),
+        *([PeriodicTensor(RESIDUAL, operands[RESIDUAL], zero)] if RESIDUAL in operands else []),
     ]
+    return periodic_filling_plan(problem, facts, tensors)
+
+
+def periodic_filling_plan(problem: Problem, facts: Facts, tensors: Sequence["PeriodicTensor"]) -> Plan:
     buffers = tuple(buffer for tensor in tensors for buffer in tensor.buffers(Role.OUTPUT))
     return Plan(buffers, (), tuple(tensor.launch("fill_periodic", problem, facts) for tensor in tensors))
 
@@ -37,18 +45,18 @@ def filling_plan(pattern: Pattern, facts: Facts) -> Plan:
 def periodic_comparison_plan(
     problem: Problem, facts: Facts, expected: Floats, box: Box = (0, 0, 0, 0), restart: int = 0
 ) -> Plan:
-    output = _Tensor("output", problem.operands["output"], expected, restart)
+    output = PeriodicTensor("output", problem.operands["output"], expected, restart)
     launch = output.launch("compare_periodic", problem, facts, struct.pack("<4i", *box), "totals")
     return Plan((*output.buffers(Role.INPUT), Buffer("totals", Role.OUTPUT, totals_bytes(facts))), (), (launch,))
 
 
 @dataclass(frozen=True)
-class _Tensor:
+class PeriodicTensor:
     """One of the problem's operands beside its table. See kernels/checking/periodic.cl."""
 
     name: str
     operand: Operand
-    table: Floats
+    table: NDArray[Any]
     #: The channels after which the table starts again, if that is not only at the next image.
     restart: int = 0
 
@@ -65,5 +73,6 @@ class _Tensor:
         numbers = (batch, channels, height, width), slices, table, (block, row_items)
         values = (struct.pack(f"<{len(vector)}i", *vector) for vector in numbers)
         arguments = (self.name, f"{self.name}_table", *values, *further)
-        program = sources.program("checking/periodic.cl", problem.number_type.defines)
+        stored = {"STORED_TYPE": STORAGE_TYPES[self.operand.dtype]}
+        program = sources.program("checking/periodic.cl", {**problem.number_type.defines, **stored})
         return Launch(program, kernel, (comparison_groups(facts),), (plain_items(facts),), arguments)

@@ -19,11 +19,12 @@ def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
     """A Plan for whole tensors, which puts them among other channels, runs `plan`, and takes the output out again."""
     if not (operands := sliced_operands(problem)):
         return plan
-    program, wide = sources.program("checking/surroundings.cl", {}), {name: f"wide {name}" for name in operands}
+    word_bytes, wide = min(2, problem.element_bytes), {name: f"wide {name}" for name in operands}
+    program = sources.program("checking/surroundings.cl", {"WORD": "ushort" if word_bytes == 2 else "uchar"})
     starts = {name: _start(operand) for name, operand in operands.items()}
 
     def over_tensor(kernel: str, name: str, *buffers: str, numbers: tuple[int, ...]) -> Launch:
-        words = operands[name].tensor.bytes // 2
+        words = operands[name].tensor.bytes // word_bytes
         packed = (struct.pack("<I", number) for number in (words, *numbers))
         return plain_launch(program, kernel, words, facts, wide[name], *buffers, *packed)
 
@@ -32,7 +33,7 @@ def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
         before.append(over_tensor("fill", name, numbers=(SENTINEL if name == "output" else NAN,)))
         before.append(copy_launch(name, operand, facts, name, wide[name], into_slice=True))
     if output := operands.get("output"):
-        words = output.bytes // output.elements // 2
+        words = output.bytes // output.elements // word_bytes
         where = (words * elements for elements in (starts["output"], output.run, output.tensor.run, 1))
         after.append(copy_launch("output", output, facts, wide["output"], "output", into_slice=False))
         after.append(over_tensor("check_untouched", "output", "output", numbers=(SENTINEL, *where)))

@@ -51,7 +51,7 @@ Db = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Batch = Annotated[int | None, Option("--batch", help="Use this batch for every layer.")]
 Precision = Annotated[
-    str | None, Option("--precision", help="fp32, tf32, fp16 or bf16. Else the layer's own, or fp32.")
+    str | None, Option("--precision", help="fp32, tf32, fp16, bf16 or int8. Else the layer's own, or fp32.")
 ]
 Layout = Annotated[str | None, Option("--layout", help="nchw, nhwc or nc4hw4. Else the layer's own, or nchw.")]
 InputShapes = Annotated[

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from autotune.algorithms import sources
+from autotune.algorithms.dot_products import dot_probes
 from autotune.algorithms.matrix.probes import matrix_probes
 from autotune.algorithms.probe import Probe
 from autotune.common.errors import DeviceError
@@ -29,7 +30,7 @@ UNTUNED_ITEMS = 256
 
 @memoised
 def all_probes() -> tuple[Probe, ...]:
-    return (_half(), _prefetch(), *matrix_probes())
+    return (_half(), _prefetch(), *matrix_probes(), *dot_probes())
 
 
 def _prefetch() -> Probe:

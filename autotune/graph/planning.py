@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from autotune.algorithms.matrix.instructions import wmma_or_dpas
-from autotune.common.errors import extra, unknown
+from autotune.common.errors import InputError, extra, unknown
 from autotune.common.wording import printable, some_of
 from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Graph
@@ -14,7 +14,7 @@ from autotune.graph.selecting import Selection
 from autotune.graph.tensors import Shape
 from autotune.plans.facts import Facts
 from autotune.problems.limits import Limits
-from autotune.problems.precisions import PRECISIONS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.selection import Selector
 
 if TYPE_CHECKING:
@@ -32,8 +32,12 @@ class Planner:
         external_data: Mapping[str, bytes] | None = None,
         outputs: Sequence[str] | None = None,
     ) -> None:
-        if precision not in (None, *PRECISIONS):
-            raise unknown("precision", precision, PRECISIONS)
+        if precision == "int8":
+            raise InputError(
+                "a model runs in int8 where it is quantised; use onnxruntime.quantization, not a precision"
+            )
+        if precision not in (None, *FLOAT_PRECISIONS):
+            raise unknown("precision", precision, FLOAT_PRECISIONS)
         with extra("onnx"):
             from autotune.graph.onnx import OnnxModel
         self.model, self.precision, self.limits = OnnxModel(source, external_data, outputs), precision, limits

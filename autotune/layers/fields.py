@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from autotune.problems.convolution import SIZE_KEYS, Problem
 from autotune.problems.epilogue import Epilogue, Residual, activation_named
 from autotune.problems.image_filter import IMAGE_KEYS, ImageProblem, centred_padding
 from autotune.problems.product import PRODUCT_KEYS, ProductProblem
+from autotune.problems.quantized import QUANTIZED_KEYS, QuantizedProblem
 from autotune.problems.transposed import TransposedProblem
 from autotune.problems.tunable import DENSE
 
@@ -21,7 +23,7 @@ from autotune.problems.tunable import DENSE
 SHARED_KEYS = ("name", "batch", "activation", "residual", "count", "precision", "layout")
 LAYER_KEYS = (
     *(*SHARED_KEYS, "in_channels", "out_channels", *SIZE_KEYS, "kernel", "stride", "dilation", "padding", "groups"),
-    *("padding_mode", "transposed", "output_padding", "sparsity", *IMAGE_KEYS, *PRODUCT_KEYS),
+    *("padding_mode", "transposed", "output_padding", "sparsity", "input_type", *IMAGE_KEYS, *PRODUCT_KEYS),
 )
 REQUIRED = ("in_channels", "out_channels", "height", "width", "kernel")
 ALIASES = {"kernel_size": "kernel"}
@@ -58,7 +60,14 @@ def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
     fields = {**fields, **more}
     if product := not fields.keys().isdisjoint(PRODUCT_KEYS):
         fields = _as_convolution(fields)
-    transposed, image = _switch("transposed", fields.get("transposed", False)), _image_format(fields)
+    transposed, precision = _switch("transposed", fields.get("transposed", False)), fields.get("precision", "fp32")
+    if quantized := _word(precision) == "int8":
+        if product or transposed or "image_type" in fields:
+            raise InputError("int8 is for forward convolutions; use another precision for this layer")
+        types: dict[str, Any] = {key: _word(fields.pop(key)) for key in QUANTIZED_KEYS if key in fields}
+    elif "input_type" in fields:
+        raise InputError("input_type is for int8 layers; add precision: int8, or leave it out")
+    image = _image_format(fields)
     if "depth" in fields and (transposed or image):
         raise InputError(f"{'an image filter' if image else 'a transposed layer'} is 2-D; leave depth out")
     if transposed and image:
@@ -70,7 +79,7 @@ def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
     if missing := [key for key in REQUIRED if key not in fields]:
         raise InputError(f"missing {', '.join(missing)}; a layer needs {', '.join(REQUIRED)}")
     kind = ProductProblem if product else ImageProblem if image else TransposedProblem if transposed else Problem
-    return kind(
+    return (partial(QuantizedProblem, **types) if quantized else kind)(
         batch=integer("batch", fields.get("batch", 1)),
         in_channels=integer("in_channels", fields["in_channels"]),
         out_channels=integer("out_channels", fields["out_channels"]),
@@ -78,7 +87,7 @@ def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
         axes=_axes(fields, transposed),
         padding_mode=_word(fields.get("padding_mode", "zeros")),
         epilogue=_epilogue(fields),
-        precision=_word(fields.get("precision", "fp32")),
+        precision=_word(precision),
         layout=_word(fields.get("layout", "nchw")),
         sparsity=sparsity_from(fields.get("sparsity", DENSE)),
         **image,
@@ -120,7 +129,8 @@ def _image_format(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The members that only an `ImageProblem` has. They are none for another layer."""
     if "image_type" not in fields:
         if stray := [key for key in IMAGE_KEYS if key in fields]:
-            raise InputError(f"{stray[0]} is for image filters; add an image_type, or leave it out")
+            also = " and int8 layers" * (stray[0] in QUANTIZED_KEYS)
+            raise InputError(f"{stray[0]} is for image filters{also}; add an image_type, or leave it out")
         return {}
     image, output = fields["image_type"], fields.get("output_type", fields["image_type"])
     separable = _switch("separable", fields.get("separable", False))

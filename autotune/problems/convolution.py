@@ -28,6 +28,7 @@ class Problem(Tunable):
     """
 
     transposed: ClassVar[bool] = False
+    quantized: ClassVar[bool] = False
     #: Otherwise its Plans prepare the weights in each call, and that counts in their time.
     has_constant_weights: ClassVar[bool] = True
 

@@ -14,7 +14,7 @@ RESIDUAL = "epilogue_residual"
 
 
 class Activation(IntEnum):
-    """The numbers are those of kernels/common/epilogue_values.h."""
+    """The numbers are those of kernels/common/epilogue_numbers.h."""
 
     CLAMP = 0
     LEAKY_RELU = 1

@@ -12,6 +12,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16).name
 IMAGE_TYPES = ("uint8", "uint16", "float16", "float32")
 #: The kernels' name for each of NumPy's types.
 STORAGE_TYPES = {"uint8": "uchar", "uint16": "ushort", "float16": "half", "float32": "float", BFLOAT16: "bfloat"}
+STORAGE_TYPES |= {"int8": "char"}
 
 
 def largest_integer(storage: str) -> int:
@@ -53,12 +54,14 @@ class Precision:
         return {"HALF": self.storage == "float16"}
 
 
-PRECISIONS = {
+FLOAT_PRECISIONS = {
     "fp32": Precision(storage="float32", accumulator="float32", budget=1e-5),
     "tf32": Precision(storage="float32", accumulator="float32", budget=1e-3, input_bits=11),
     "fp16": Precision(storage="float16", accumulator="float32", budget=2e-3, storage_error=2.1e-4, input_bits=11),
     "bf16": Precision(storage=BFLOAT16, accumulator="float32", budget=8e-3, storage_error=1.7e-3, input_bits=8),
 }
+#: In int8 the type is that of the weights. Sums are exact, and the budget is for the epilogue before it rounds.
+PRECISIONS = FLOAT_PRECISIONS | {"int8": Precision(storage="int8", accumulator="int32", budget=2e-6)}
 BUDGETS = {name: precision.budget for name, precision in PRECISIONS.items()}
 
 

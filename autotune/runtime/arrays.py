@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from pyopencl.array import Array
 
 from autotune.common.errors import InputError
-from autotune.problems.precisions import PRECISIONS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.runtime.queues import QueueContext
 
 Tensor = NDArray[Any] | Array
 
-DTYPES = tuple(np.dtype(precision.storage) for precision in PRECISIONS.values())
+DTYPES = tuple(np.dtype(precision.storage) for precision in FLOAT_PRECISIONS.values())
 PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
 
 
@@ -33,23 +33,29 @@ def check_tensor(name: str, tensor: object, dimensions: int, dtype: np.dtype[Any
     assert isinstance(tensor, np.ndarray | Array)
     if len(tensor.shape) != dimensions:
         raise InputError(f"{name} must have {dimensions} dimension(s), but its shape is {tensor.shape}; reshape it")
+    if dtype is not None and dtype not in DTYPES and tensor.dtype != dtype:
+        raise InputError(f"{name} is {tensor.dtype}, and this layer takes {dtype}; convert it")
     if tensor.dtype not in DTYPES and (dtype is None or tensor.dtype != dtype):
-        raise InputError(f"{name} is {tensor.dtype}; convert it to float32, float16 or bfloat16 with astype")
+        also = ", or give the layer a quantization" * (tensor.dtype in (np.int8, np.uint8))
+        raise InputError(f"{name} is {tensor.dtype}; convert it to float32, float16 or bfloat16 with astype{also}")
     if dtype is not None and tensor.dtype != dtype:
         raise InputError(f"{name} is {tensor.dtype} but the weights are {dtype}; convert one with astype")
 
 
-def check_like_output(name: str, array: object, x: Tensor, shape: tuple[int, ...]) -> None:
-    check_tensor(name, array, len(shape), x.dtype)
+def check_like_output(name: str, array: object, x: Tensor, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    check_array(name, array)
     assert isinstance(array, np.ndarray | Array)
+    if dtype != x.dtype and array.dtype != dtype:
+        raise InputError(f"{name} is {array.dtype}, and this layer's output is {dtype}; convert it")
+    check_tensor(name, array, len(shape), dtype)
     if isinstance(array, Array) != isinstance(x, Array):
         raise InputError(f"{name} and x must both be NumPy arrays or both be device arrays")
     if array.shape != shape:
         raise InputError(f"{name} must have the shape {shape}, not {array.shape}")
 
 
-def check_out(out: object, x: Tensor, shape: tuple[int, ...]) -> None:
-    check_like_output("out", out, x, shape)
+def check_out(out: object, x: Tensor, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    check_like_output("out", out, x, shape, dtype)
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InputError("out is read-only; pass an array that can be written")
 

@@ -30,10 +30,10 @@ class BoundPlan:
 
     def on_host(self, x: NDArray[Any], out: NDArray[Any] | None, residual: NDArray[Any] | None) -> NDArray[Any]:
         if out is not None:
-            arrays.check_out(out, x, self._shape)
+            arrays.check_out(out, x, self._shape, self._dtype)
         inputs = {"input": x}
         if residual is not None:
-            arrays.check_like_output("residual", residual, x, self._shape)
+            arrays.check_like_output("residual", residual, x, self._shape, self._dtype)
             inputs[RESIDUAL] = residual
         is_direct = (
             out is not None
@@ -58,12 +58,12 @@ class BoundPlan:
         tensors: dict[str, Any] = {"input": source}
         if residual is not None:
             if not self._is_like_output(residual, x):
-                arrays.check_like_output("residual", residual, x, self._shape)
+                arrays.check_like_output("residual", residual, x, self._shape, self._dtype)
             tensors[RESIDUAL], after = arrays.on_device("residual", residual, context), after + residual.events
         if out is None:
             out = arrays.empty_like(x, self._shape, self._dtype, self._output_strides, self._bytes)
         elif not (self._is_like_output(out, x) and arrays.are_separate_buffers(out, x, residual)):
-            arrays.check_out(out, x, self._shape)
+            arrays.check_out(out, x, self._shape, self._dtype)
             arrays.check_apart(out, x=x, residual=residual)
             memory = arrays.memory_of("out", out, context)
             if out.offset:  # Kernels count on the alignment of a buffer's start.

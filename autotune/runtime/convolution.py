@@ -26,6 +26,7 @@ from autotune.problems.epilogue import ActivationName, Epilogue, Residual, activ
 from autotune.problems.limits import Limits
 from autotune.problems.operand import LAYOUTS
 from autotune.problems.precisions import BUDGETS, precisions_for
+from autotune.problems.quantized import BYTE_TYPES, Quantization
 from autotune.problems.tunable import DENSE
 from autotune.runners.opencl.executable import Bindings
 from autotune.runtime import arrays, forks, recording
@@ -86,11 +87,15 @@ class Convolution(ABC):
         exact: bool = False,
         device: int | str | None = None,
         db: str | os.PathLike[str] | None = None,
+        quantization: Quantization | None = None,
     ) -> None:
-        arrays.check_tensor("w", w, 2 + self._axes)
+        if quantization is not None and not isinstance(quantization, Quantization):
+            raise InputError(f"quantization must be an autotune.Quantization, not {quantization!r:.60}")
+        arrays.check_tensor("w", w, 2 + self._axes, np.dtype(np.int8) if quantization else None)
         filters, _ = self._channels(w.shape, groups)
+        bias_type = np.dtype(np.int32) if quantization else w.dtype
         if bias is not None:
-            arrays.check_tensor("bias", bias, 1, w.dtype)
+            arrays.check_tensor("bias", bias, 1, bias_type)
             if bias.shape != (filters,):
                 raise InputError(f"bias must have one value for each of {filters} filters, not {bias.shape[0]}")
         self._activation, self._constants = activation_named(activation)
@@ -100,9 +105,12 @@ class Convolution(ABC):
         if padding_mode not in PADDING_MODES:
             raise unknown("padding_mode", padding_mode, PADDING_MODES)
         self._precision = _precision_of(w.dtype, precision)
-        self._weights, self._bias = w, np.zeros(filters, w.dtype) if bias is None else bias
+        self._weights, self._bias = w, np.zeros(filters, bias_type) if bias is None else bias
         if not self._prepares_in_each_call:  # It keeps copies, which the caller cannot change.
             self._weights, self._bias = np.array(arrays.on_host(w)), np.array(arrays.on_host(self._bias))
+        self._quantization = quantization
+        #: What the kernels take as their bias.
+        self._packed_bias = quantization.packed(arrays.on_host(self._bias)) if quantization else self._bias
         self._fields = copy.deepcopy({"stride": stride, "padding": padding, "dilation": dilation, "groups": groups})
         self._fields["padding_mode"] = padding_mode
         if self._output_padding is not None:
@@ -110,12 +118,13 @@ class Convolution(ABC):
         self._layout, self._limits, self._exact = layout, Limits(max_workspace, max_error, portable), exact
         self._dimensions = 2 + self._axes + (layout == "nc4hw4")
         # Looking for zeros in every call would mean waiting for the device.
-        is_dense = self._prepares_in_each_call or self._output_padding is not None or self._axes == 3
+        is_dense = self._prepares_in_each_call or self._output_padding is not None or self._axes == 3 or quantization
         self._sparsity = DENSE if is_dense else sparsity_of(arrays.on_host(self._weights))
         self._device, self._db, self._has_own_db = device, paths.database(db), bool(db)
         self._placement = Placement(device)
-        #: By the input's queue (None for NumPy), its shape, and whether there is a residual.
-        self._bound_plans: dict[tuple[cl.CommandQueue | None, tuple[int, ...], bool], BoundPlan] = {}
+        #: By the input's queue (None for NumPy), its shape and type, and whether there is a residual.
+        self._bound_plans: dict[tuple[cl.CommandQueue | None, tuple[int, ...], np.dtype[Any], bool], BoundPlan] = {}
+        self._last_dtype = np.dtype(quantization.likely_input_type) if quantization else w.dtype
         self._prepared: dict[tuple[QueueContext, tuple[Launch, ...], tuple[Buffer, ...]], Bindings] = {}
         self._last_queue: cl.CommandQueue | None = None
         self._choices = None if self._prepares_in_each_call else LayerChoices()
@@ -127,18 +136,19 @@ class Convolution(ABC):
             if isinstance(x, Array):
                 if x.queue is None:
                     raise InputError("x has no queue; give it one with x.with_queue(queue)")
-                bound = self._bound_plans.get((x.queue, x.shape, adds))
+                bound = self._bound_plans.get((x.queue, x.shape, x.dtype, adds))
                 if bound is None:
                     self._check_input(x)
                 context = bound.context if bound and not forks.after_start else self._placement.queue_context(x.queue)
                 with context.lock:
-                    bound = bound or self._bind(context, x.shape, adds)
+                    bound = bound or self._bind(context, x.shape, x.dtype, adds)
                     result = bound.on_device(x, out, residual)
             else:
                 self._check_input(x)
                 context = self._placement.queue_context(None)
                 with context.lock:
-                    bound = self._bound_plans.get((None, x.shape, adds)) or self._bind(context, x.shape, adds)
+                    bound = self._bound_plans.get((None, x.shape, x.dtype, adds))
+                    bound = bound or self._bind(context, x.shape, x.dtype, adds)
                     result = bound.on_host(x, out, residual)
         except (cl.Error, Failure) as error:
             raise device_failed(error) from error
@@ -161,14 +171,21 @@ class Convolution(ABC):
         return weights[1] * count, weights[0] // count
 
     def _check_input(self, x: Tensor) -> None:
-        arrays.check_tensor("x", x, self._dimensions, self._weights.dtype)
+        dtype = self._weights.dtype
+        if self._quantization:
+            arrays.check_array("x", x)
+            if (dtype := x.dtype).name not in BYTE_TYPES:
+                raise InputError(f"x is {dtype}, and a quantised layer takes uint8 or int8; quantise it")
+        arrays.check_tensor("x", x, self._dimensions, dtype)
 
-    def _bind(self, context: QueueContext, shape: tuple[int, ...], adds_residual: bool) -> BoundPlan:
+    def _bind(
+        self, context: QueueContext, shape: tuple[int, ...], dtype: np.dtype[Any], adds_residual: bool
+    ) -> BoundPlan:
         """Chooses and loads the kernels for an input's shape. The queue's lock is held."""
         queue = self._last_queue = None if context.private else context.queue
         epilogue = Epilogue(self._activation, Residual.BEFORE if adds_residual else Residual.NONE)
         choice = checked_choice(
-            dataclasses.replace(self._problem(shape), epilogue=epilogue),
+            dataclasses.replace(self._problem(shape, dtype), epilogue=epilogue),
             context.device,
             self._limits,
             self._db,
@@ -179,9 +196,10 @@ class Convolution(ABC):
         )
         kernels, weights = self._load(context, choice.plan)
         bound = BoundPlan(context, choice, kernels, {**weights, CONSTANTS.name: bytes(self._constants)})
-        return remember(self._bound_plans, (queue, shape, adds_residual), bound, MAX_SHAPES)
+        self._last_dtype = dtype
+        return remember(self._bound_plans, (queue, shape, dtype, adds_residual), bound, MAX_SHAPES)
 
-    def _problem(self, shape: tuple[int, ...]) -> Problem:
+    def _problem(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Problem:
         filters, channels = self._channels(self._weights.shape, self._fields["groups"])
         if self._layout == "nc4hw4":  # Only the weights tell how many of the last four lanes are channels.
             batch, quads, height, width, lanes = shape
@@ -195,6 +213,7 @@ class Convolution(ABC):
         in_channels, size = (shape[-1], shape[1:-1]) if self._layout == "nhwc" else (shape[1], shape[2:])
         fields: dict[str, object] = {"batch": shape[0], "in_channels": in_channels, **size_fields(size)}
         fields = {**fields, **self._fields, "out_channels": filters, "kernel": self._weights.shape[2:]}
+        fields.update(self._quantization.types(dtype.name) if self._quantization else {})
         problem = problem_from(fields, precision=self._precision, layout=self._layout)
         if problem.group_channels != channels:
             raise InputError(
@@ -205,7 +224,7 @@ class Convolution(ABC):
 
     def _prepare(self, context: QueueContext, kernels: LoadedPlan, storage: Callable[[Buffer], Any]) -> Bindings:
         prepared = {buffer.name: storage(buffer) for buffer in kernels.plan.buffers if buffer.role == Role.PREPARED}
-        weights, bias = self._weights, self._bias
+        weights, bias = self._weights, self._packed_bias
         if context.private:  # Arrays of the caller's own context cannot be used on it.
             weights, bias = arrays.on_host(weights), arrays.on_host(bias)
         given = {"weights": arrays.on_device("w", weights, context), "bias": arrays.on_device("bias", bias, context)}
@@ -226,11 +245,11 @@ class Conv2d(Convolution, Saved):
         """What serves inputs of this shape, with the fields of `autotune best --json`."""
         if not isinstance(shape, list | tuple) or len(shape) != self._dimensions:
             raise InputError(f"shape must be the {self._dimensions} sizes of x, not {shape!r:.60}")
-        queue, shape = self._last_queue, tuple(shape)
+        queue, inputs = self._last_queue, (tuple(shape), self._last_dtype)
         context = self._placement.queue_context(queue)
         with context.lock:
-            bound = self._bound_plans.get((queue, shape, False)) or self._bound_plans.get((queue, shape, True))
-            return (bound or self._bind(context, shape, False)).choice.report(None)
+            bound = self._bound_plans.get((queue, *inputs, False)) or self._bound_plans.get((queue, *inputs, True))
+            return (bound or self._bind(context, *inputs, False)).choice.report(None)
 
     def _arguments(self) -> dict[str, Any]:
         geometry = {name: value for name, value in self._fields.items() if name != "transposed"}
@@ -238,6 +257,7 @@ class Conv2d(Convolution, Saved):
             **{"w": self._weights, "bias": self._bias, **geometry, "activation": self._activation_name},
             **{"layout": self._layout, "precision": self._precision, **vars(self._limits), "exact": self._exact},
             **{"device": self._device, "db": db_argument(self._db if self._has_own_db else None)},
+            **({"quantization": self._quantization} if self._quantization else {}),
         }
 
     def _load(self, context: QueueContext, plan: Plan) -> tuple[LoadedPlan, Bindings]:
@@ -254,7 +274,7 @@ class SingleCall(Convolution):
 
     def __call__(self, x: Kind, out: Kind | None = None, *, residual: Kind | None = None) -> Kind:
         if isinstance(out, Array):
-            arrays.check_tensor("out", out, self._dimensions)
+            arrays.check_tensor("out", out, self._dimensions, out.dtype if self._quantization else None)
             arrays.check_apart(out, w=self._weights, bias=self._bias)
         return super().__call__(x, out, residual=residual)
 
@@ -282,6 +302,7 @@ def conv2d(
     exact: bool = False,
     device: int | str | None = None,
     db: str | os.PathLike[str] | None = None,
+    quantization: Quantization | None = None,
     out: Kind | None = None,
     residual: Kind | None = None,
 ) -> Kind:
@@ -290,6 +311,8 @@ def conv2d(
     The result is activation(convolution + bias + residual), where `residual` has the output's shape.
     `w` is [K, C / groups, R, S] in every layout. A NumPy `x` gives a NumPy array, and a PyOpenCL one gives
     an array on the same queue without waiting. The weights are prepared in every call: see `Conv2d`.
+
+    With a `quantization` it is ONNX's QLinearConv: `x` is uint8 or int8, `w` is int8, and `bias` is int32.
     """
     convolution = SingleCall(
         *(w, bias, stride, padding, dilation, groups),
@@ -303,6 +326,7 @@ def conv2d(
         exact=exact,
         device=device,
         db=db,
+        quantization=quantization,
     )
     return convolution(x, out, residual=residual)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from autotune.algorithms import ALGORITHMS, Algorithm, Config, NotApplicable, Space, configured, packaged_spaces
+from autotune.algorithms.dot_products import without_dots
 from autotune.common.errors import InputError
 from autotune.migrations.facts import with_default_registers
 from autotune.plans.facts import Facts
@@ -129,12 +130,13 @@ class Fitter:
 
     def _configured(self, family: type[Algorithm], config: Config, measured: bool) -> Algorithm:
         """Configures a family. A stored result still serves if it spills, or leaves part of a subgroup idle."""
+        facts = without_dots(self.facts) if self.limits.portable and self.problem.precision == "int8" else self.facts
         try:
-            return configured(family, self.problem, config, self.facts)
+            return configured(family, self.problem, config, facts)
         except NotApplicable:
             if not measured:
                 raise
-        return replace(configured(family, self.problem, config, with_default_registers(self.facts)), facts=self.facts)
+        return replace(configured(family, self.problem, config, with_default_registers(facts)), facts=facts)
 
     def _nearest_values(self, name: str, config: Config) -> Config | None:
         space = self.spaces.get(name)

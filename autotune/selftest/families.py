@@ -55,6 +55,8 @@ class Variant:
 VARIANTS = Variant("fp32", 0), Variant("fp16", -1, Epilogue(Activation.SILU, Residual.BEFORE), dynamic_shape=True)
 #: One more variant for tensor cores, which alone treat tf32 differently from fp32.
 TF32 = Variant("tf32", -1)
+#: And one for the algorithms that take integers.
+INT8 = Variant("int8", 0, Epilogue(residual=Residual.BEFORE))
 
 
 def family_cases(algorithms: Iterable[type[Algorithm]], facts: Facts) -> Iterator[Case]:
@@ -69,6 +71,8 @@ def family_cases(algorithms: Iterable[type[Algorithm]], facts: Facts) -> Iterato
         yield from map(partial(_case, family, facts), VARIANTS, found)
         if any(default and not default[0].portable for default in found):
             yield _case(family, facts, TF32, _default(family, TF32, facts))
+        if default := _default(family, INT8, facts):
+            yield _case(family, facts, INT8, default)
 
 
 def kind_cases(facts: Facts) -> Iterator[Case]:
@@ -100,7 +104,8 @@ def _default(family: type[Algorithm], variant: Variant, facts: Facts) -> tuple[A
 
 
 def _case(family: type[Algorithm], facts: Facts, variant: Variant, default: tuple[Algorithm, Plan] | None) -> Case:
-    label = f"{variant.precision} {family.layouts[variant.layout]}" + " + residual, silu" * (variant.epilogue != PLAIN)
+    fused = f" + {variant.epilogue}".replace("then ", "") * (variant.epilogue != PLAIN)
+    label = f"{variant.precision} {family.layouts[variant.layout]}{fused}"
     if default is None:
         return Case(family.name, label, NO_START)
     algorithm, plan = default

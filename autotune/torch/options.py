@@ -13,7 +13,7 @@ from autotune.common.errors import unknown
 from autotune.devices.discovery import device_text
 from autotune.layers.network import wrong_type
 from autotune.problems.limits import Limits
-from autotune.problems.precisions import BUDGETS, precisions_for
+from autotune.problems.precisions import FLOAT_PRECISIONS, precisions_for
 
 LAYOUTS = ("nchw", "nhwc")
 #: The precisions that each type can be computed in, the most accurate first.
@@ -47,8 +47,8 @@ class Options:
         raw = cls(**keywords)
         if raw.layout not in (None, *LAYOUTS):
             raise unknown("layout for PyTorch", raw.layout, LAYOUTS)
-        if raw.precision not in (None, *BUDGETS):
-            raise unknown("precision", raw.precision, BUDGETS)
+        if raw.precision not in (None, *FLOAT_PRECISIONS):
+            raise unknown("precision", raw.precision, FLOAT_PRECISIONS)
         limits = raw.limits
         return cls(
             layout=raw.layout,

@@ -10,6 +10,7 @@
 // layout   (block, work-items that share a row). The block is 1 in NCHW, 4 in nc4hw4 and all channels in
 // NHWC.
 
+#include "image/pixels.h"
 #include "totals.h"
 
 typedef struct {
@@ -38,19 +39,17 @@ INLINE Row row_at(const ulong number, const int4 size, const int4 slices, const 
   for (uint x = (first), column = x % period.s2, step = layout.y % period.s2; x < (end); \
        x += layout.y, column += step, column -= column >= period.s2 ? period.s2 : 0)
 
-kernel void fill_periodic(global element* tensor, global const float* table, const int4 size,
+kernel void fill_periodic(global STORED_TYPE* tensor, global const float* table, const int4 size,
                           const int4 slices, const int4 period, const int2 layout) {
   EACH_ROW (number) {
     const Row row = row_at(number, size, slices, period, layout);
-    EACH_COLUMN (x, column, row.x, size.s3) {
-      const float value = table[row.table_start + column];
-      store_aligned(tensor + (row.start + x * layout.x), &value, 1);
-    }
+    EACH_COLUMN (x, column, row.x, size.s3)
+      WRITE_AS(STORED_TYPE, tensor, row.start + x * layout.x, table[row.table_start + column]);
   }
 }
 
 // Only the outputs in `box`, which is (top, left, bottom, right) with the last two excluded.
-kernel void compare_periodic(global const element* tensor, global const float* table, const int4 size,
+kernel void compare_periodic(global const STORED_TYPE* tensor, global const float* table, const int4 size,
                              const int4 slices, const int4 period, const int2 layout, const int4 box,
                              global float4* totals) {
   float4 total = 0;
@@ -59,7 +58,8 @@ kernel void compare_periodic(global const element* tensor, global const float* t
     if (row.channel >= size.s1 || row.y < box.s0 || row.y >= box.s2) continue;
     if (row.z < slices.s1 || row.z >= slices.s2) continue;
     EACH_COLUMN (x, column, box.s1 + row.x, box.s3)
-      total = with_element(total, READ(tensor, row.start + x * layout.x), table[row.table_start + column]);
+      total = with_element(total, READ_AS(STORED_TYPE, tensor, row.start + x * layout.x),
+                           table[row.table_start + column]);
   }
   totals[get_global_id(0)] = total;
 }

@@ -2,18 +2,7 @@
 // and stores. A kernel may define EPILOGUE_VALUE as a vector type, to finish whole vectors.
 
 #include "base.h"
-
-#define EPILOGUE_BEFORE 1
-#define EPILOGUE_AFTER 2
-
-#define EPILOGUE_CLAMP 0
-#define EPILOGUE_LEAKY_RELU 1
-#define EPILOGUE_SILU 2
-#define EPILOGUE_GELU 3
-#define EPILOGUE_GELU_TANH 4
-#define EPILOGUE_HARDSWISH 5
-#define EPILOGUE_SIGMOID 6
-#define EPILOGUE_TANH 7
+#include "epilogue_numbers.h"
 
 // An activation's constants: a clamp's bounds, or a leaky ReLU's slope.
 typedef float2 EpilogueConstants;
@@ -21,14 +10,24 @@ typedef float2 EpilogueConstants;
 #define EPILOGUE_HIGH(constants) (constants).y
 #define EPILOGUE_SLOPE(constants) (constants).x
 
+#ifdef QUANTIZED
+#include "quantization.h"
+#define EPILOGUE_BIAS_TYPE Requantization
+#define EPILOGUE_OUTPUT_TYPE OUTPUT_TYPE
+#else
+#define EPILOGUE_BIAS_TYPE element
+#define EPILOGUE_OUTPUT_TYPE element
+#endif
+
+#define EPILOGUE_BIAS_PARAMETER global const EPILOGUE_BIAS_TYPE *restrict bias
 #if EPILOGUE_RESIDUAL
-#define OUTPUT_PARAMETERS                                               \
-  global const element *restrict bias, global element *restrict output, \
-      const EpilogueConstants epilogue_constants, global const element *restrict residual
+#define OUTPUT_PARAMETERS                                                \
+  EPILOGUE_BIAS_PARAMETER, global EPILOGUE_OUTPUT_TYPE *restrict output, \
+      const EpilogueConstants epilogue_constants, global const EPILOGUE_OUTPUT_TYPE *restrict residual
 #define OUTPUT_ARGUMENTS bias, output, epilogue_constants, residual
 #else
-#define OUTPUT_PARAMETERS                                               \
-  global const element *restrict bias, global element *restrict output, \
+#define OUTPUT_PARAMETERS                                                \
+  EPILOGUE_BIAS_PARAMETER, global EPILOGUE_OUTPUT_TYPE *restrict output, \
       const EpilogueConstants epilogue_constants
 #define OUTPUT_ARGUMENTS bias, output, epilogue_constants
 #endif
@@ -83,3 +82,11 @@ INLINE EpilogueValue epilogue_apply(const EpilogueValue sum, const EpilogueValue
       epilogue_activate(EPILOGUE_RESIDUAL == EPILOGUE_BEFORE ? sum + residual : sum, constants);
   return EPILOGUE_RESIDUAL == EPILOGUE_AFTER ? y + residual : y;
 }
+
+// A kernel that also serves quantised layers takes these two steps, from an accumulator to what it stores.
+#ifdef QUANTIZED
+#include "requantization.h"
+#else
+#define EPILOGUE_WITH_BIAS(sum, bias, filter) ((sum) + READ(bias, filter))
+#define epilogue_output(sum, residual, bias, constants) epilogue_apply(sum, residual, constants)
+#endif

@@ -10,7 +10,7 @@
 
 kernel void finish_output(
 #if SPLIT_K > 1
-    global const float* restrict partials,
+    global const ACCUMULATOR_TYPE* restrict partials,
 #endif
     OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
   ENTER_OUTPUT;
@@ -25,12 +25,13 @@ kernel void finish_output(
     return;
   }
 #if SPLIT_K > 1
+  ACCUMULATOR_TYPE totals[4] = {0};
   EACH (split, SPLIT_K) {
-    float partial[4];
-    LOAD_ALIGNED(global, partial, partials + (split * elements + index), STORE_WIDTH)
-    EACH (i, STORE_WIDTH) sums[i] += partial[i];
+    ACCUMULATOR_TYPE partial[4];
+    LOAD_ALIGNED_AS(ACCUMULATOR_TYPE, global, partial, partials + (split * elements + index), STORE_WIDTH)
+    EACH (i, STORE_WIDTH) totals[i] += partial[i];
   }
-  EACH (i, STORE_WIDTH) sums[i] += READ(bias, filter + (NHWC || NC4HW4 ? i : 0));
+  EACH (i, STORE_WIDTH) sums[i] = EPILOGUE_WITH_BIAS(totals[i], bias, filter + (NHWC || NC4HW4 ? i : 0));
 #else
   load_aligned(sums, output + index, STORE_WIDTH);
 #endif

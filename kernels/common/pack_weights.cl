@@ -4,6 +4,7 @@
 //   packed   [groups][panels][PADDED_K][PANEL_FILTERS]       padded with zeros in both directions
 //
 // TAP_MAJOR   K runs over [taps][channels], rather than [channels][taps]
+// TAP_VALUES  in a quantised layer, the channels of a tap with their padding. K counts words of WORD_VALUES.
 
 #include "base.h"
 #include "common/window.h"
@@ -11,16 +12,36 @@
 #define GROUP_CHANNELS (CHANNELS / GROUPS)
 #define GROUP_FILTERS (FILTERS / GROUPS)
 
-kernel void pack_weights(global const element* restrict weights, global float* restrict packed) {
+#ifdef QUANTIZED
+typedef char Weight;
+
+INLINE int packed_word(global const Weight* weights, const int filter, const bool is_filter, const int k) {
+  const int bits = 32 / WORD_VALUES;
+  uint word = 0;
+  EACH (i, WORD_VALUES) {
+    const int channel = (k * WORD_VALUES + i) % TAP_VALUES, tap = (k * WORD_VALUES + i) / TAP_VALUES;
+    if (is_filter && channel < GROUP_CHANNELS && tap < KERNEL_TAPS)
+      word |= (weights[(filter * GROUP_CHANNELS + channel) * KERNEL_TAPS + tap] & ((1u << bits) - 1))
+              << bits * i;
+  }
+  return as_int(word);
+}
+#else
+typedef element Weight;
+
+INLINE float packed_word(global const Weight* weights, const int filter, const bool is_filter, const int k) {
+  const int source_k = TAP_MAJOR ? k % GROUP_CHANNELS * KERNEL_TAPS + k / GROUP_CHANNELS : k;
+  const bool valid = is_filter && k < GROUP_CHANNELS * KERNEL_TAPS;
+  return valid ? READ(weights, filter * GROUP_CHANNELS * KERNEL_TAPS + source_k) : 0;
+}
+#endif
+
+kernel void pack_weights(global const Weight* restrict weights, global ACCUMULATOR_TYPE* restrict packed) {
   uint index = get_global_id(0);
   const int in_panel = peel(&index, PANEL_FILTERS);
   const int k = peel(&index, PADDED_K);
   const int filter = peel(&index, CEIL_DIV(GROUP_FILTERS, PANEL_FILTERS)) * PANEL_FILTERS + in_panel;
   const int group = index;
   if (group >= GROUPS) return;
-
-  const int source_k = TAP_MAJOR ? k % GROUP_CHANNELS * KERNEL_TAPS + k / GROUP_CHANNELS : k;
-  const bool valid = filter < GROUP_FILTERS && k < GROUP_CHANNELS * KERNEL_TAPS;
-  packed[get_global_id(0)] =
-      valid ? READ(weights, (group * GROUP_FILTERS + filter) * GROUP_CHANNELS * KERNEL_TAPS + source_k) : 0;
+  packed[get_global_id(0)] = packed_word(weights, group * GROUP_FILTERS + filter, filter < GROUP_FILTERS, k);
 }

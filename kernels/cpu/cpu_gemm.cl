@@ -1,7 +1,7 @@
 // Convolution on a CPU: a work-group copies the im2col rows of a block of pixels into its scratch, which
 // stays in the core's cache, and multiplies them by the panels of weights.
 //
-//   scratch   sums [TILE_PIXELS][PANEL_FILTERS], then rows [TILE_PIXELS][PITCH]
+//   scratch   sums [TILE_PIXELS][PANEL_FILTERS], then rows [TILE_PIXELS][PITCH], all in words: see words.h
 //
 // IN_PLACE   the input already is the matrix of rows, so none is copied
 
@@ -12,22 +12,37 @@
 
 #define PIXELS (BATCH * OUT_HEIGHT * OUT_WIDTH)
 
+#if WORD_VALUES == 4
+typedef wordv __attribute__((aligned(1), may_alias)) UnalignedWords;
+#endif
+
+#define STORE_PADDING(to) JOIN(vstore, VECTOR)((JOIN(VALUE, VECTOR))padding, 0, to)
+
 // Copies `count` elements that lie `step` apart.
-INLINE void copy_run(global float* to, global const element* from, const int step, const int count) {
+INLINE void copy_run(global Value* to, global const element* from, const int step, const int count) {
+#if WORD_VALUES == 4  // Bytes fill a register only as words.
+  if (step == 1 && count >= 4 * VECTOR) {
+    for (int i = 0; i < count; i += 4 * VECTOR) {
+      const int at = LESSER(i, count - 4 * VECTOR);
+      *(global UnalignedWords*)(to + at) = *(global const UnalignedWords*)(from + at) ^ as_int(FLIPPED(0));
+    }
+    return;
+  }
+#endif
   if (step == 1 && count >= VECTOR) {
     for (int i = 0; i < count; i += VECTOR) {
       const int at = LESSER(i, count - VECTOR);
-      JOIN(vstore, VECTOR)(LOAD_VECTOR(from + at), 0, to + at);
+      JOIN(vstore, VECTOR)(LOAD_PIXELS(VALUE, from + at), 0, to + at);
     }
   } else {
-    for (int i = 0; i < count; ++i) to[i] = READ(from, i * step);
+    for (int i = 0; i < count; ++i) to[i] = TO_VALUE(READ(from, i * step));
   }
 }
 
-// K runs over [taps][channels]. The padding's zeros may reach a vector past their tap, which PITCH allows
+// K runs over [taps][channels]. The padding may reach a vector past their tap, which PITCH allows
 // for.
-INLINE void pack_row(global float* row, global const element* input, const int group, uint pixel,
-                     const int4 sizes) {
+INLINE void pack_row(global Value* row, global const element* input, const int group, uint pixel,
+                     const Value padding, const int4 sizes) {
   const int left = peel(&pixel, OUT_WIDTH) * STRIDE_X - PAD_LEFT;
   const int top = peel(&pixel, OUT_HEIGHT) * STRIDE_Y - PAD_TOP;
   const bool adjacent_taps = NHWC && GROUP_CHANNELS == INPUT_TENSOR_CHANNELS && DILATION_X == 1;
@@ -40,64 +55,67 @@ INLINE void pack_row(global float* row, global const element* input, const int g
     }
     ROLLED for (int s = 0; s < KERNEL_WIDTH; ++s) {
       const int x = left + s * DILATION_X;
-      global float* to = row + s * GROUP_CHANNELS;
+      global Value* to = row + s * GROUP_CHANNELS;
       if (INSIDE(y, x)) {
         copy_run(to, input + INPUT_INDEX(0, 0, y, x), INPUT_INDEX(0, 1, 0, 0), GROUP_CHANNELS);
       } else {
-        for (int c = 0; c < GROUP_CHANNELS; c += VECTOR) JOIN(vstore, VECTOR)((floatv)0, 0, to + c);
+        for (int c = 0; c < GROUP_CHANNELS; c += VECTOR) STORE_PADDING(to + c);
       }
     }
   }
 }
 
 // Packs a whole row, from one slice of the input for each tap along the depth.
-INLINE void pack_slices(global float* row, global const element* input, const int group, const uint pixel,
-                        const int4 sizes) {
+INLINE void pack_slices(global Value* row, global const element* input, const int group, const uint pixel,
+                        const Value padding, const int4 sizes) {
   const int length = KERNEL_HEIGHT * KERNEL_WIDTH * GROUP_CHANNELS;
   EACH_DEPTH_TAP (t, z, pixel / (OUT_HEIGHT * OUT_WIDTH)) {
     if (INSIDE_Z(z)) {
-      pack_row(row + t * length, input + SLICE_OFFSET(z), group, pixel, sizes);
+      pack_row(row + t * length, input + SLICE_OFFSET(z), group, pixel, padding, sizes);
     } else {
-      for (int k = 0; k < length; k += VECTOR) JOIN(vstore, VECTOR)((floatv)0, 0, row + t * length + k);
+      for (int k = 0; k < length; k += VECTOR) STORE_PADDING(row + t * length + k);
     }
   }
 }
 
-INLINE void finish_block(global const floatv* sums, const Task task, OUTPUT_PARAMETERS, const int4 sizes) {
+INLINE void finish_block(global const wordv* sums, const Task task, OUTPUT_PARAMETERS, const int4 sizes) {
   const int filter = task.group * GROUP_FILTERS + task.panel * PANEL_FILTERS;
   const int count =
       GROUP_FILTERS % PANEL_FILTERS ? GROUP_FILTERS - task.panel * PANEL_FILTERS : PANEL_FILTERS;
-  floatv biases[PANEL_VECTORS];
-  EACH (v, PANEL_VECTORS) biases[v] = load_lanes(bias + filter + v * VECTOR, 1, count - v * VECTOR);
+  Biases biases[PANEL_VECTORS];
+  EACH (v, PANEL_VECTORS) biases[v] = load_biases(bias, filter + v * VECTOR, count - v * VECTOR);
   ROLLED for (int row = 0; row < task.rows; ++row) {
     uint pixel = task.first_row + row;
     const int in_image = peel(&pixel, OUT_HEIGHT * OUT_WIDTH);
     EACH (v, PANEL_VECTORS) {
       const int index = OUTPUT_INDEX((int)pixel, filter + v * VECTOR, 0, in_image);
-      finish_channels(sums[row * PANEL_VECTORS + v] + biases[v], index, count - v * VECTOR, OUTPUT_ARGUMENTS,
-                      sizes);
+      finish_channels(with_biases(sums[row * PANEL_VECTORS + v], biases[v]), index, count - v * VECTOR,
+                      OUTPUT_ARGUMENTS, sizes);
     }
   }
 }
 
-CPU_KERNEL cpu_gemm(global const element* restrict input, global const floatv* restrict packed,
-                    global float* restrict scratch, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+CPU_KERNEL cpu_gemm(global const element* restrict input, global const wordv* restrict packed,
+                    global word* restrict scratch, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
   ENTER_SLICES;
   scratch += get_group_id(0) * SCRATCH_FLOATS;
-  global floatv* sums = (global floatv*)scratch;
-  global float* rows = scratch + TILE_PIXELS * PANEL_FILTERS;
+  global wordv* sums = (global wordv*)scratch;
+  global word* rows = scratch + TILE_PIXELS * PANEL_FILTERS;
 
   const uint first = first_task(get_group_id(0), PIXELS), end = first_task(get_group_id(0) + 1, PIXELS);
   ROLLED for (uint index = first; index < end; ++index) {
     const Task task = task_at(index, PIXELS);
-    global const floatv* panel = packed + (task.group * PANELS + task.panel) * PADDED_K * PANEL_VECTORS;
+    global const wordv* panel = packed + (task.group * PANELS + task.panel) * PADDED_K * PANEL_VECTORS;
 #if IN_PLACE
-    multiply_panel(sums, input + task.first_row * INPUT_TENSOR_CHANNELS + task.group * GROUP_CHANNELS,
-                   INPUT_TENSOR_CHANNELS, panel, task.rows);
+    multiply_panel(
+        sums,
+        (global const word*)(input + task.first_row * INPUT_TENSOR_CHANNELS + task.group * GROUP_CHANNELS),
+        INPUT_TENSOR_CHANNELS / WORD_VALUES, panel, task.rows);
 #else
     if (index == first || task.panel == 0) {
       ROLLED for (int row = 0; row < task.rows; ++row)
-          pack_slices(rows + row * PITCH, input, task.group, task.first_row + row, sizes);
+          pack_slices((global Value*)(rows + row * PITCH), input, task.group, task.first_row + row,
+                      PADDING_VALUE(bias), sizes);
     }
     multiply_panel(sums, rows, PITCH, panel, task.rows);
 #endif

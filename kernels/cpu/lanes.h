@@ -2,7 +2,7 @@
 // Where the elements are not adjacent in memory or do not fill the vector, they move one by one.
 
 #include "tensor.h"
-#include "vector.h"
+#include "words.h"
 
 // The epilogue's arithmetic is as valid for vectors, and a CPU's compiler does not join scalar lanes by
 // itself.
@@ -12,7 +12,10 @@
 // A work-group is one work-item, which a core runs from start to end.
 #define CPU_KERNEL kernel VECTORISED __attribute__((reqd_work_group_size(1, 1, 1))) void
 
-#ifdef BFLOAT16_TENSORS
+#ifdef QUANTIZED  // As in common/bytes.h, floats move to and from the output's type.
+#define LOAD_VECTOR(from) JOIN(convert_float, VECTOR)(JOIN(vload, VECTOR)(0, from))
+#define STORE_VECTOR(to, vector) JOIN(vstore, VECTOR)(TO_OUTPUT(VECTOR, vector), 0, to)
+#elif defined BFLOAT16_TENSORS
 #define LOAD_VECTOR(from) FROM_BFLOAT(VECTOR, JOIN(vload, VECTOR)(0, from))
 #define STORE_VECTOR(to, vector) JOIN(vstore, VECTOR)(TO_BFLOAT(VECTOR, vector), 0, to)
 #elif HALF
@@ -29,20 +32,52 @@ typedef union {
 } Lanes;
 
 // `count` elements that lie `step` apart, and then zeros.
-INLINE floatv load_lanes(global const element* from, const int step, const int count) {
+INLINE floatv load_lanes(global const EPILOGUE_OUTPUT_TYPE* from, const int step, const int count) {
   if (step == 1 && count >= VECTOR) return LOAD_VECTOR(from);
   Lanes lanes = {0};
   ROLLED for (int i = 0; i < LESSER(count, VECTOR); ++i) lanes.lane[i] = READ(from, i * step);
   return lanes.vector;
 }
 
+// The bias of `count` adjacent filters, and its addition to their sums. The same for `count` adjacent
+// channels of the input, each in a word of its own.
+#ifdef QUANTIZED
+typedef struct {
+  wordv offsets;
+  floatv factors;
+} Biases;
+
+INLINE Biases load_biases(EPILOGUE_BIAS_PARAMETER, const int filter, const int count) {
+  const Biases biases = {JOIN(vload, VECTOR)(0, FILTER_INTEGERS(bias) + filter),
+                         JOIN(vload, VECTOR)(0, FILTER_FLOATS(bias, FILTERS) + filter)};
+  return biases;
+}
+
+INLINE floatv with_biases(const wordv sums, const Biases biases) {
+  return JOIN(convert_float, VECTOR)(sums + biases.offsets) * biases.factors;
+}
+
+INLINE wordv load_channels(global const element* from, const int count) {
+  if (count >= VECTOR) return LOAD_PIXELS(int, from);
+  element lanes[VECTOR] = {0};
+  ROLLED for (int i = 0; i < count; ++i) lanes[i] = from[i];
+  return LOAD_PIXELS(int, lanes);
+}
+#else
+typedef floatv Biases;
+#define load_biases(bias, filter, count) load_lanes((bias) + (filter), 1, count)
+#define with_biases(sums, biases) ((sums) + (biases))
+#define load_channels(from, count) load_lanes(from, 1, count)
+#endif
+
 // The epilogue for `count` outputs that lie `step` apart, from `index` on. The sums include their bias.
 INLINE void finish_lanes(const floatv sums, const int index, const int step, const int count,
                          OUTPUT_PARAMETERS) {
 #if EPILOGUE_RESIDUAL
-  const floatv values = epilogue_apply(sums, load_lanes(residual + index, step, count), epilogue_constants);
+  const floatv values =
+      epilogue_output(sums, load_lanes(residual + index, step, count), bias, epilogue_constants);
 #else
-  const floatv values = epilogue_apply(sums, (floatv)0, epilogue_constants);
+  const floatv values = epilogue_output(sums, (floatv)0, bias, epilogue_constants);
 #endif
   if (step == 1 && count >= VECTOR) {
     STORE_VECTOR(output + index, values);

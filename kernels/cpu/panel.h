@@ -5,10 +5,10 @@
 //
 // WORK_PIXELS, PANEL_VECTORS   the accumulators
 // LAST_PIXELS                  rows of accumulators for the rest of the problem, which may be fewer
-// TILE_K                       values of k in a slice of the panel, which stays in the first-level cache
+// TILE_K                       words along K in a slice of the panel, which stays in the first-level cache
 // PREFETCH                     fetch the next slice ahead
 
-#include "vector.h"
+#include "words.h"
 
 #define PANEL_VECTORS (PANEL_FILTERS / VECTOR)
 #define LINE_BYTES 64
@@ -20,10 +20,10 @@
 #endif
 
 // One slice for `rows` rows. Each step asks for the line at `ahead`, and then moves that on by `pace` bytes.
-INLINE void multiply(global floatv* c, global const float* a, const int pitch, global const floatv* b,
+INLINE void multiply(global wordv* c, global const word* a, const int pitch, global const wordv* b,
                      const int rows, const int depth, const bool add, global const char* ahead,
                      const int pace) {
-  floatv sums[WORK_PIXELS][PANEL_VECTORS];
+  wordv sums[WORK_PIXELS][PANEL_VECTORS];
   EACH (i, WORK_PIXELS)
     EACH (v, PANEL_VECTORS) sums[i][v] = 0;
 #pragma unroll 2
@@ -31,7 +31,7 @@ INLINE void multiply(global floatv* c, global const float* a, const int pitch, g
     PREFETCH_LINE(ahead);
     EACH (i, WORK_PIXELS)
       EACH (v, PANEL_VECTORS)
-        if (i < rows) sums[i][v] = fma((floatv)a[i * pitch + k], b[v], sums[i][v]);
+        if (i < rows) sums[i][v] = multiply_add((wordv)a[i * pitch + k], b[v], sums[i][v]);
   }
   EACH (i, WORK_PIXELS)
     EACH (v, PANEL_VECTORS)
@@ -40,15 +40,15 @@ INLINE void multiply(global floatv* c, global const float* a, const int pitch, g
 
 // The weights are read once, in the order in which they lie. So the rows share the work of fetching the next
 // slice while they multiply this one, and no row waits for memory.
-INLINE void multiply_panel(global floatv* c, global const float* a, const int pitch, global const floatv* b,
+INLINE void multiply_panel(global wordv* c, global const word* a, const int pitch, global const wordv* b,
                            const int rows) {
   const int pace = LESSER(LINE_BYTES, CEIL_DIV(PANEL_FILTERS * 4, CEIL_DIV(rows, WORK_PIXELS)));
   ROLLED for (int k = 0; k < PADDED_K; k += TILE_K) {
     const int depth = LESSER(TILE_K, PADDED_K - k);
-    global const floatv* slice = b + k * PANEL_VECTORS;
+    global const wordv* slice = b + k * PANEL_VECTORS;
     global const char* ahead = (global const char*)(slice + depth * PANEL_VECTORS);
     ROLLED for (int row = 0; row < rows; row += WORK_PIXELS, ahead += pace * depth) {
-      global floatv* sums = c + row * PANEL_VECTORS;
+      global wordv* sums = c + row * PANEL_VECTORS;
       if (LAST_PIXELS < WORK_PIXELS && row + WORK_PIXELS > rows) {
         multiply(sums, a + row * pitch + k, pitch, slice, LAST_PIXELS, depth, k > 0, ahead, pace);
       } else {

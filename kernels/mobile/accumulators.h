@@ -17,7 +17,7 @@
 #define MAX_CANCELLATION (100.0f / (HALF_RUN + 3))
 
 typedef struct {
-  float4 total[ITEM_QUADS];
+  JOIN(ACCUMULATOR_TYPE, 4) total[ITEM_QUADS];
 #if HALF_ARITHMETIC
   half4 run[ITEM_QUADS];
   float4 squares;  // of a sample of the products, which add up to as many as one accumulator has
@@ -59,6 +59,21 @@ INLINE bool begin_attempt(Accumulators* accumulators, const int attempt) {
   return true;
 }
 
+#ifdef QUANTIZED
+// Adds to each sum of a quad the dot product of the pixels and its own word of weights.
+INLINE void add_dot_products(Accumulators* accumulators, const int i, const uint4 weights,
+                             const quad pixels) {
+  const int4 sums = accumulators->total[i];
+  accumulators->total[i] =
+      (int4)(dot_product(pixels, weights.x, sums.x), dot_product(pixels, weights.y, sums.y),
+             dot_product(pixels, weights.z, sums.z), dot_product(pixels, weights.w, sums.w));
+}
+
+// Multiplies lane by lane. With zeros for the other weights, no word of pixels has to be taken apart.
+INLINE void add_product(Accumulators* accumulators, const int i, const quad weights, const quad pixels) {
+  add_dot_products(accumulators, i, weights & (uint4)(0xffu, 0xff00u, 0xff0000u, 0xff000000u), pixels);
+}
+#else
 // This is not fma, because a GPU that has no fused multiply-add emulates that slowly.
 INLINE void add_product(Accumulators* accumulators, const int i, const quad a, const quad b) {
 #if HALF_ARITHMETIC
@@ -69,6 +84,7 @@ INLINE void add_product(Accumulators* accumulators, const int i, const quad a, c
 #endif
   accumulators->total[i] = mad(to_floats(a), to_floats(b), accumulators->total[i]);
 }
+#endif
 
 // Takes four products into the sample, where each stands for `share` of one accumulator's.
 INLINE void sample_products(Accumulators* accumulators, const quad a, const quad b, const float share) {
@@ -83,6 +99,11 @@ INLINE void sample_products(Accumulators* accumulators, const quad a, const quad
 INLINE void multiply(Accumulators* accumulators, const quad* pixels, SOURCE(IMAGE_WEIGHTS) weights,
                      const int first, const int last, const int column) {
   EACH (q, WORK_QUADS) {
+#ifdef QUANTIZED
+    const int row = q ? min(first + q, last) : first;
+    const uint4 filters = *(global const uint4*)(weights + 4 * (size_t)(row * WEIGHT_COLUMNS + column));
+    EACH (p, ITEM_PIXELS) add_dot_products(accumulators, p * WORK_QUADS + q, filters, pixels[p]);
+#else
     quad filters[4];
     EACH (c, 4)
       filters[c] = GET(IMAGE_WEIGHTS, weights, WEIGHT_COLUMNS, q ? min(first + q, last) : first, column + c);
@@ -95,5 +116,6 @@ INLINE void multiply(Accumulators* accumulators, const quad* pixels, SOURCE(IMAG
       add_product(accumulators, p * WORK_QUADS + q, filters[2], pixels[p].zzzz);
       add_product(accumulators, p * WORK_QUADS + q, filters[3], pixels[p].wwww);
     }
+#endif
   }
 }

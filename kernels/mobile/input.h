@@ -13,9 +13,10 @@
   (IMAGE_INPUT ? (n) * HEIGHT + (y) : ((n) * PARTS * CHANNEL_QUADS + (plane)) * HEIGHT + (y))
 #define COPY_COLUMN(plane, x) (IMAGE_INPUT ? (plane) * WIDTH + (x) : (x))
 
-// Gives zeros unless the pixel is `inside`. No load sits behind a branch, so unrolled taps can share theirs.
-INLINE quad load_pixel(INPUT_PARAMETER, const bool inside, const int n, const int part, const int q, int y,
-                       int x, const int4 sizes) {
+// Gives `padding` unless the pixel is `inside`. No load sits behind a branch, so unrolled taps can share
+// theirs.
+INLINE quad load_pixel(INPUT_PARAMETER, const bool inside, const quad padding, const int n, const int part,
+                       const int q, int y, int x, const int4 sizes) {
   const int plane = part * CHANNEL_QUADS + q;
   y = STORED_Y(y), x = STORED_X(x);
 #if IMAGE_INPUT
@@ -27,6 +28,6 @@ INLINE quad load_pixel(INPUT_PARAMETER, const bool inside, const int n, const in
 #else
   const quad pixel = load_quad(input, n, part, q, y, x, sizes);
 #endif
-  return inside ? pixel : (quad)(0);
+  return inside ? pixel : padding;
 #endif
 }

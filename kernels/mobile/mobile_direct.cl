@@ -25,7 +25,7 @@ kernel void mobile_direct(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, RESULT
       LOOP(UNROLL_ROWS) for (int r = 0; r < KERNEL_HEIGHT; ++r) {
         LOOP(UNROLL_COLUMNS) for (int s = 0; s < KERNEL_WIDTH; ++s) {
           quad pixels[ITEM_PIXELS];
-          load_tap(pixels, input, tile, part, q, r, s, sizes);
+          load_tap(pixels, input, PADDING_QUAD, tile, part, q, r, s, sizes);
           const int column = 4 * ((q * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s);
           multiply(&accumulators, pixels, weights, part * FILTER_QUADS + first, PARTS * FILTER_QUADS - 1,
                    column);

@@ -7,7 +7,7 @@ kernel void mobile_repack(global const element* restrict input, TARGET(IMAGE_INP
   const int x = peel(&index, WIDTH), y = peel(&index, HEIGHT);
   const int plane = peel(&index, PARTS * CHANNEL_QUADS), n = index;
   if (n >= BATCH) return;
-  const float4 pixel =
-      to_floats(load_quad(input, n, plane / CHANNEL_QUADS, plane % CHANNEL_QUADS, y, x, sizes));
+  const WHOLE_QUAD pixel =
+      widened(load_quad(input, n, plane / CHANNEL_QUADS, plane % CHANNEL_QUADS, y, x, sizes));
   PUT(IMAGE_INPUT, copy, WIDTH, COPY_ROW(n, plane, y), COPY_COLUMN(plane, x), pixel);
 }

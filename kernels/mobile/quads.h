@@ -18,12 +18,15 @@
 
 // The macros that end in 0 and 1 are picked by a switch: READ_QUAD(HALF, pointer) reads a tensor's elements.
 #define READ_QUAD(is_half, from) JOIN(READ_QUAD_, is_half)(from)
-#define READ_QUAD_0(from) (*(global const float4*)(from))
+#define READ_QUAD_0(from) (*(global const WHOLE_QUAD*)(from))
 #define WRITE_QUAD(is_half, to, value) JOIN(WRITE_QUAD_, is_half)(to, value)
-#define WRITE_QUAD_0(to, value) (*(global float4*)(to) = (value))
+#define WRITE_QUAD_0(to, value) (*(global WHOLE_QUAD*)(to) = (value))
 #define WRITE_QUAD_1(to, value) STORE_16_BIT(4, to, value)
 
-#if HALF_ARITHMETIC
+#ifdef QUANTIZED  // A quad is a word of four bytes, as common/dot.h multiplies them.
+#include "common/dot.h"
+typedef uint quad;
+#elif HALF_ARITHMETIC
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half4 quad;
 #define READ_QUAD_1(from) (*(global const half4*)(from))
@@ -35,9 +38,18 @@ typedef float4 quad;
 #define READ_QUAD_1(from) LOAD_16_BIT(4, from)
 #endif
 
+// `WHOLE_QUAD` is a quad with all of its precision, and `widened` makes one.
+#ifdef QUANTIZED
+#define WHOLE_QUAD uint
+#define widened(lanes) (lanes)
+#else
+#define WHOLE_QUAD float4
+#define widened to_floats
+
 // Some compilers have half's operators but none of its functions, so these go lane by lane.
 INLINE quad to_quad(const float4 lanes) { return (quad)(lanes.x, lanes.y, lanes.z, lanes.w); }
 INLINE float4 to_floats(const quad lanes) { return (float4)(lanes.x, lanes.y, lanes.z, lanes.w); }
+#endif
 
 #if HALF_ARITHMETIC && defined(cl_khr_fp16)
 #define READ_TEXEL read_imageh
@@ -45,7 +57,9 @@ INLINE float4 to_floats(const quad lanes) { return (float4)(lanes.x, lanes.y, la
 #define READ_TEXEL(image, sampler, place) to_quad(read_imagef(image, sampler, place))
 #endif
 
-#if STORED_HALF
+#ifdef QUANTIZED
+typedef uchar stored;
+#elif STORED_HALF
 #ifdef BFLOAT16_TENSORS
 typedef bfloat stored;
 #else

@@ -8,6 +8,15 @@
 #include "quads.h"
 #include "common/split_k.h"
 
+typedef JOIN(ACCUMULATOR_TYPE, 4) SumsQuad;
+
+// The quad in the input's padding.
+#ifdef QUANTIZED
+#define PADDING_QUAD (bias->padding.x)
+#else
+#define PADDING_QUAD ((quad)(0))
+#endif
+
 #define PARTS (DEPTHWISE ? 1 : GROUPS)
 #define REPEATS (DEPTHWISE ? GROUP_FILTERS : 1)
 #define PART_CHANNELS (CHANNELS * REPEATS / PARTS)
@@ -37,7 +46,14 @@
 INLINE quad load_quad(global const element* input, const int n, const int part, const int q, const int y,
                       const int x, const int4 sizes) {
   const int first = part * PART_CHANNELS + 4 * q;
-#if ALIGNED(PART_CHANNELS) && REPEATS == 1
+#ifdef QUANTIZED  // The weights of padding lanes are zeros, so those may hold anything.
+  if (ALIGNED(PART_CHANNELS) && REPEATS == 1) return FLIPPED(READ_QUAD(0, input + INPUT_AT(n, first, y, x)));
+  uint word = 0;
+  EACH (i, 4)
+    if (IS_VALID(q, i, PART_CHANNELS))
+      word |= (uint)(uchar)input[INPUT_AT(n, (first + i) / REPEATS, y, x)] << 8 * i;
+  return FLIPPED(word);
+#elif ALIGNED(PART_CHANNELS) && REPEATS == 1
   quad lanes = READ_QUAD(HALF, input + INPUT_AT(n, first, y, x));
   if (!IS_VALID(q, 1, PART_CHANNELS)) lanes.y = 0;
   if (!IS_VALID(q, 2, PART_CHANNELS)) lanes.z = 0;
@@ -52,24 +68,25 @@ INLINE quad load_quad(global const element* input, const int n, const int part, 
 }
 
 // Stores `width` adjacent sums, as partial sums of split-K or through one pass of the epilogue.
-INLINE void store_lanes(const int pass, float* held, const float* sums, const int split, const int filter,
-                        const int index, const int width, RESULT_PARAMETERS, const int4 sizes) {
+INLINE void store_lanes(const int pass, float* held, const ACCUMULATOR_TYPE* sums, const int split,
+                        const int filter, const int index, const int width, RESULT_PARAMETERS,
+                        const int4 sizes) {
 #if SPLIT_K > 1
-  STORE_ALIGNED(global, partials + (split * OUTPUT_ELEMENTS + index), sums, width)
+  STORE_ALIGNED_AS(ACCUMULATOR_TYPE, global, partials + (split * OUTPUT_ELEMENTS + index), sums, width)
 #else
   float biased[4];
-  EACH (i, width) biased[i] = sums[i] + READ(bias, filter + i);
+  EACH (i, width) biased[i] = EPILOGUE_WITH_BIAS(sums[i], bias, filter + i);
   epilogue_pass(pass, held, biased, index, width, OUTPUT_ARGUMENTS);
 #endif
 }
 
 // The same for the q-th quad of filters in a part, which may lie past the output's edge.
-INLINE void store_quad(const int pass, float* held, const float4 sums, const int split, const int n,
+INLINE void store_quad(const int pass, float* held, const SumsQuad sums, const int split, const int n,
                        const int part, const int q, const int y, const int x, RESULT_PARAMETERS,
                        const int4 sizes) {
   if (q >= FILTER_QUADS || y >= OUT_HEIGHT || x >= OUT_WIDTH) return;
   const int first = part * PART_FILTERS + 4 * q;
-  const float lanes[4] = {sums.x, sums.y, sums.z, sums.w};
+  const ACCUMULATOR_TYPE lanes[4] = {sums.x, sums.y, sums.z, sums.w};
   if (ALIGNED(PART_FILTERS) && IS_VALID(q, 3, PART_FILTERS)) {
     store_lanes(pass, held, lanes, split, first, OUTPUT_AT(n, first, y, x), 4, RESULT_ARGUMENTS, sizes);
     return;

@@ -12,7 +12,7 @@ from autotune.checking.patterns import patterns_for
 from autotune.common.errors import InputError
 from autotune.layers import problem_from
 from autotune.problems.convolution import PADDING_MODES
-from autotune.problems.precisions import BUDGETS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401
@@ -75,7 +75,10 @@ def random_layer(name, rng):
         fields |= {key: groups * rng.choice(each) for key in ("in_channels", "out_channels")} | {"groups": groups}
         fields |= {key: rng.choices([1, 1, 1, 2], k=3) for key in ("stride", "dilation")}
         fields |= {"kernel": rng.choices([1, 2, 3, 3], k=3), "padding": rng.choice([0, rng.choices(range(3), k=6)])}
-        fields |= {"padding_mode": rng.choice(["zeros", *PADDING_MODES]), "precision": rng.choice(list(BUDGETS))}
+        fields |= {
+            "padding_mode": rng.choice(["zeros", *PADDING_MODES]),
+            "precision": rng.choice(list(FLOAT_PRECISIONS)),
+        }
         with suppress(InputError):
             problem = problem_from(fields, layout=rng.choice(["nchw", "nhwc"]))
             if not ALGORITHMS[name].why_unsupported(problem) and problem.elements["output"] >= 32:

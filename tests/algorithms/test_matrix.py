@@ -14,7 +14,7 @@ from autotune.algorithms.matrix.probes import mma_probe
 from autotune.devices.probing import probed
 from autotune.plans.plan import Program
 from autotune.problems.limits import Limits
-from autotune.problems.precisions import BUDGETS
+from autotune.problems.precisions import BUDGETS, FLOAT_PRECISIONS
 from autotune.runners.opencl.programs import build
 from autotune.selection import Selector, SpecialisationCache
 from autotune.selection.fitting import Fitter
@@ -93,7 +93,7 @@ def test_the_probe_passes_where_an_instruction_is_right_and_fails_where_there_is
 @every_family
 @pytest.mark.parametrize("facts", [AMPERE, HOPPER], ids=["ampere", "hopper"])
 def test_plans_keep_within_the_local_memory_and_the_registers(name, facts, queue):
-    rng, precisions = random.Random(name), [key for key in BUDGETS if facts is HOPPER or key != "fp32"]
+    rng, precisions = random.Random(name), [key for key in FLOAT_PRECISIONS if facts is HOPPER or key != "fp32"]
     for number in range(30):
         problem = shape(
             "8,128,56,56,256,3,3,pad=1", precision=rng.choice(precisions), layout=rng.choice(["nchw", "nhwc"])

@@ -69,7 +69,7 @@ def test_a_bare_list_and_names_that_yaml_would_convert(read):
         (f"- {{Name: a, {LAYER}, kernel: 5}}", "net.yaml: line 1: the key 'kernel' appears twice in 'a'"),
         ('[{"name": "a", "kernel": 3,\n"kernel": 5}]', "line 2: the key 'kernel' appears twice in 'a'"),
         (f"layers: [{{{LAYER}}}]\nLayers: []", "appears twice"),
-        (f"- {{Name: a, {LAYER}, precision: int8}}", "layer 'a': unknown precision"),
+        (f"- {{Name: a, {LAYER}, precision: int4}}", "layer 'a': unknown precision"),
         (f"- {{{LAYER}, kernel_size: 5}}", "kernel is given twice"),
         (f"- {{{LAYER}, groups: 3}}", r"groups \(3\) must divide in_channels"),
         (f"- {{{LAYER}, stride: 0}}", "stride must be 1 or more"),

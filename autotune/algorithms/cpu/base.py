@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from autotune.algorithms.base import SWITCH, BuiltIn, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, round_up
+from autotune.algorithms.dot_products import Dot, vector_dot
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
 
@@ -26,6 +27,15 @@ class CpuAlgorithm(BuiltIn):
         return facts.profile == "cpu" and not facts.ends_long_loops
 
     @property
+    def dot(self) -> Dot:
+        return vector_dot(self.facts)
+
+    @property
+    def word_values(self) -> int:
+        """The values along K in 32 bits: see kernels/cpu/words.h."""
+        return self.dot.word_values if self.problem.quantized else 1
+
+    @property
     def registers(self) -> int:
         """The processor's vector registers. AVX2 has 16 of 8 floats, AVX-512 has 32 of 16, and NEON 32 of 4."""
         return 16 if self.facts.vector_floats == 8 else 32
@@ -44,7 +54,7 @@ class CpuBlocked(CpuAlgorithm):
     work_vectors: int = parameter(2, range(1, 9), meaning="vectors of filters that a core keeps in registers")
     work_pixels: int = parameter(6, range(1, 29), meaning="pixels, or Winograd tiles, that a core keeps in registers")
     tile_steps: int = parameter(0, range(65), meaning="a block's size in `work_pixels`, or 0 to suit the layer")
-    tile_k: int = parameter(128, range(1, 4097), meaning="values of k in a slice of the weights")
+    tile_k: int = parameter(128, range(1, 4097), meaning="words along K in a slice of the weights")
     prefetch: bool = parameter(True, SWITCH, meaning="fetch each slice of the weights during the one before")
     waves: int = parameter(1, range(1, 65), meaning="work-groups for each core")
 
@@ -77,7 +87,7 @@ class CpuBlocked(CpuAlgorithm):
 
     @property
     def portable(self) -> bool:
-        return not self.prefetch
+        return not self.prefetch and super().portable
 
     @constraint("a panel's last vector holds no filter")
     def panel_is_used(self) -> bool:

@@ -9,6 +9,7 @@ from autotune.algorithms.packing import pack_weights
 from autotune.algorithms.stencil import MAX_PATCH_WIDTH
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
+from autotune.problems.precisions import PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class CpuDepthwise(CpuAlgorithm):
     name = "cpu_depthwise"
     layouts = ("nhwc",)
     kinds = ("2-D", "3-D")
+    precisions = tuple(PRECISIONS)
     takes_slices = True
 
     work_pixels: int = parameter(4, range(1, 17), meaning="pixels of a row that a core keeps in registers")
@@ -43,6 +45,8 @@ class CpuDepthwise(CpuAlgorithm):
         problem = self.problem
         # The weights have the shape of a dense layer's with one channel, and are packed as those.
         plan.define(GROUPS=1, CHANNELS=1)
+        if problem.quantized:
+            plan.define(TAP_VALUES=self.word_values)
         dense = replace(problem, groups=1, in_channels=1)
         pack_weights(plan, dense, panel=self.vector, padded_k=problem.taps, tap_major=False)
         plan.define(GROUPS=problem.groups, CHANNELS=problem.in_channels)

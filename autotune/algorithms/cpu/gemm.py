@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from autotune.algorithms.builder import PlanBuilder, overhang
+from autotune.algorithms.builder import PlanBuilder, ceil_div, overhang
 from autotune.algorithms.cpu.base import CpuBlocked, off_cache_sets
 from autotune.algorithms.packing import pack_weights
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
+from autotune.problems.precisions import PRECISIONS
 
 #: In NCHW a vector of filters is stored one lane at a time, which costs more than a shorter sum saves.
 MIN_SCATTERED_K = 96
@@ -18,11 +19,12 @@ class CpuGemm(CpuBlocked):
 
     name = "cpu_gemm"
     kinds = ("2-D", "3-D")
+    precisions = tuple(PRECISIONS)
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         scatters = problem.layout == "nchw" and max(problem.output_size) > 1
-        return problem.group_filters >= 8 and (not scatters or problem.gemm_k >= MIN_SCATTERED_K)
+        return problem.group_filters >= 8 and (not scatters or problem.quantized or problem.gemm_k >= MIN_SCATTERED_K)
 
     @property
     def rows(self) -> int:
@@ -36,12 +38,22 @@ class CpuGemm(CpuBlocked):
     def waste(self) -> float:
         return overhang((self.problem.group_filters, self.panel))
 
-    def describe(self, plan: PlanBuilder) -> None:
-        problem = self.problem
+    @property
+    def input_is_rows(self) -> bool:
+        """Whether the input's pixels already are rows of the words that are multiplied."""
+        problem, source = self.problem, self.problem.operands["input"]
         pointwise = all(axis.is_pointwise for axis in problem.axes)
         channels_last = problem.layout == "nhwc" or max(problem.input_size) == 1
-        in_place = pointwise and channels_last and problem.element_bytes == 4 and not plan.dynamic_shape
-        pitch = 0 if in_place else off_cache_sets(problem.gemm_k + self.vector)
-        pack_weights(plan, problem, panel=self.panel, padded_k=problem.gemm_k, tap_major=True)
+        whole_words = problem.element_bytes * self.word_values == 4 and problem.group_channels % self.word_values == 0
+        flipped = problem.quantized and self.dot.pixel_type not in ("", source.dtype)
+        return pointwise and channels_last and whole_words and not flipped
+
+    def describe(self, plan: PlanBuilder) -> None:
+        problem, in_place = self.problem, self.input_is_rows and not plan.dynamic_shape
+        words = ceil_div(problem.gemm_k, self.word_values)
+        pitch = 0 if in_place else off_cache_sets(words + self.vector)
+        if problem.quantized:
+            plan.define(TAP_VALUES=problem.group_channels)
+        pack_weights(plan, problem, panel=self.panel, padded_k=words, tap_major=True)
         plan.define(IN_PLACE=in_place, PITCH=pitch)
         self.launch(plan, "packed", scratch_floats=self.tile_pixels(plan) * (self.panel + pitch))

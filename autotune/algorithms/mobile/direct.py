@@ -7,11 +7,13 @@ from typing import ClassVar
 from autotune.algorithms.base import SWITCH, constraint, parameter
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang, patch_size
 from autotune.algorithms.counts import Counts, cache_lines, grid_counts, traffic
+from autotune.algorithms.dot_products import Dot, word_dot
 from autotune.algorithms.mobile.base import MAX_ACCUMULATORS, Mobile, MobileGemm, add_matrix, quads
 from autotune.algorithms.split_k import last_split_has_work, split_k_result
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
 from autotune.problems.convolution import Problem
+from autotune.problems.precisions import PRECISIONS
 
 #: No compute unit gains from more work-items than this.
 ITEMS_PER_UNIT = 2048
@@ -21,9 +23,23 @@ ITEMS_PER_UNIT = 2048
 class MobileConvolution(Mobile):
     """A convolution that reads the input, or a copy of it in whole quads: see kernels/mobile/input.h."""
 
+    precisions = tuple(PRECISIONS)
     depthwise: ClassVar[bool] = False
 
     repack: bool = parameter(False, SWITCH, meaning="the input is first copied into whole quads")
+
+    @classmethod
+    def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
+        """Whether it has a chance. In int8 it has one on every device, since it takes all shapes there."""
+        return problem.quantized or super().searched_by_default(problem, facts)
+
+    @property
+    def dot(self) -> Dot:
+        return word_dot(self.facts)
+
+    @constraint("images hold floats")
+    def images_are_possible(self) -> bool:
+        return not (self.problem.quantized and (self.image_input or self.image_weights))
 
     @constraint("only a copy of the input can be an image")
     def image_is_a_copy(self) -> bool:
@@ -49,7 +65,7 @@ class MobileConvolution(Mobile):
             planes, rows = (problem.groups * quads(count) for count in (problem.group_channels, problem.group_filters))
             columns = 4 * quads(problem.group_channels) * problem.taps
         plan.define(DEPTHWISE=self.depthwise)
-        self.define_quads(plan, columns=columns, terms=problem.gemm_k, stored_half=problem.dtype != "float32")
+        self.define_quads(plan, columns=columns, terms=problem.gemm_k, stored_half=problem.element_bytes == 2)
         self._add_matrix(plan, "packed", Role.PREPARED, rows, columns, image=self.image_weights)
         plan.prepare("mobile/mobile_weights.cl", "weights", "packed", elements=rows * columns)
         if not self.repack:

@@ -1,0 +1,13 @@
+// The values of EPILOGUE_RESIDUAL and EPILOGUE_ACTIVATION, as problems/epilogue.py has them too.
+
+#define EPILOGUE_BEFORE 1
+#define EPILOGUE_AFTER 2
+
+#define EPILOGUE_CLAMP 0
+#define EPILOGUE_LEAKY_RELU 1
+#define EPILOGUE_SILU 2
+#define EPILOGUE_GELU 3
+#define EPILOGUE_GELU_TANH 4
+#define EPILOGUE_HARDSWISH 5
+#define EPILOGUE_SIGMOID 6
+#define EPILOGUE_TANH 7

@@ -1,0 +1,37 @@
+// Works out the numbers of a quantised layer's epilogue, with a work-item for each filter: see
+// quantization.h.
+//
+// OUTPUT_LEAST   the least value of an 8-bit output
+
+#include "epilogue_numbers.h"
+#include "quantization.h"
+
+kernel void prepare_requantization(global const char* restrict weights,
+                                   global const QuantizationHeader* restrict given,
+                                   global Requantization* restrict prepared, const uint filters,
+                                   const uint filter_weights) {
+  const uint filter = get_global_id(0);
+  if (filter >= filters) return;
+  const PIXEL_TYPE zero_point = given->input_zero_point ^ PIXEL_FLIP;
+  const bool rounds_sums = EPILOGUE_RESIDUAL && given->sums_scale > 0;
+  const float unit = COUNTS_IN_STEPS ? given->output_scale : 1, step = rounds_sums ? given->sums_scale : unit;
+
+  int total = 0;
+  for (uint k = 0; k < filter_weights; ++k) total += weights[filter * filter_weights + k];
+  global uint* offsets = (global uint*)(prepared + 1);  // They may wrap around, and the sums then do too.
+  offsets[filter] = (uint)FILTER_INTEGERS(given)[filter] - (uint)(zero_point * total);
+  offsets[filters + filter] = as_uint(given->input_scale * FILTER_FLOATS(given, filters)[filter] / step);
+  if (filter > 0) return;
+
+  prepared->padding = (uint4)((uchar)zero_point * 0x01010101u);
+  prepared->sums_low = rounds_sums ? given->sums_low : -INFINITY;
+  prepared->sums_high = rounds_sums ? given->sums_high : INFINITY;
+  prepared->sums_rounder = rounds_sums ? ROUNDER : 0;
+  prepared->sums_factor = rounds_sums ? step / unit : 1;
+  prepared->residual_zero_point = given->residual_zero_point;
+  prepared->residual_factor = given->residual_scale / unit;
+  prepared->inverse_scale = 1 / given->output_scale;
+  prepared->low = OUTPUT_LEAST - given->output_zero_point;
+  prepared->high = OUTPUT_LEAST + 255 - given->output_zero_point;
+  prepared->zero_point = given->output_zero_point;
+}

@@ -1,0 +1,37 @@
+// A quantised layer's scales and zero points, which are data so that layers share programs. The caller gives
+// them in the place of the bias, and prepare_requantization.cl works out what the epilogue needs:
+//
+//   bias             QuantizationHeader, int biases[filters], float weight_scales[filters]
+//   requantization   Requantization,     int offsets[filters], float factors[filters], a vector to spare
+//
+// Kernels sum pixel · weight, with the input's zero point in the padding. A filter's offset is its bias less
+// the zero point times the sum of its weights, so (sum + offset) · factor is its result.
+
+typedef struct {
+  float input_scale;
+  int input_zero_point;
+  float output_scale;
+  int output_zero_point;
+  float residual_scale;
+  int residual_zero_point;
+  // Unless this scale is 0, a result is rounded to `low` to `high` steps of it before a residual is added.
+  float sums_scale, sums_low, sums_high;
+} QuantizationHeader;
+
+typedef struct {
+  uint4 padding;  // the input's zero point in each byte, as it is multiplied
+  float sums_low, sums_high, sums_rounder, sums_factor;
+  float residual_zero_point, residual_factor;
+  float inverse_scale, low, high, zero_point;  // of the output, whose bounds count from its zero point
+} Requantization;
+
+#define FILTER_INTEGERS(header) ((global const int*)((header) + 1))
+#define FILTER_FLOATS(header, filters) ((global const float*)((header) + 1) + (filters))
+
+// A float below 2²² in size is rounded to nearest even by adding this. Its low bits are then the integer.
+#define ROUNDER 0x1.8p23f
+
+// A clamp's bounds can join those of the output's type. Such an epilogue counts in steps of the output's
+// scale throughout, and any other in real numbers.
+#define COUNTS_IN_STEPS \
+  (EPILOGUE_ACTIVATION == EPILOGUE_CLAMP && EPILOGUE_RESIDUAL != EPILOGUE_AFTER && !FLOAT_OUTPUT)

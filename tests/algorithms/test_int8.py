@@ -1,0 +1,133 @@
+"""int8 in every family that has it. AUTOTUNE_TEST_ROUNDS multiplies the random cases."""
+
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+
+from autotune.algorithms import ALGORITHMS
+from autotune.algorithms.dot_products import VECTOR_DOTS, WORD_DOTS, without_dots
+from autotune.layers import problem_from
+from autotune.plans.plan import Program
+from autotune.problems.epilogue import Activation, Epilogue, Residual
+from autotune.problems.limits import Limits
+from autotune.selection.fitting import fitter_for
+from autotune.selection.verification import verify
+from tests.algorithms.test_contract import ROUNDS
+from tests.helpers import random_problem, run_plan, shape
+from tests.support.activations import ACTIVATIONS
+from tests.support.configurations import random_configuration
+from tests.support.quantized import assert_rounded, random_layer, unrounded
+
+pytestmark = pytest.mark.slow
+
+FAMILIES = [name for name, family in ALGORITHMS.items() if "int8" in family.precisions and "matrix" not in name]
+CLAMP = -1.0, 1.5
+_SUM = (
+    "int products(int4 a, int4 b) { a *= b; return a.x + a.y + a.z + a.w; }\n#define S(x) convert_int4(as_char4(x))\n"
+)
+EMULATIONS = {
+    "arm_dot": f"{_SUM}#define arm_dot(a, b) products(S(a), S(b))\n",
+    "qcom_dot8": f"{_SUM}#define qcom_dot8_acc(a, b, c) (products(S(a), convert_int4(as_uchar4(b))) + c)\n",
+}
+
+
+def int8(text, **overrides):
+    return shape(text, precision="int8", **overrides)
+
+
+def check(algorithm, queue, *, dynamic_shape=False):
+    problem = algorithm.problem
+    x, w, bias, residual, quantization = random_layer(problem)
+    plan = algorithm.plan(dynamic_shape=dynamic_shape)
+    with np.errstate(invalid="ignore"):
+        y = run_plan(queue, problem, plan, x, w, quantization.packed(bias), CLAMP, residual)
+    name = problem.epilogue.activation.name.lower()
+    activation = ACTIVATIONS[name] if problem.epilogue.activation else lambda x: x.clip(*CLAMP)
+    assert_rounded(y, unrounded(problem, x, w, bias, residual, quantization, activation))
+
+
+def random_int8_problem(name, rng):
+    while (floats := random_problem(name, rng, 16)).layout == "nc4hw4":
+        pass
+    types = {"input_type": rng.choice(["uint8", "int8"]), "output_type": rng.choice(["uint8", "int8", "float32"])}
+    epilogue = Epilogue(rng.choice([Activation.CLAMP] * 2 + [Activation.HARDSWISH]), rng.choice(list(Residual)))
+    fields = floats.shape() | types | epilogue.fields() | {"padding_mode": rng.choice(["zeros"] * 3 + ["replicate"])}
+    return problem_from(fields, precision="int8", layout=floats.layout)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("seed", range(2 * ROUNDS))
+def test_random_layers(name, seed, device, context, queue):
+    rng = random.Random(f"{name} {seed}")
+    algorithm = random_configuration(name, random_int8_problem(name, rng), device.facts, rng)
+    check(algorithm, queue, dynamic_shape=seed % 4 == 1)
+    assert verify(algorithm.problem, algorithm.plan(), device, context) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fixed"),
+    [
+        ("cpu_gemm", "1,72,5,6,40,1,1,layout=nhwc", {}),
+        ("cpu_gemm", "1,70,5,6,21,3,3,pad=1,layout=nhwc,input_type=int8", {}),
+        ("cpu_depthwise", "1,20,5,6,20,3,3,pad=1,groups=20,layout=nhwc,input_type=int8", {"work_pixels": 2}),
+    ],
+    ids=["in-place", "copied", "depthwise"],
+)
+@pytest.mark.parametrize("dot", [*(dot.name for dot in VECTOR_DOTS), "plain"])
+def test_each_instruction_of_a_cpu(name, text, fixed, dot, device, queue):
+    if device.facts.profile != "cpu" or dot not in (*device.facts.features, "plain"):
+        pytest.skip("the device lacks that instruction")
+    facts = dataclasses.replace(device.facts, features=(dot,))
+    config = {"vector": facts.vector_floats} | (fixed or {"prefetch": False})
+    algorithm = ALGORITHMS[name].configure(int8(text), config, facts)
+    assert (algorithm.dot.name, algorithm.portable) == (dot, dot == "plain")
+    check(algorithm, queue)
+
+
+@pytest.mark.parametrize("dot", WORD_DOTS, ids=lambda dot: dot.name)
+@pytest.mark.parametrize("input_type", ["uint8", "int8"])
+def test_each_instruction_of_a_gpu(dot, input_type, device, queue, monkeypatch):
+    """Another vendor's instruction is stood in for by its definition, which tests the flipping of signs."""
+    if dot.name in EMULATIONS and dot.name not in device.facts.features:
+        monkeypatch.setattr(Program, "text", property(lambda one: EMULATIONS[dot.name] + one.preamble + one.source))
+    elif dot.name not in device.facts.features and not (dot.name == "khr_dot" and "Intel" in device.facts.vendor):
+        pytest.skip("the device lacks that instruction")
+    facts = dataclasses.replace(device.facts, features=(dot.name,))
+    problem = int8(f"1,6,5,6,5,3,3,pad=1,input_type={input_type}")
+    check(ALGORITHMS["mobile_direct"].configure(problem, {"split_k": 2, "repack": True}, facts), queue)
+
+
+def test_the_portable_limit_leaves_the_instructions_out(device):
+    facts = dataclasses.replace(device.facts, features=("dp4a", "vnni", "prefetch"))
+    default = next(fitter_for(int8("1,16,8,8,32,1,1,layout=nhwc"), facts, Limits(portable=True)).defaults())
+    assert all("#define DOT DOT_PLAIN" in launch.program.preamble for launch in default.plan.launches)
+
+
+@pytest.mark.parametrize("name", ["cpu_gemm", "mobile_direct"])
+def test_slices_of_wider_tensors(name, device, context):
+    problem = dataclasses.replace(int8("2,16,5,6,7,3,3,pad=1,layout=nhwc,residual=before"), tensor_channels=(48, 32))
+    algorithm = random_configuration(name, problem, device.facts, random.Random(name))
+    assert verify(problem, algorithm.plan(), device, context) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("return x + ROUNDER + q->zero_point;", "return floor(x + 0.48f) + ROUNDER + q->zero_point;"),
+        ("#define PADDING_QUAD (bias->padding.x)", "#define PADDING_QUAD 0"),
+        ("  return sum;\n", "  return (int)(float)sum;\n"),
+        ("clamp(constants * q->inverse_scale, q->low, q->high)", "constants * q->inverse_scale"),
+    ],
+    ids=["rounding", "zeros in the padding", "sums in float", "no saturation"],
+)
+def test_the_check_finds_a_fault(right, wrong, device, context):
+    problem = int8("1,96,6,6,8,3,3,pad=1,layout=nhwc")
+    plan = ALGORITHMS["mobile_direct"].configure(problem, {}, without_dots(device.facts)).plan()
+    (launch,) = plan.launches
+    assert right in launch.program.source
+    program = dataclasses.replace(launch.program, source=launch.program.source.replace(right, wrong))
+    faulty = dataclasses.replace(plan, launches=(dataclasses.replace(launch, program=program),))
+    assert verify(problem, plan, device, context) < 1e-6
+    assert verify(problem, faulty, device, context) == np.inf
