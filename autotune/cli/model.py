@@ -63,14 +63,17 @@ class GivenModel:
         """The whole network. One that needs the host is refused, with the outputs at which to cut it."""
         return self._planner.graph(self._shapes, facts, self._layout)
 
-    def layers(self, facts: Facts, *, remote: bool = False) -> list[Layer]:
-        """The convolutions that the device runs. Sizes that depend on the data are found in ONNX Runtime."""
+    def graphs(self, facts: Facts, *, remote: bool = False) -> list[Graph]:
+        """The regions that the device runs. Sizes that depend on the data are found in ONNX Runtime."""
         stages, values = self._stages(facts, remote=remote), dict[str, Any]()
         while not (isinstance(last := stages[-1], Graph) or last.is_planned):
             values = values or dict(self._inputs())
             values |= last.run(values)
             stages += self._planner.rest(computed_from(values), facts, self._layout)
-        if not (layers := [layer for stage in stages if isinstance(stage, Graph) for layer in layers_of(stage)]):
+        return [stage for stage in stages if isinstance(stage, Graph)]
+
+    def layers(self, graphs: Sequence[Graph]) -> list[Layer]:
+        if not (layers := [layer for graph in graphs for layer in layers_of(graph)]):
             raise InputError(f"{self._file} has no convolution or matrix product to tune")
         return layers
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from autotune.common.wording import duration, printable, relative_error, size
 from autotune.devices import choose_devices
 from autotune.layers import Layer
 from autotune.problems.limits import Limits
+from autotune.runtime.gain import Gain
 from autotune.selection import Selector
 from autotune.tuning import Result, Settings
 from autotune.tuning.cluster import Scheduler
@@ -65,7 +67,7 @@ def run(
         device, *further = (one.with_profile(profile) for one in choose_devices(devices or ()))
         if further:
             raise InputError("a model is planned for one device; give --device once")
-        found = given.layers(device.facts, remote=device.remote)
+        found = given.layers(graphs := given.graphs(device.facts, remote=device.remote))
     settings = Settings(
         budget=seconds_in(budget),
         trials=trials,
@@ -80,6 +82,9 @@ def run(
         raise InputError("the TLS options apply only to a cluster; give --scheduler too")
     cluster = None if scheduler is None else Scheduler(scheduler, tls_ca_file, tls_cert, tls_key)
     database = paths.database(db)
+    if given:
+        settings.spaces(device.facts.profile)  # Bad options are refused before any kernel is built.
+        gain = Gain(graphs, partial(Selector.open, device, limits, database))
     with members(devices or (), cluster) as chosen:
         more = [] if given or cluster else _as_model_runs(layers, found, limits, devices or (), profile)
         tuner = MultiDeviceTuner(found + more, chosen, database, settings, profile)
@@ -99,6 +104,7 @@ def run(
 
     if given and not tuner.failure:
         given.bench(Selector.open(device, limits, database), with_peer=False, json=json)
+        note(gain.message())
     elif json:
         print_json([result.choice.report(result.layer.name) for result in tuner.results if result.choice])
     else:
@@ -129,7 +135,7 @@ def _as_model_runs(
     with suppress(InputError):  # A model's layers can be tuned even if the model cannot run.
         model = GivenModel(str(given.file), replace(given, file=None, shapes=None), limits)
         for device in choose_devices(devices):
-            own = model.layers(device.with_profile(profile).facts, remote=device.remote)
+            own = model.layers(model.graphs(device.with_profile(profile).facts, remote=device.remote))
             more += [replace(one, name=f"{one.name} in Model") for one in own if one.problem.plain not in served]
             served |= {one.problem.plain for one in more}
     if more:

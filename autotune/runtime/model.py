@@ -13,6 +13,7 @@ from pyopencl.array import Array
 
 from autotune.common import paths
 from autotune.common.errors import InputError, unknown
+from autotune.common.progress import note
 from autotune.graph.lowering import layers_of
 from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner
@@ -32,6 +33,7 @@ from autotune.runtime.saving import Saved, db_argument
 from autotune.runtime.sizes import Provisional, Sizes
 from autotune.runtime.split_network import SplitNetwork
 from autotune.runtime.transfers import QueueTransfers, Transfers
+from autotune.selection import Selector
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -137,18 +139,25 @@ class Model(Saved):
     def tune(
         self, *shapes: Sequence[int], budget: float | str | None = None, trials: int | None = None
     ) -> list[dict[str, Any]]:
-        """Tunes the convolutions that inputs of these shapes run, and gives what `autotune.tune` does."""
-        from autotune.tuning import Settings, Tuner  # Only tuning needs Optuna.
+        """Tunes the convolutions that inputs of these shapes run, and gives what `autotune.tune` does.
+
+        It ends with the network's time before and after, on standard error.
+        """
+        from autotune.runtime.gain import Gain  # Only tuning needs Optuna.
+        from autotune.tuning import Settings, Tuner
         from autotune.tuning.settings import seconds_in
 
         settings = Settings(budget=seconds_in(budget), trials=trials, limits=self._planner.limits)
         device = (place := self._latest or self._place(None)).device
-        if not (layers := [layer for graph in self._graphs(place, self._shapes(shapes)) for layer in layers_of(graph)]):
+        graphs = self._graphs(place, self._shapes(shapes))
+        if not (layers := [layer for graph in graphs for layer in layers_of(graph)]):
             return []
+        gain = Gain(graphs, partial(Selector.open, device, settings.limits, self._db))
         try:
             results = Tuner(layers, device, self._db, settings).run()
         finally:
             self._bound, self._rests, self._sizes = {}, defaultdict(dict), Sizes()
+        note(gain.message())
         return [result.choice.report(result.layer.name) for result in results if result.choice]
 
     def _inputs(self, positional: Sequence[Tensor], named: dict[str, Tensor]) -> list[Tensor]:

@@ -17,7 +17,8 @@ def file(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_tunes_what_the_model_runs_and_ends_with_its_time(file):
-    status, output, _ = cli("run", "--model", file, "--batch", 2, "--trials", 1, "--json")
+    status, output, notes = cli("run", "--model", file, "--batch", 2, "--trials", 1, "--json")
+    assert "before tuning" in notes or "Tuning found no faster kernel" in notes
     found = json.loads(output)
     assert (status, [step["source"] for step in found["steps"][-5:]]) == (0, ["tuned", "generated"] * 2 + ["tuned"])
     assert min(found["network_us"], *(step["time_us"] for step in found["steps"])) > 0
