@@ -57,6 +57,7 @@ class GraphBuilder:
         self._padded: dict[View, tuple[View, NDArray[np.int64], str]] = {}
         #: The copies that convolutions needed, by their sources and types. Later operations read those too.
         self._in_layout: dict[tuple[View, str], View] = {}
+        self._reshaped: dict[View, View] = {}
         #: The concatenations so far, by their parts and their axis.
         self._joined: dict[tuple[tuple[View, ...], int], View] = {}
         #: What each call checks: for each fault, a boolean that says that it is absent.
@@ -171,7 +172,16 @@ class GraphBuilder:
         return result
 
     def reshape(self, x: View, shape: Sequence[int]) -> View:
-        return x.reshaped(shape) or View.dense(self._copy(x, None, x.dtype).tensor, shape)
+        """A view where strides can do, and otherwise a copy. Reshaping that back gives the original."""
+        if found := self.unreshaped(x).reshaped(shape) or x.reshaped(shape):
+            return found
+        result = View.dense(self._copy(x, None, x.dtype).tensor, shape)
+        self._reshaped[result] = x
+        return result
+
+    def unreshaped(self, x: View) -> View:
+        """What `reshape` copied to give it, or else itself."""
+        return self._reshaped.get(x, x)
 
     def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
         """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file."""

@@ -64,6 +64,24 @@ def test_slices_on_the_device(build):
     np.testing.assert_allclose(autotune.Model(net.model())(*net.data.values()), expected, rtol=1e-4, atol=1e-4)
 
 
+def test_a_group_norm_between_reshapes_stays_in_the_layout():
+    net = Net()
+    x = net.Reshape(net.conv(net.input(2, 4, 5, 6), 4, 12), np.array([0, 3, -1]))
+    x = net.Reshape(net.InstanceNormalization(x, net.noise(3), net.noise(3)), np.array([2, 12, 5, 6]))
+    net.conv(net.Relu(net.Mul(x, net.noise(12, 1, 1))), 12, 4)
+    maps = [one for one in checked_graph(net, "nhwc").operations if isinstance(one, Map) and not one.reduction]
+    assert sum(one.output.size == 2 * 12 * 5 * 6 for one in maps) == 1
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_an_upsampled_level_is_added_as_it_is_read(layout):
+    net = Net()
+    coarse = net.Resize(net.conv(net.input(2, 4, 3, 2), 4, 8), "", np.float32([1, 1, 2, 3]), mode="nearest")
+    net.conv(net.Mul(coarse, net.Sigmoid(net.conv(net.input(2, 4, 6, 6), 4, 8))), 8, 4)
+    kinds = [one.origins[0].operator for one in checked_graph(net, layout).operations if one.origins]
+    assert kinds == ["Conv", "Conv", "Resize", "Conv"]
+
+
 def random_wiring(net, draw):
     """Tensors of one image size that are split, joined, added and convolved in any order."""
     size = draw.choice([(1, 4, 4), (2, 3, 5), (2, 1, 1)])

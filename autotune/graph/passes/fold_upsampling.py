@@ -1,14 +1,15 @@
-"""Makes one transposed convolution of a nearest upsampling and the convolution after it.
+"""Keeps the result of a nearest upsampling by whole factors from being stored.
 
-Taps that read copies of one pixel are added up beforehand. Doubling before a 3×3 kernel so gives a 4×4 kernel at
-stride 2, whose phases take 4/9 of the products, and the large tensor is never stored.
+With the convolution after it, it becomes a transposed convolution: taps that read copies of one pixel are added up
+beforehand. Doubling before a 3×3 kernel so gives a 4×4 kernel at stride 2, whose phases take 4/9 of the products.
+Any other becomes a copy of a broadcast, which a map that follows can take in.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from autotune.graph.operations import Convolution, Graph, Operation, Taps, Window
+from autotune.graph.operations import Convolution, Graph, Map, Operation, Taps, Window
 from autotune.graph.tensors import Tensor, View
 from autotune.layers import problem_from
 from autotune.plans.facts import Facts
@@ -16,14 +17,13 @@ from autotune.problems.convolution import size_fields
 
 
 def fold_upsampling(graph: Graph, facts: Facts | None) -> Graph:
-    """It pays where matrix units take NHWC, and store the phases in place. Elsewhere Winograd saves more."""
-    if not facts or facts.profile != "desktop":
-        return graph
     upsamplings = {one.output: one for one in graph.operations if isinstance(one, Window) and _factors(one)}
     operations: list[Operation] = []
     for one in graph.operations:
-        if isinstance(one, Convolution) and (window := upsamplings.get(one.input)) and _can_fold(one, window, graph):
+        if isinstance(one, Convolution) and (window := upsamplings.get(one.input)) and _pays(one, window, graph, facts):
             operations += _transposed(one, window)
+        elif isinstance(one, Window) and one.output in upsamplings:
+            operations.append(_as_copy(one))
         else:
             operations.append(one)
     needed = {tensor for one in operations for tensor in one.inputs} | {view.tensor for view in graph.outputs.values()}
@@ -43,7 +43,19 @@ def _factors(window: Window) -> list[int]:
     return factors if all(repeats) else []
 
 
-def _can_fold(convolution: Convolution, window: Window, graph: Graph) -> bool:
+def _as_copy(window: Window) -> Map:
+    (batch, channels, height, width), (down, across) = window.input.shape, _factors(window)
+    source = window.input.reshaped((batch, channels, height, 1, width, 1))
+    target = window.output.reshaped(shape := (batch, channels, height, down, width, across))
+    assert source is not None
+    assert target is not None
+    return Map(output=target, value=source.broadcast(shape), origins=window.origins)
+
+
+def _pays(convolution: Convolution, window: Window, graph: Graph, facts: Facts | None) -> bool:
+    """Folding pays where matrix units take NHWC, and store the phases in place. Elsewhere Winograd saves more."""
+    if not facts or facts.profile != "desktop":
+        return False
     problem, x = convolution.problem, window.input
     plain = all(
         axis.stride == axis.dilation == 1 and axis.kernel > max(1, axis.before, axis.after) for axis in problem.axes
