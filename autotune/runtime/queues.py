@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 
 from autotune.common.errors import InputError
 from autotune.devices import Device, device_of
+from autotune.devices.replaying import replays_faster
 from autotune.plans.plan import Buffer, Plan, Role
 from autotune.runners.opencl.executable import Bindings, Executable, create_texture, is_aligned
 from autotune.runners.opencl.platforms import shared_context
 from autotune.runtime.host_memory import PAGE, Bytes, Staging, bytes_of
 
 MAX_QUEUES, MAX_PLANS, MAX_EVENTS, MAX_IMAGES = 16, 256, 512, 32
+#: A Plan with fewer launches gains too little from command buffers.
+MIN_REPLAYED = 16
 BYTE = np.dtype(np.uint8)
 #: The size of the widest vector that a kernel loads, which is also how PyTorch aligns its allocations.
 CPU_ALIGNMENT = 64
@@ -168,6 +171,8 @@ class LoadedPlan:
 
     def bind(self, bindings: Bindings) -> None:
         """Sets the arguments that stay the same from call to call. The caller keeps them alive."""
+        if len(self._call) >= MIN_REPLAYED:  # The next call records them again.
+            self._generation = -1
         self._call.bind({**self._own, **bindings})
 
     def call(self, tensors: Bindings, after: Sequence[cl.Event]) -> cl.Event:
@@ -175,6 +180,8 @@ class LoadedPlan:
         context, call = self._queue_context, self._call
         if self._generation != context.generation:
             call.bind(self._scratch())
+            if len(call) >= MIN_REPLAYED and replays_faster(context.device):
+                call.record(tensors.keys())
             self._generation = context.generation
         wait_for = context.foreign(after) if after else None
         call.bind(tensors, wait_for)

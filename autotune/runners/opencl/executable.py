@@ -1,21 +1,24 @@
 """A Plan's launches as OpenCL kernels, ready to be given buffers and enqueued."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 import pyopencl as cl
 
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Image, Launch, Texture, Variable
+from autotune.runners.opencl.command_buffers import CommandBuffer, Sizes
 from autotune.runners.opencl.launching import eventless
 from autotune.runners.opencl.platforms import work_group_limit
 from autotune.runners.opencl.programs import build, create_kernel
 
 #: The value for each name in a Plan: a buffer, a 2-D image, or the bytes of a variable.
 Bindings = Mapping[str, cl.Buffer | cl.Image | bytes]
-Sizes = tuple[int, ...]
+#: Fewer launches in a row are not worth a command buffer.
+MIN_RECORDED = 4
 
 CHANNEL_ORDERS = {1: cl.channel_order.R, 2: cl.channel_order.RG, 4: cl.channel_order.RGBA}
 CHANNEL_TYPES = {2: cl.channel_type.HALF_FLOAT, 4: cl.channel_type.FLOAT}
@@ -41,6 +44,8 @@ class Executable:
         self._uses: dict[str, list[tuple[cl.Kernel, int, Image | None]]] = defaultdict(list)
         #: Keeps the image views and their buffers alive, since a kernel does not retain its arguments.
         self._views: dict[Image, tuple[cl.Image, cl.Buffer]] = {}
+        #: By the place of its first launch: a command buffer, and the launches that it holds.
+        self._recorded: dict[int, tuple[CommandBuffer, int]] = {}
         for launch in launches:
             kernel = create_kernel(build(queue.context, queue.device, launch.program), launch.kernel)
             if (items := math.prod(launch.items)) > (limit := work_group_limit(kernel, queue.device)):
@@ -65,22 +70,37 @@ class Executable:
             for kernel, index, image in self._uses[name]:
                 kernel.set_arg(index, self._view(image, value, wait_for) if image else value)
 
+    def record(self, varying: Set[str]) -> None:
+        """Puts the launches that use none of these names into command buffers, until the next `record`.
+
+        Their arguments then stay as they are now. The first and the last launch are left out, for their events.
+        """
+        kept_out = {id(kernel) for name in varying for kernel, _, _ in self._uses[name]}
+        inner, self._recorded = range(1, len(self._launches) - 1), {}
+        for is_out, group in itertools.groupby(inner, lambda place: id(self._launches[place][1]) in kept_out):
+            if len(places := list(group)) >= MIN_RECORDED and not is_out:
+                recording = CommandBuffer(self._queue, (self._launches[place][1:] for place in places))
+                self._recorded[places[0]] = recording, len(places)
+
     def enqueue(self, *, watched: int, wait_for: Sequence[cl.Event] | None = None) -> list[cl.Event]:
         """Enqueues every launch. Only the last `watched` get an event, which costs device time; returns those.
 
         Each of those is submitted before the next, since a GPU's watchdog times all that is submitted together.
         """
-        events, remaining = [], len(self._launches)
-        for eventless_launch, kernel, global_size, local_size in self._launches:
+        events, place, count = [], 0, len(self._launches)
+        while place < count:
+            if (recorded := self._recorded.get(place)) and watched <= 1 and recorded[0].enqueue():
+                place += recorded[1]
+            eventless_launch, kernel, global_size, local_size = self._launches[place]
             # If an eventless launch fails, it is repeated through PyOpenCL, which raises the proper error.
-            if remaining <= watched or wait_for or eventless_launch():
+            if count - place <= watched or wait_for or eventless_launch():
                 event = cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, local_size, None, wait_for)
                 wait_for = None
-                if remaining <= watched:
+                if count - place <= watched:
                     events.append(event)
-                    if remaining > 1:
+                    if count - place > 1:
                         self._queue.flush()
-            remaining -= 1
+            place += 1
         return events
 
     def _view(self, image: Image, buffer: Any, wait_for: Sequence[cl.Event] | None) -> cl.Image:

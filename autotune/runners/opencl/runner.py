@@ -13,6 +13,7 @@ from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Program, Texture
 from autotune.runners.opencl import programs
 from autotune.runners.opencl.executable import Executable, create_texture, is_aligned
+from autotune.runners.opencl.replay_probe import replay_speedup
 from autotune.runners.opencl.stopwatch import Stopwatch, wall_us
 
 GUARD_BYTES = 4096
@@ -90,6 +91,10 @@ class LocalRunner:
     def build(self, program: Program) -> None:
         """Builds a program into the cache on disk, for whichever process loads it."""
         programs.build(self._context, self._queue.device, program)
+
+    def replay_speedup(self) -> float:
+        with _failing_as(Status.CRASHED):
+            return replay_speedup(self._context, self._queue.device)
 
     def allocate(self, name: str, size: int) -> None:
         with _failing_as(Status.INTERRUPTED):

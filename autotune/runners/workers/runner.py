@@ -38,6 +38,9 @@ class IsolatedRunner:
     def build(self, program: Program) -> None:
         self._call(self.timeouts.build, "build", program)
 
+    def replay_speedup(self) -> float:
+        return float(self._call(self.timeouts.build, "replay_speedup"))
+
     def allocate(self, name: str, size: int) -> None:
         self._call(self.timeouts.run, "allocate", name, size)
 
