@@ -73,7 +73,7 @@ def test_best_answers_for_untuned_layers_unless_exact():
         (["run", "--shape", SHAPE, "--algorithm", "winogard"], "did you mean 'winograd'"),
         (["run", "--shape", SHAPE, "--sampler", "psychic"], "unknown sampler"),
         (["run", "--shape", SHAPE, "--space", "nowhere.yaml"], "cannot read it"),
-        (["run", "--shape", SHAPE, "--precision", "int8"], "unknown precision"),
+        (["run", "--shape", SHAPE, "--precision", "int4"], "unknown precision"),
         (["run", "--shape", SHAPE, "--max-error", "0.5"], "only tighten"),
         (["run", "--shape", SHAPE, "--max-workspace", "lots"], "such as 0"),
         (["run", "--shape", SHAPE, "--db", paths.packaged("results.db")], "ship with the package"),

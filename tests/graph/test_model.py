@@ -167,7 +167,7 @@ def test_bad_inputs(classifier):
         (lambda: autotune.Model(file, fallback=False)(x[:0]), "is empty"),
         (lambda: model.summary(), "dimension 'N' of the input 'x0' is left open"),
         (lambda: model.summary(2, 3, 12, 12), "give the shape of each input"),
-        (lambda: autotune.Model(file, precision="int8"), "unknown precision"),
+        (lambda: autotune.Model(file, precision="int4"), "unknown precision"),
         (lambda: autotune.Model(file.with_name("other.onnx")), "cannot read it"),
     ]:
         with pytest.raises(InputError, match=message):
