@@ -56,12 +56,18 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
     stride, dilation = (list(problem.along(name)) for name in ("stride", "dilation"))
     geometry = Geometry(stride, list(problem.pads), dilation, problem.groups, more, problem.padding_mode)
     in_layout = weights.contiguous(memory_format=memory_format_of(problem.layout, weights.dim()))
+    plain = partial(in_pytorch, whole_x, in_layout, None, geometry, tf32=problem.precision == "tf32")
+    if not problem.has_constant_weights:
+        second = noise(problem.groups, problem.gemm_k, problem.pixels, layout="nchw")
+        plain = partial(torch.bmm, weights.view(problem.groups, -1, problem.gemm_k), second)
 
     def theirs() -> None:
         """Inductor does a whole epilogue in one pass over the output."""
-        sums = in_pytorch(whole_x, in_layout, None, geometry, tf32=problem.precision == "tf32")
+        sums = plain()
         if is_fused:
-            sums.add_(whole_residual) if problem.epilogue.residual else sums.relu_()
+            sums.add_(
+                whole_residual if problem.has_constant_weights else sums
+            ) if problem.epilogue.residual else sums.relu_()
 
     time = partial(Stopwatch(place.card.gpu, stream).time, samples=SAMPLES, repeats=REPEATS)
     return Times(statistics.median(time(partial(ours.enqueue, stream))), statistics.median(time(theirs)))

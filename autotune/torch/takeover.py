@@ -68,7 +68,7 @@ class Takeover:
         if not (planned := region.latest) or not planned.network:
             return Verdict(str(planned.error)) if planned else NOT_RUN
         if node.name not in planned.fused:
-            return Verdict("it is part of a squeeze-and-excitation kernel", "autotune")
+            return Verdict("it is part of a squeeze-and-excitation kernel, or of a parallel layer", "autotune")
         choice = next(step.choice for step in planned.network.steps if step.name == node.name and step.choice)
         times, reason = self._times.get(node), f"we have a kernel for it on {choice.algorithm.facts.name}"
         if times:

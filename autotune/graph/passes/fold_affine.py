@@ -1,7 +1,8 @@
 """Folds a scale and a shift for each channel, such as a batch norm or a bias, into the convolution before them."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -26,31 +27,50 @@ def fold_affine(static: Set[Tensor], producer: Operation, consumer: Map) -> Oper
     """`static` are the tensors that do not change from call to call."""
     if not (isinstance(producer, Convolution) and (sums := read_in_place(producer, consumer))):
         return None
-    others = [view for view in consumer.operands if view != sums]
+    return weighted_sum(static, {sums: producer}, consumer)
+
+
+def weighted_sum(static: Set[Tensor], branches: Mapping[View, Convolution], consumer: Map) -> Convolution | None:
+    """One convolution for a map that is linear in the results of several, which differ only in weights and bias."""
+    sums, producer = next(iter(branches.items()))
+    others = [view for view in consumer.operands if view not in branches]
     vectors = {view: found for view in others if view.tensor in static and (found := _by_channel(view, sums, producer))}
     if len(vectors) < len(others):
         return None
     value = substituted(consumer.value, vectors)
-    term = fold(value, lambda leaf: _Term(leaf, 1.0 if leaf == sums else None), _linear)
-    if not term or not np.isfinite(_largest(substituted(value, {sums: 0.0}))):
-        return None
-    least, most = HALF_SCALES if sums.dtype == "float16" else SCALES
-    if not least <= _largest(term.slope) <= most:
-        return None
-    if term.slope != 1 and any(view.tensor not in static for view in views_of(producer.weights)):
-        return None  # Such weights are data, which a scale could take out of their type's range.
-
     shape = views_of(producer.weights)[0].shape
     filters = [size if axis in (0, 1 + producer.problem.transposed) else 1 for axis, size in enumerate(shape)]
     spread = {view: found.broadcast(shape) for view in vectors.values() if (found := view.reshaped(filters))}
-    scale = substituted(term.slope, spread)
+    least, most = HALF_SCALES if sums.dtype == "float16" else SCALES
+    weights: list[Expression] = []
+    for view, branch in branches.items():
+        term = fold(value, partial(_leaf, view), _linear)
+        if not term or not branches.keys().isdisjoint(views_of(term.slope)):
+            return None
+        if not least <= _largest(term.slope) <= most:
+            return None
+        if term.slope != 1 and not is_static(static, branch.weights):
+            return None  # Such weights are data, which a scale could take out of their type's range.
+        scale = substituted(term.slope, spread)
+        weights.append(branch.weights if scale == 1 else call("multiply", branch.weights, scale))
+    if not np.isfinite(_largest(substituted(value, dict.fromkeys(branches, 0.0)))):
+        return None
     return replace(
         producer,
         output=producer.output.of(consumer.output.tensor),
-        weights=producer.weights if scale == 1 else call("multiply", producer.weights, scale),
-        bias=substituted(value, {sums: producer.bias}),
+        weights=reduce(partial(call, "add"), weights),
+        bias=substituted(value, {view: branch.bias for view, branch in branches.items()}),
         folded=producer.folded + consumer.origins,
     )
+
+
+def is_static(static: Set[Tensor], *values: Expression) -> bool:
+    """Whether expressions read only `static` tensors, and constants that a pass has added."""
+    return all(view.tensor in static or view.tensor.data is not None for view in views_of(*values))
+
+
+def _leaf(sums: View, leaf: Expression) -> _Term:
+    return _Term(leaf, 1.0 if leaf == sums else None)
 
 
 def _linear(function: str, *arguments: _Term | None) -> _Term | None:
