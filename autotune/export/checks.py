@@ -12,8 +12,9 @@ from autotune.checking.comparison import OUTLIER_BUDGETS
 from autotune.checking.noise import Noise
 from autotune.checking.reference import reference_of
 from autotune.export.families import ANY
+from autotune.graph.operations import Convolution, Graph
 from autotune.graph.tensors import View
-from autotune.problems.precisions import BFLOAT16, PRECISIONS
+from autotune.problems.precisions import BFLOAT16, BUDGETS, PRECISIONS, precisions_for
 from autotune.problems.tunable import Tunable
 from autotune.runners.serial import Field, fields
 
@@ -53,35 +54,40 @@ def of_layer(problem: Tunable, operands: tuple[str, ...]) -> Recording:
     amount, share = reference.rounding
     tolerance = OUTLIER_BUDGETS * ((problem.number_type.budget + share) * size + amount)
     return Recording(
-        fields(*((*_type(dtype), noise.seed, float(noise.scale)) for dtype, noise in given)),
+        fields(*((*_type(dtype), noise.seed, float(noise.scale), 0.0) for dtype, noise in given)),
         bytes(reference.constants),
         fields(*_type(output.dtype), True, tolerance, 0.99, samples),
     )
 
 
-def of_network(
-    inputs: Mapping[str, View], outputs: Sequence[View], budget: float, compute: Compute | None
-) -> Recording:
-    """`budget` is that of its least exact layer. Without `compute` the network only has to run."""
-    noises = {
-        name: Noise(view.size, seed, _input_scale(view.dtype), PRECISIONS["fp32"])
-        for seed, (name, view) in enumerate(inputs.items(), start=1)
-    }
+def of_network(graph: Graph, compute: Compute | None) -> Recording:
+    """The outputs that `compute` gives for noise. Without that, the network only has to run."""
+    precisions = [one.problem.precision for one in graph.operations if isinstance(one, Convolution)]
+    precisions += (name for one in graph.operations for name in precisions_for(one.output.dtype)[:1])
+    budget = max(BUDGETS[name] for name in ("fp32", *precisions))
+    outputs, given = own_outputs(graph).values(), list(enumerate(graph.inputs.items(), start=1))
 
     def results(moved_by: float) -> list[NDArray[np.float64]]:
         rng, arrays = np.random.default_rng(0), {}
-        for name, view in inputs.items():
-            values = noises[name].at(np.arange(view.size)).reshape(view.shape)
-            moved = values * (1 + moved_by * rng.standard_normal(view.shape))
-            arrays[name] = np.asarray(moved if view.dtype in FLOATS else np.rint(np.abs(values))).astype(view.dtype)
+        for seed, (name, view) in given:
+            scale, mean = _input_range(view.dtype, graph)
+            noise = Noise(view.size, seed, scale, PRECISIONS["fp32"]).at(np.arange(view.size))
+            values = (mean + noise).astype(np.float32)
+            moved = values * (1 + moved_by * rng.standard_normal(view.size)) if view.dtype in FLOATS else np.rint(values)
+            arrays[name] = moved.astype(view.dtype).reshape(view.shape)
         found = compute(arrays) if compute else [np.array(np.nan)] * len(outputs)
         return [np.asarray(one, np.float64).ravel() for one in found]
 
     described = zip(outputs, results(0), results(budget), strict=True)
     return Recording(
-        fields(*((*_type(inputs[name].dtype), noise.seed, noise.scale) for name, noise in noises.items())),
+        fields(*((*_type(view.dtype), seed, *_input_range(view.dtype, graph)) for seed, (_, view) in given)),
         expected=fields(*(_network_output(view.dtype, exact, moved, budget) for view, exact, moved in described)),
     )
+
+
+def own_outputs(graph: Graph) -> dict[str, View]:
+    """The model's outputs, without the last one that tells of faults in the inputs."""
+    return dict(list(graph.outputs.items())[: -1 if graph.checks else None])
 
 
 def _network_output(dtype: str, exact: NDArray[np.float64], moved: NDArray[np.float64], budget: float) -> Field:
@@ -107,9 +113,15 @@ def _near_edges(shape: Sequence[int]) -> list[int]:
     return list(map(int, np.ravel_multi_index(drawn, shape)))
 
 
-def _input_scale(dtype: str) -> float:
-    """Bytes are pixels. Wider integers may be indices, so they are only 0 or 1."""
-    return {"uint8": 255.0, "int8": 127.0}.get(dtype, 1.0)
+def _input_range(dtype: str, graph: Graph) -> tuple[float, float]:
+    """The scale and the mean of an input's noise. It is never negative, so that its logarithm or root is a number.
+
+    Bytes are pixels. Wider integers may be indices, so they are 0 or 1. Where any may be a divisor, all are 1.
+    """
+    if dtype not in FLOATS and any("divides" in fault for fault in graph.checks):
+        return 0.0, 1.0
+    half = {"uint8": 255, "int8": 127}.get(dtype, 1) / 2
+    return half, half
 
 
 def _type(dtype: str) -> tuple[int, int]:

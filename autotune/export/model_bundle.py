@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from autotune.common.errors import InputError
 from autotune.export import checks, manifest, names, sources
 from autotune.export.steps import WeightsFile, divided, undivided
-from autotune.export.tables import Tables
+from autotune.export.tables import Tables, Whole
 from autotune.export.targets import Target
-from autotune.graph.operations import Convolution, Graph
+from autotune.graph.operations import Graph
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 from autotune.plans.facts import Facts
-from autotune.problems.precisions import BUDGETS, precisions_for
 
 log = logging.getLogger("autotune")
 
@@ -42,7 +41,7 @@ class ModelBundle:
         self.kernel_files = sources.kernel_files((step.name, step.plan) for step in self.network.steps)
         self._weights = WeightsFile(self.network.weights)
         #: For each size, its inputs and its outputs. And for each size and target, what the manifest says of it.
-        self.sizes, self.plans = list[dict[str, list[dict[str, Any]]]](), list[dict[str, Any]]()
+        self.sizes, self.plans = list[dict[str, Any]](), list[dict[str, Any]]()
         self._infos: list[tuple[str, str]] = []
         self._rows = [self._add_size(model, None if number else first) for number, model in enumerate(sizes)]
 
@@ -52,12 +51,12 @@ class ModelBundle:
         for number, target in enumerate(self.targets):
             network = divided(model.graph(target.facts) if number else graph, target, self._weights)
             verified = target.is_verified(network.layers)
-            rows += [
-                self._tables.target(target, network.steps, verified=verified, tensors=network.tensors, check=check)
-            ]
+            whole = Whole(network.tensors, check, graph.checks)
+            rows.append(self._tables.target(target, network.steps, verified=verified, whole=whole))
             self.plans += [manifest.of_target(target, verified) | {"size": len(self.sizes), "steps": network.reports}]
-        self.sizes.append({"inputs": _described(graph.inputs), "outputs": _described(graph.outputs)})
-        self._infos.append((_infos(graph.inputs), _infos(graph.outputs)))
+        outputs = checks.own_outputs(graph)
+        self.sizes.append({"inputs": _described(graph.inputs), "outputs": _described(outputs), "faults": list(graph.checks)})
+        self._infos.append((_infos(graph.inputs), _infos(outputs)))
         return rows
 
     @property
@@ -66,10 +65,10 @@ class ModelBundle:
 
     def files(self) -> dict[str, bytes]:
         """The C library's files and the weights, by their paths in the folder."""
-        network, weights = self.network, bytes(self._weights.data)
+        first, weights = self.sizes[0], bytes(self._weights.data)
         inserts = {
-            **{"INPUT_COUNT": str(len(network.inputs)), "INPUTS": self._infos[0][0]},
-            **{"OUTPUT_COUNT": str(len(network.outputs)), "OUTPUTS": self._infos[0][1]},
+            **{"INPUT_COUNT": str(len(first["inputs"])), "INPUTS": self._infos[0][0]},
+            **{"OUTPUT_COUNT": str(len(first["outputs"])), "OUTPUTS": self._infos[0][1]},
             "SIZE_COUNT": str(len(self.sizes)),
             "SIZES": sources.rows(f"{{{inputs}}}, {{{outputs}}}" for inputs, outputs in self._infos),
             "WEIGHTS": f"{len(weights)}, {zlib.adler32(weights)}u",
@@ -88,16 +87,12 @@ class ModelBundle:
 
 
 def _recorded(graph: Graph, model: SizedModel) -> checks.Recording:
-    precisions = [one.problem.precision for one in graph.operations if isinstance(one, Convolution)]
-    precisions += (name for one in graph.operations for name in precisions_for(one.output.dtype)[:1])
-    described = graph.inputs, list(graph.outputs.values()), max(BUDGETS[name] for name in ("fp32", *precisions))
-    passed = [np.ones(len(graph.checks), bool)] if graph.checks else []
     try:
         with np.errstate(all="ignore"):
-            return checks.of_network(*described, lambda inputs: [*model.reference(inputs), *passed])
+            return checks.of_network(graph, model.reference)
     except Unsupported as reason:
         log.warning("the bundle will check only the model's convolutions and matrix products, because %s", reason)
-        return checks.of_network(*described, None)
+        return checks.of_network(graph, None)
 
 
 def _described(tensors: Mapping[str, View]) -> list[dict[str, Any]]:

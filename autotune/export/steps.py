@@ -66,7 +66,10 @@ def divided(graph: Graph, target: Target, weights: WeightsFile) -> DividedNetwor
 
     network = lower(graph, target.facts, choose, portable=target.standard)
     plan, buffers = network.plan, {one.name: one for one in network.plan.buffers}
-    tensors = Plan(tuple(one for one in plan.buffers if one.name not in network.weights), (), ())
+    if graph.checks:  # The output that tells of faults is the bundle's own.
+        last = buffers[f"output{len(graph.outputs) - 1}"]
+        buffers[last.name] = replace(last, role=Role.SCRATCH)
+    tensors = Plan(tuple(one for one in buffers.values() if one.name not in network.weights), (), ())
     places: dict[str, Field] = {one.name: (False, number) for number, one in enumerate(tensors.buffers)}
     places |= {name: (True, weights.offset(array)) for name, array in network.weights.items()}
     packed_in_calls = {launch.kernel for launch in plan.launches if launch.program == PREPARE}

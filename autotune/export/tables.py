@@ -51,6 +51,15 @@ class Step:
         return cls(layer.name, candidates, checks.of_layer(layer.problem, operands), layer.count)
 
 
+@dataclass(frozen=True)
+class Whole:
+    """What a network has beside its steps: see `at_target`."""
+
+    tensors: Plan = Plan((), (), ())
+    check: Recording = field(default_factory=Recording)
+    faults: Sequence[str] = ()
+
+
 class Tables:
     """Collects C arrays, and holds each only once. The methods return initialisers."""
 
@@ -60,16 +69,8 @@ class Tables:
         self._texts: dict[str, int] = {}
         self._serial: dict[str, bytes] = {}
 
-    def target(
-        self,
-        target: Target,
-        steps: Sequence[Step],
-        *,
-        verified: bool,
-        tensors: Plan | None = None,
-        check: Recording = Recording(),  # noqa: B008
-    ) -> str:
-        """`tensors` and `check` are those of a network."""
+    def target(self, target: Target, steps: Sequence[Step], *, verified: bool, whole: Whole | None = None) -> str:
+        whole = whole or Whole()
         candidates = [self._candidates(step) for step in steps]
         keys = [_key(*step.check, *(one.plan.digest for one in step.candidates)) for step in steps]
         repeats = Counter[str]()
@@ -89,11 +90,12 @@ class Tables:
         driver, _, release = target.facts.driver.partition(RELEASE)
         # The bundle looks for the model at the end of a device's name, or of its version on Adreno: see at_is_model.
         device = map(names.literal, (target.facts.name.removeprefix("QUALCOMM "), driver, release))
-        key = _key(target.name, *keys, *(step.bindings for step in steps), tensors and tensors.digest, *check)
+        key = _key(target.name, *keys, *(step.bindings for step in steps), whole.tensors.digest, *whole.check)
         return _struct(
             *map(names.literal, (target.name, family_of(target.facts))),
             *(["NULL"] * 3 if target.portable_for else device),
-            *(int(verified), key, self._counted("at_step", rows), self._plan(tensors), self._check(check)),
+            *(int(verified), key, self._counted("at_step", rows)),
+            *(self._plan(whole.tensors), self._check(whole.check), self._span(serial.fields(*whole.faults))),
         )
 
     def header(self, sizes: Sequence[Sequence[str]]) -> str:
@@ -113,9 +115,7 @@ class Tables:
         ]
         return self._counted("at_candidate", rows)
 
-    def _plan(self, plan: Plan | None) -> str:
-        if plan is None:
-            return self._span(b"")
+    def _plan(self, plan: Plan) -> str:
         if plan.digest not in self._serial:
             ordered = replace(plan, buffers=tuple(sorted(plan.buffers, key=lambda one: not one.role.external)))
             self._serial[plan.digest] = serial.dumps(ordered, self._text)

@@ -38,6 +38,15 @@ MALI = {"PHONE_GPU": "Mali-G57 MC2"}
 IMAGES = "#define IMAGE_WEIGHTS 1"
 #: Only the generated kernels of the Plan for any device have one work-item in a group.
 POOLING = "#define ITEMS 64"
+KINDS = (
+    "1,8,9,9,8,3,3,pad=1,precision=fp16",
+    "1,8,9,9,8,3,3,groups=8,layout=nc4hw4",
+    "1,3,4,5,2,3,2,stride=2,transposed=true,activation=gelu,residual=after",
+    "2,3,4,5,2,3,2,d=4,t=2,precision=bf16",
+    "c=3,h=6,w=7,kernel=3,image_type=uint8",
+    "c=1,h=6,w=7,kernel=3,image_type=uint16",
+    "matrices=2,rows=3,inner=5,columns=4",
+)
 
 
 class App:
@@ -289,25 +298,41 @@ def test_it_is_right_on_pocl(app):
     assert app.run(1, **opencl_environment() | with_only(driver, app.folder)) == ("Mali GPUs", "passed")
 
 
-@pytest.mark.parametrize(
-    "layer",
-    [
-        "1,8,9,9,8,3,3,pad=1,precision=fp16",
-        "1,8,9,9,8,3,3,groups=8,layout=nc4hw4",
-        "1,3,4,5,2,3,2,stride=2,transposed=true",
-        "2,3,4,5,2,3,2,d=4,t=2,precision=bf16",
-        "c=3,h=6,w=7,kernel=3,image_type=uint8",
-    ],
-)
+@pytest.mark.slow
+def test_every_kind_of_layer_passes_its_check(tmp_path):
+    app = App(export(tmp_path / "bundle", *(f"--shape={layer}" for layer in KINDS), "--target", "mobile"), tmp_path)
+    assert (app.start(), "Warning" in app.said, len(app.records())) == (0, False, len(KINDS) + 1)
+
+
+@pytest.mark.slow
+def test_a_network_with_integers_products_and_slices_passes_and_tells_of_a_bad_index(tmp_path):
+    net = Net()
+    x, rows = net.input(1, 8, 3, 3), net.input(data=np.array([5, -1, 0]))
+    joined = net.Concat(net.Relu(net.conv(x, 8, 8)), net.conv(x, 8, 8, 3, 3, pads=[1] * 4), axis=1)
+    picked = net.Gather(net.Reshape(net.conv(joined, 16, 8), [8, 9]), rows)
+    scores = net.MatMul(picked, net.Transpose(picked))
+    file = net.save(tmp_path, scores, net.ArgMax(picked, axis=1), net.Greater(picked, 0.0))
+    app = App(export(tmp_path / "bundle", "--model", file, "--target", "mobile"), tmp_path)
+    for name, array in net.data.items():
+        array.tofile(app.folder / name)
+    arguments = "net.weights", *net.data, "y0", "y1", "y2"
+    assert (app.start(*arguments, **MALI), "Warning" in app.said) == (0, False)
+    for number, expected in enumerate(in_onnx_runtime(file, net.data)):
+        np.testing.assert_allclose(np.fromfile(app.folder / f"y{number}", expected.dtype), expected.ravel(), 1e-4, 1e-4)
+    np.array([0, 8, 0]).tofile(app.folder / rows)
+    assert (app.start(*arguments, **MALI), "an index is outside the axis" in app.said) == (1, True)
+
+
+@pytest.mark.parametrize("layer", KINDS)
 def test_every_target_has_portable_candidates_for_every_kind_of_layer(layer):
     for target in portable_targets(["mobile", "desktop"], Limits(), None):
         candidates = target.candidates(Layer("layer", shape(layer)))
         assert 0 < len(candidates) <= 64  # A record has a bit for each.
         assert all(one.algorithm.portable for one in candidates)
-        if candidates[0].algorithm.name.startswith("mobile"):
+        if (name := candidates[0].algorithm.name).startswith("mobile"):
             config = candidates[0].algorithm.config
             assert config["image_weights"] == (target.name == "Adreno GPUs")
-            assert bool(config["half_run"]) == ("fp16" in layer and target.name != "any device")
+            assert bool(config["half_run"]) == ("fp16" in layer and target.name != "any device" and "winograd" not in name)
 
 
 def test_repeated_input_shapes_are_sizes():

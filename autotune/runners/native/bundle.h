@@ -47,6 +47,9 @@ typedef struct {
   // Of a network: a Plan with the buffers between the steps, and the check of the whole.
   at_span tensors;
   at_recording check;
+  // The texts of the faults that its inputs may have, such as an index that is out of range. The buffer after
+  // the outputs has a byte for each, which a call clears if it finds that one.
+  at_span faults;
 } at_target;
 
 // A word in a GPU's name or vendor, and the family that it shows.

@@ -1,7 +1,7 @@
 // Runs a Plan on seeded noise, and compares its outputs with values that export/checks.py recorded. The host
 // makes the noise and judges the outputs, since a faulty driver cannot vouch for itself.
 //
-//   noise      for each of the caller's buffers but the outputs: type, seed, scale
+//   noise      for each of the caller's buffers but the outputs: type, seed, scale, mean
 //   expected   for each output: type, whether all of it is finite, tolerance, misses allowed, list of (index,
 //   value) type       kind, bytes in an element
 
@@ -32,13 +32,18 @@ static inline uint64_t at_rounded(uint64_t bits, int dropped) {
   return (bits + at_bit(dropped - 1) - 1 + (bits >> dropped & 1)) >> dropped;
 }
 
-// Element `index` of the noise of kernels/checking/noise.cl, in a type.
-static inline uint64_t at_noise(uint32_t index, uint32_t seed, float scale, size_t kind) {
+// Element `index` of the noise of kernels/checking/noise.cl.
+static inline float at_noise(uint32_t index, uint32_t seed, float scale) {
   uint32_t bits = index + seed * 0x9e3779b9u;
   bits = (bits ^ bits >> 16) * 0x85ebca6bu;
   bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
   bits ^= bits >> 16;
-  const at_float number = {.value = (float)((int32_t)bits >> 7 | 1) * 0x1p-24f * scale};
+  return (float)((int32_t)bits >> 7 | 1) * 0x1p-24f * scale;
+}
+
+// The bits of a number in a type. An integer is never negative.
+static inline uint64_t at_encoded(float value, size_t kind) {
+  const at_float number = {.value = value};
   if (kind == AT_FLOAT) return number.bits;
   if (kind == AT_BFLOAT) return at_rounded(number.bits, 16);
   if (kind == AT_DOUBLE) return (at_double){.value = number.value}.bits;
@@ -64,11 +69,11 @@ static inline double at_element(const unsigned char* data, size_t index, size_t 
 
 static inline bool at_write_noise(at_device* device, at_reader* noise, cl_mem memory, size_t size) {
   const size_t kind = at_size(noise), bytes = at_size(noise), seed = at_size(noise);
-  const float scale = (float)at_real(noise);
+  const float scale = (float)at_real(noise), mean = (float)at_real(noise);
   unsigned char* data = malloc(size);
   if (!data) return at_no_memory(device);
   for (size_t index = 0; index < size / bytes; ++index) {
-    const uint64_t bits = at_noise((uint32_t)index, (uint32_t)seed, scale, kind);
+    const uint64_t bits = at_encoded(mean + at_noise((uint32_t)index, (uint32_t)seed, scale), kind);
     for (size_t i = 0; i < bytes; ++i) data[index * bytes + i] = (unsigned char)(bits >> 8 * i);
   }
   const bool ok = at_write(device, memory, 0, data, size);

@@ -23,7 +23,8 @@ static inline void at_add_verdict(at_record* record, const at_step* step, size_t
   if (status == AT_OK) record->passed |= at_bit(candidate);
   for (size_t i = 0; status != AT_OK && status != AT_INTERRUPTED && i < step->candidate_count; ++i) {
     const bool alike = step->candidates[i].kernels == step->candidates[candidate].kernels;
-    if (i == candidate || (alike && status != AT_INVALID)) record->failed |= at_bit(i);
+    if (i == candidate || (alike && status != AT_INVALID && !(record->passed & at_bit(i))))
+      record->failed |= at_bit(i);
   }
 }
 

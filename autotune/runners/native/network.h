@@ -77,6 +77,21 @@ static inline bool at_enqueue_network(at_network* network, const cl_mem* given) 
   return true;
 }
 
+// Does the same for the caller. If the inputs can have faults, it waits, and fails if they do.
+static inline bool at_call_network(at_network* network, const cl_mem* given) {
+  at_device* device = &network->session.device;
+  at_reader faults = {network->target->faults, false};
+  bool ok = at_enqueue_network(network, given);
+  for (size_t i = 0; ok && faults.rest.size; ++i) {
+    const at_span text = at_bytes(&faults);
+    unsigned char absent = 0;
+    ok = at_read(device, network->tensors.memories[network->inputs + network->outputs], i, &absent, 1) &&
+         (absent || at_fail(device, AT_REFUSED, "%.*s; check the model's inputs", (int)text.size,
+                            (const char*)text.data));
+  }
+  return ok;
+}
+
 // Runs the network on the host's memory, through buffers that it keeps from its first such call on.
 static inline bool at_run_network(at_network* network, const void* const* inputs, void* const* outputs) {
   at_device* device = &network->session.device;
@@ -87,7 +102,7 @@ static inline bool at_run_network(at_network* network, const void* const* inputs
     if (!tensors[i] && !(tensors[i] = at_new_buffer(device, buffers[i].size))) return false;
     if (i < network->inputs && !at_write(device, tensors[i], 0, inputs[i], buffers[i].size)) return false;
   }
-  bool ok = at_enqueue_network(network, tensors);
+  bool ok = at_call_network(network, tensors);
   for (size_t i = network->inputs; ok && i < count; ++i)
     ok = at_read(device, tensors[i], 0, outputs[i - network->inputs], buffers[i].size);
   return ok;
@@ -112,6 +127,7 @@ static inline bool at_create_steps(at_network* network, const at_span* chosen) {
   for (size_t i = 0; ok && i < target->step_count; ++i) {
     ok = at_create_layer(&network->layers[i], session, chosen[i], target) && at_bind_step(network, i, NULL) &&
          at_prepare(&network->layers[i]);
+    if (ok) at_note_progress(session, i + 1);
   }
   return ok;
 }

@@ -194,9 +194,10 @@ static inline bool at_build_plan(at_device* device, at_plan* plan) {
 }
 
 // Whether a buffer can be a sub-buffer of its arena. If the device cannot start one at that offset, it gets
-// memory of its own.
+// memory of its own. So it does on NVIDIA's driver, which can crash when overlapping ones are released.
 static inline bool at_is_sub_buffer(const at_device* device, const at_buffer* buffer) {
-  return buffer->in_arena && buffer->offset % at_alignment(device) == 0;
+  return buffer->in_arena && buffer->offset % at_alignment(device) == 0 &&
+         !at_mentions(&device->cl, device->id, CL_DEVICE_VENDOR, "NVIDIA");
 }
 
 // Whether a stage passes a buffer as that kind of argument.

@@ -13,6 +13,7 @@ typedef struct {
   uint64_t passed, failed, timed;  // A bit for each of a step's candidates. A target has only the first.
   uint64_t best, nanoseconds;      // The candidate that tuning found fastest, and its time.
   uint64_t attempts, started;      // How many attempts in a row never ended, and when the last one began.
+  uint64_t reached;                // The most of a network's steps that an attempt has created.
 } at_record;
 
 // A process that is killed leaves the same trace as one that crashes, so only a second attempt settles it.
@@ -52,6 +53,15 @@ static inline void at_begin_attempt(at_session* session, uint64_t key) {
   if (session->attempt == key) return;
   session->attempt = key;
   at_count_attempts(session, at_recall(session, key).attempts + 1);
+}
+
+// Notes how many of a network's steps exist. Earlier attempts that ended before there were only killed.
+static inline void at_note_progress(at_session* session, size_t steps) {
+  if (!session->attempt) return;
+  at_record record = at_recall(session, session->attempt);
+  if (steps <= record.reached) return;
+  record.reached = steps, record.attempts = 1;
+  at_remember(session, session->attempt, record);
 }
 
 static inline void at_end_attempt(at_session* session) {

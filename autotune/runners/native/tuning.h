@@ -67,6 +67,7 @@ static inline bool at_duel(at_session* session, const at_step* step, size_t chal
             at_try_candidate(&layers[0], &bench, step, (size_t)record->best);
   const bool alone = challenger == record->best;
   bool contested = ok && !alone && at_try_candidate(&layers[1], &bench, step, challenger);
+  if (ok) at_add_verdict(record, step, (size_t)record->best, AT_OK);
   if (ok && !alone) at_add_verdict(record, step, challenger, contested ? AT_OK : session->device.status);
   for (int turn = 0; ok && (alone || contested) && turn < AT_TURNS; ++turn) {
     ok = at_time_layer(&layers[0], &times[0]);
@@ -75,7 +76,7 @@ static inline bool at_duel(at_session* session, const at_step* step, size_t chal
   }
   const bool won = ok && contested && (double)times[1] < AT_MARGIN * (double)times[0];
   if (ok) record->timed |= at_bit(challenger);
-  if (ok && (alone || contested)) record->nanoseconds = times[won];
+  if (ok && times[0] != UINT64_MAX) record->nanoseconds = times[won];
   if (won) record->best = challenger;
   at_destroy_layer(&layers[1]), at_destroy_layer(&layers[0]), at_destroy_layer(&bench);
   return ok;

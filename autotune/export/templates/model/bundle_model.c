@@ -75,5 +75,5 @@ const char* bundle_enqueue(bundle_model* model, const bundle_buffer inputs[BUNDL
   cl_mem tensors[BUNDLE_INPUTS + BUNDLE_OUTPUTS];
   memcpy(tensors, inputs, BUNDLE_INPUTS * sizeof *tensors);
   memcpy(tensors + BUNDLE_INPUTS, outputs, BUNDLE_OUTPUTS * sizeof *tensors);
-  return at_last_error(model, at_enqueue_network(&model->self, tensors));
+  return at_last_error(model, at_call_network(&model->self, tensors));
 }

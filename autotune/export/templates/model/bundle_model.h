@@ -88,7 +88,8 @@ const char* bundle_tune(bundle_model* model, double seconds, int* finished);
 // Runs the network on tensors in host memory, and waits.
 const char* bundle_run(bundle_model* model, const void* const inputs[BUNDLE_INPUTS],
                        void* const outputs[BUNDLE_OUTPUTS]);
-// Puts the network on the queue, for tensors on the device, and does not wait.
+// Puts the network on the queue, for tensors on the device, and does not wait. Only a network that has to
+// check its inputs, as for an index that is out of range, waits to tell of that.
 const char* bundle_enqueue(bundle_model* model, const bundle_buffer inputs[BUNDLE_INPUTS],
                            const bundle_buffer outputs[BUNDLE_OUTPUTS]);
 
