@@ -34,7 +34,7 @@ STAGES = (1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 
 
 def mobilenet_v2(file: Path, batch: int) -> Path:
     """Writes the network with random weights, and with its batch norms folded."""
-    rng, numbers, nodes, constants = np.random.default_rng(0), itertools.count(), [], []
+    rng, numbers, nodes, constants = np.random.default_rng(0), itertools.count(), list[Any](), list[Any]()
 
     def node(operator: str, *inputs: Any, **attributes: Any) -> str:
         names = [one if isinstance(one, str) else f"constant{next(numbers)}" for one in inputs]
@@ -64,7 +64,9 @@ def mobilenet_v2(file: Path, batch: int) -> Path:
 
 
 def run(*command: object, folder: Path | None = None, **variables: str) -> str:
-    done = subprocess.run(list(map(str, command)), cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    done = subprocess.run(
+        list(map(str, command)), cwd=folder, env=os.environ | variables, capture_output=True, text=True
+    )
     if done.returncode:
         raise SystemExit(f"{shlex.join(done.args)} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
     return done.stdout
@@ -93,13 +95,30 @@ def start(folder: Path, *tuning_seconds: float) -> Timing:
 def errors(options: argparse.Namespace, folder: Path) -> None:
     """Runs the example at each size. The environment says which OpenCL library and driver it finds."""
     if not (folder / "manifest.json").exists():
-        export(options.model, folder, "--target=mobile", "--target=desktop", *(f"--input-shape={one}" for one in options.shapes))
-    run(options.cc, "-O2", "example.c", "net_model.c", "-ldl", "-o", program := f"example-{Path(options.cc).name}", folder=folder)
+        export(
+            options.model,
+            folder,
+            "--target=mobile",
+            "--target=desktop",
+            *(f"--input-shape={one}" for one in options.shapes),
+        )
+    run(
+        options.cc,
+        "-O2",
+        "example.c",
+        "net_model.c",
+        "-ldl",
+        "-o",
+        program := f"example-{Path(options.cc).name}",
+        folder=folder,
+    )
     reference, name = session_for(options.model), onnx.load(options.model).graph.input[0].name
     for shape in options.shapes:
         x = np.random.default_rng(1).standard_normal(list(map(int, shape.split("x"))), np.float32)
         x.tofile(folder / "x")
-        said = run(*shlex.split(options.emulator), f"./{program}", "net.weights", "x", "y", folder=folder, NET_CACHE="cache")
+        said = run(
+            *shlex.split(options.emulator), f"./{program}", "net.weights", "x", "y", folder=folder, NET_CACHE="cache"
+        )
         expected, y = reference({name: x})[0].ravel(), np.fromfile(folder / "y", np.float32)
         error = float(np.linalg.norm(y - expected) / np.linalg.norm(expected))
         print(f"{said}At {shape} it differs from ONNX Runtime by {relative_error(error)}.", flush=True)
@@ -130,7 +149,19 @@ def tuning(options: argparse.Namespace, folder: Path) -> None:
 
     with ThreadPoolExecutor() as meanwhile:
         building = meanwhile.submit(first_start, portable, "--target=desktop")
-        run(sys.executable, "-m", "autotune", "run", "--model", model, "--portable", "--budget", options.budget, "--db", db)
+        run(
+            sys.executable,
+            "-m",
+            "autotune",
+            "run",
+            "--model",
+            model,
+            "--portable",
+            "--budget",
+            options.budget,
+            "--db",
+            db,
+        )
         building.result()
         building = meanwhile.submit(first_start, tuned, "--portable", db=db)
         before = start(portable, options.seconds)
@@ -138,8 +169,8 @@ def tuning(options: argparse.Namespace, folder: Path) -> None:
         building.result()
     turns = [(start(portable).call_us, start(tuned).call_us) for _ in range(3)]
     after_us, tuned_us = map(statistics.median, zip(*turns, strict=True))
-    print(f"After {options.seconds:g} s of that it takes {duration(after_us)}.")
-    print(f"One that was tuned for {options.budget} takes {duration(tuned_us)}, so it has {tuned_us / after_us:.0%} of that speed.")
+    print(f"Afterwards it takes {duration(after_us)}, and one that was tuned here {duration(tuned_us)}.")
+    print(f"So it has {tuned_us / after_us:.0%} of that one's speed.")
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from autotune.common.paths import Location
 from autotune.common.progress import progress_if_slow
 from autotune.common.wording import some_of
 from autotune.devices import choose_device
+from autotune.devices.discovery import is_part_of
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
@@ -44,7 +45,7 @@ def devices_meant(store: Store, wanted: str | None) -> list[Facts]:
     elif unit := store.device_at(wanted):
         found = [unit]
     else:
-        found = [facts for facts in known if wanted.removeprefix("name:").strip().lower() in facts.name.lower()]
+        found = [facts for facts in known if is_part_of(wanted.removeprefix("name:").strip().lower(), facts.name)]
     if not found:
         names = ", ".join(dict.fromkeys(facts.name for facts in known)) or "none"
         raise InputError(f"the database has no device {wanted!r:.60}; it has {names}")

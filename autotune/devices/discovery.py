@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
@@ -63,6 +64,11 @@ def name_part(text: str) -> str | None:
     return None if text.removeprefix("-").isdecimal() else text.removeprefix("name:").lower()
 
 
+def is_part_of(part: str, name: str) -> bool:
+    """Whether a `name_part` occurs in a device's name. It may leave out the marks, as in "adreno 740"."""
+    return part in name.lower() or part in re.sub(r"\((tm|r)\)", "", name.lower())
+
+
 def choose_device(wanted: int | str | None = None) -> Device:
     """Finds a device by its index, by an `adb:` or `ssh:` address, or by part of its name, such as `name:4090`."""
     if is_address(text := device_text(wanted)):
@@ -76,7 +82,7 @@ def choose_device(wanted: int | str | None = None) -> Device:
     if (part := name_part(text)) is None:
         found = [device for index, device in enumerate(devices) if str(index) == (text.lstrip("0") or "0")]
     else:
-        found = [device for device in devices if part in quirks.name(device).lower()]
+        found = [device for device in devices if is_part_of(part, quirks.name(device))]
         found = found or [device for device in devices if part in device.platform.name.lower()]
     if not found:
         raise _no_such(text, [quirks.name(device) for device in devices])

@@ -73,7 +73,9 @@ def of_network(graph: Graph, compute: Compute | None) -> Recording:
             scale, mean = _input_range(view.dtype, graph)
             noise = Noise(view.size, seed, scale, PRECISIONS["fp32"]).at(np.arange(view.size))
             values = (mean + noise).astype(np.float32)
-            moved = values * (1 + moved_by * rng.standard_normal(view.size)) if view.dtype in FLOATS else np.rint(values)
+            moved = (
+                values * (1 + moved_by * rng.standard_normal(view.size)) if view.dtype in FLOATS else np.rint(values)
+            )
             arrays[name] = moved.astype(view.dtype).reshape(view.shape)
         found = compute(arrays) if compute else [np.array(np.nan)] * len(outputs)
         return [np.asarray(one, np.float64).ravel() for one in found]

@@ -55,7 +55,9 @@ class ModelBundle:
             rows.append(self._tables.target(target, network.steps, verified=verified, whole=whole))
             self.plans += [manifest.of_target(target, verified) | {"size": len(self.sizes), "steps": network.reports}]
         outputs = checks.own_outputs(graph)
-        self.sizes.append({"inputs": _described(graph.inputs), "outputs": _described(outputs), "faults": list(graph.checks)})
+        self.sizes.append(
+            {"inputs": _described(graph.inputs), "outputs": _described(outputs), "faults": list(graph.checks)}
+        )
         self._infos.append((_infos(graph.inputs), _infos(outputs)))
         return rows
 

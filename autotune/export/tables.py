@@ -55,7 +55,7 @@ class Step:
 class Whole:
     """What a network has beside its steps: see `at_target`."""
 
-    tensors: Plan = Plan((), (), ())
+    tensors: Plan = field(default_factory=lambda: Plan((), (), ()))
     check: Recording = field(default_factory=Recording)
     faults: Sequence[str] = ()
 

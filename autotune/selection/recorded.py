@@ -7,7 +7,7 @@ from autotune.common.errors import DeviceError, InputError
 from autotune.common.wording import some_of
 from autotune.devices import Device, choose_device
 from autotune.devices.device import remote_instance_id
-from autotune.devices.discovery import device_text, name_part
+from autotune.devices.discovery import device_text, is_part_of, name_part
 from autotune.plans.facts import Facts
 from autotune.runners.remote.links import Link, Unreachable, is_address
 from autotune.store import Store
@@ -26,7 +26,7 @@ def attached_or_recorded(wanted: int | str | None, db: paths.Location) -> Device
             facts = _at(text, db) if isinstance(error, Unreachable) else None
         elif part := name_part(text):
             stored = _stored_devices(db)
-            if not (facts := next((one for one in stored if part in one.name.lower()), None)):
+            if not (facts := next((one for one in stored if is_part_of(part, one.name)), None)):
                 names = list(dict.fromkeys(one.name for one in stored))
                 raise type(error)(f"{error}. Results are stored for {some_of(names)}") from None
         if facts is None:

@@ -84,7 +84,7 @@ class App:
 
 
 def export(folder, *options):
-    assert cli("export", *options, "--name", "net", "--out", folder, "--db", folder / "none.db")[0] == 0
+    assert cli("export", "--name", "net", "--out", folder, "--db", folder / "none.db", *options)[0] == 0
     phone_driver(folder)
     compile_in(folder, "example.c", "example")
     return folder
@@ -332,7 +332,9 @@ def test_every_target_has_portable_candidates_for_every_kind_of_layer(layer):
         if (name := candidates[0].algorithm.name).startswith("mobile"):
             config = candidates[0].algorithm.config
             assert config["image_weights"] == (target.name == "Adreno GPUs")
-            assert bool(config["half_run"]) == ("fp16" in layer and target.name != "any device" and "winograd" not in name)
+            assert bool(config["half_run"]) == (
+                "fp16" in layer and target.name != "any device" and "winograd" not in name
+            )
 
 
 def test_repeated_input_shapes_are_sizes():

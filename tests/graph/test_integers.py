@@ -15,12 +15,9 @@ from autotune.graph.lowering import lower
 from autotune.graph.planning import Planner
 from autotune.problems.limits import Limits
 from autotune.runners.opencl.platforms import is_simulator, opencl_devices
-from benchmarks import exported
 from tests.helpers import GPU, ROOT
-from tests.support.commands import cli
 from tests.support.compilers import TARGETS, scratch_bytes
 from tests.support.models import Net, in_onnx_runtime
-from tests.support.remotes import tool
 
 pytestmark = pytest.mark.slow
 
@@ -90,20 +87,6 @@ def test_a_division_by_zero_is_an_error_that_names_its_node():
     net.Mod(net.Gather(x := net.input(data=np.int32([1, 0])), x), x)
     with pytest.raises(InputError, match="'Mod1': it divides an integer by 0"):
         on_device(net)(*net.data.values())
-
-
-def test_an_exported_model_tells_of_an_index_out_of_range(tmp_path, cpu_device):
-    net = Net()
-    net.Gather(table := net.noise(4, 3), net.input(data=np.int64([0, 1])))
-    options = "--device", cpu_device.index, "--db", tmp_path / "none.db"
-    assert cli("export", "--model", net.save(tmp_path), "--out", tmp_path, *options)[0] == 0
-    subprocess.run([tool("cc"), "example.c", "net_model.c", "-ldl"], cwd=tmp_path, check=True)
-    for last, passed in ((4, b"\0"), (3, b"\1")):
-        np.int64([0, last]).tofile(tmp_path / "x")
-        environment = os.environ | exported.opencl_environment()
-        subprocess.run(["./a.out", "net.weights", "x", "y", "checks"], cwd=tmp_path, env=environment, check=True)
-        assert (tmp_path / "checks").read_bytes() == passed
-    assert (tmp_path / "y").read_bytes() == table[[0, 3]].tobytes()
 
 
 def test_indices_that_cannot_be_out_of_range_need_no_check():

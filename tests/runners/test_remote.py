@@ -5,6 +5,7 @@ import getpass
 import json
 import math
 import os
+import shutil
 import struct
 import subprocess
 import time
@@ -37,6 +38,7 @@ from autotune.tuning.benchmarker import Benchmarker
 from autotune.tuning.incumbents import Incumbents
 from autotune.tuning.multi_device import MultiDeviceTuner
 from benchmarks.exported import opencl_environment
+from tests.export.test_targets import App, export, model_options
 from tests.helpers import error_of, json_of, reference, reference_for, run_command, shape, tensors
 from tests.support.commands import cli
 from tests.support.processes import is_running, needs_proc, wait_until
@@ -187,6 +189,18 @@ def test_a_phone_is_tuned_over_adb_and_is_remembered_when_unplugged(phone, netwo
     done = run_command("run", "--layers", network, "--device", phone.address)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "not found); check the cable" in done.stderr
+
+
+def test_a_model_that_was_tuned_over_adb_is_verified_on_that_phone_and_checked_after_an_update(phone, tmp_path):
+    """This is the recipe of docs/mobile.md."""
+    options = *model_options(tmp_path)[:3], "--db", tmp_path / "phone.db"
+    assert cli("run", *options, "--device", phone.address, "--trials", 1)[0] == 0
+    phone.become("unplugged")
+    app = App(export(tmp_path / "bundle", *options, "--device", "Adreno 640", "--target", "mobile"), tmp_path)
+    shutil.copy(tmp_path / "net.onnx", app.folder)
+    assert app.run() == ("QUALCOMM Adreno(TM) 640", "verified")
+    (app.folder / "updated").touch()
+    assert app.run() == app.run(PHONE_GPU="QUALCOMM Adreno(TM) 750") == ("QUALCOMM Adreno(TM) 640", "passed")
 
 
 def test_a_phone_and_a_board_are_tuned_at_once_and_the_loss_of_one_spares_the_other(phone, board, db, monkeypatch):
