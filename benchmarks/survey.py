@@ -9,6 +9,7 @@ Weights are random and inputs are small, so it says nothing of speed.
 
 import argparse
 import multiprocessing
+import os
 import random
 import sys
 import tempfile
@@ -26,6 +27,7 @@ import torch
 from onnx import helper, numpy_helper
 
 import autotune
+from autotune.common.wording import some_of
 from autotune.graph.onnx import HostStep, OnnxModel
 from autotune.graph.timing import Arrays, difference, noise
 from autotune.layers.onnx_runtime import session_for
@@ -36,22 +38,30 @@ EXPORTERS = ("torchscript", "dynamo")
 OWN = {"yolo": (3, 96, 96), "attention_decoder": (4, 8, 8), "interpolator": (6, 64, 96), "recogniser": (3, 48, 96)}
 #: A drawn network has at most this many weights, and gets the first of these sizes that it takes.
 MAX_WEIGHTS, SIDES = 30e6, (64, 128, 224, 256, 384)
-#: The largest relative difference from ONNX Runtime that counts as agreement.
-LIMIT = 1e-4
+#: The largest relative difference from ONNX Runtime that counts as agreement. A network that magnifies roundings may
+#: differ by more: by SPREADS times as much as ONNX Runtime does from itself, with and without its own rewrites.
+LIMIT, SPREADS = 1e-4, 3
 
 
 class Row(NamedTuple):
     name: str
-    #: The relative difference from ONNX Runtime. None if the network was only planned, and NaN if it failed.
-    difference: float | None
     #: The reason for each step on the host, or the error.
     remarks: Sequence[str]
+    #: The relative differences of our outputs and of ONNX Runtime's own. NaN if the network failed.
+    difference: float = 0.0
+    spread: float = 0.0
     #: Whether no step on the host comes before a step on the device.
     stays_on_device: bool = False
+    #: Whether PyTorch could export it.
+    is_exported: bool = True
 
     @property
     def passed(self) -> bool:
-        return (self.difference or 0) < LIMIT
+        return self.difference <= max(LIMIT, SPREADS * self.spread)
+
+    def __str__(self) -> str:
+        figures = (f"{one:.1e}" if one else "" for one in (self.difference, self.spread))
+        return f"| {' | '.join([self.name, *figures, 'FAILED. ' * (not self.passed) + some_of(self.remarks)])} |"
 
 
 def drawn(seed: int, count: int) -> list[str]:
@@ -90,15 +100,17 @@ def exported(name: str, exporter: str, folder: Path) -> Path:
 def surveyed(name: str, exporter: str, folder: Path, *, plan_only: bool = False) -> Row:
     """`name` is a network's or a file's. Whatever goes wrong becomes the row's remark."""
     label = Path(name).name if name.endswith(".onnx") else f"{name}, {exporter}"
+    file = None
     try:
         with warnings.catch_warnings(action="ignore"):
             file = Path(name) if name.endswith(".onnx") else exported(name, exporter, folder)
-            apart, steps = (None, _planned(file)) if plan_only else _compared(file)
+            steps, apart, spread = (_planned(file), 0.0, 0.0) if plan_only else _compared(file)
     except Exception as error:
-        return Row(label, np.nan, [f"{type(error).__name__}: {' '.join(str(error).split()):.300}"])
+        remark = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
+        return Row(label, [remark], np.nan) if file else Row(label, [f"Not exported. {remark}"], is_exported=False)
     places = [step["source"] in ("host", "unplanned") for step in steps]
     remarks = [step["reason"] for step in steps if "reason" in step]
-    return Row(label, apart, remarks, places == sorted(places) and not places[0])
+    return Row(label, remarks, apart, spread, places == sorted(places) and not places[0])
 
 
 def _with_small_input(name: str) -> tuple[torch.nn.Module, torch.Tensor]:
@@ -160,11 +172,19 @@ def _planned(file: Path) -> list[dict[str, Any]]:
     return [one.report() if isinstance(one, HostStep) else {"source": "device"} for one in stages]
 
 
-def _compared(file: Path) -> tuple[float, list[dict[str, Any]]]:
+def _compared(file: Path) -> tuple[list[dict[str, Any]], float, float]:
     inputs, model = _inputs(file, OnnxModel(file)), autotune.Model(file)
     found, expected = model(**inputs), session_for(file, light=True)(inputs)
-    pairs = zip(found if isinstance(found, tuple) else [found], expected, strict=True)
-    return np.max([difference(*pair) for pair in pairs]), model.summary(*(x.shape for x in inputs.values()))
+    ours, theirs = (
+        float(np.max([difference(*pair) for pair in zip(outputs, expected, strict=True)]))
+        for outputs in (found if isinstance(found, tuple) else [found], session_for(file, spinning=False)(inputs))
+    )
+    return model.summary(*(x.shape for x in inputs.values())), ours, theirs
+
+
+def _silence() -> None:
+    """Keeps a worker's output out of the table. An exporter that fails prints its whole graph."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main() -> None:
@@ -182,16 +202,17 @@ def main() -> None:
     cases = [(name, one) for one in exporters for name in names if one == exporters[0] or not name.endswith(".onnx")]
     torch.set_num_threads(1)
     # Forking spares each process the imports. It is safe, since this one never opens a device.
-    pool = ProcessPoolExecutor(given.jobs, multiprocessing.get_context("fork"))
+    pool = ProcessPoolExecutor(given.jobs, multiprocessing.get_context("fork"), _silence)
     with tempfile.TemporaryDirectory() as temporary, pool:
         (folder := given.folder or Path(temporary)).mkdir(exist_ok=True)
-        print("| Network | Difference | On the host |\n|---|---|---|")
+        print("| Network | Difference | ONNX Runtime's own | On the host |\n|---|---|---|---|")
         for row in pool.map(partial(surveyed, folder=folder, plan_only=given.plan_only), *zip(*cases, strict=True)):
-            rows.append(row)
-            shown = "" if row.difference is None else f"{row.difference:.1e}" + " FAILED" * (not row.passed)
-            print(f"| {row.name} | {shown} | {'. '.join(dict.fromkeys(row.remarks))} |", flush=True)
+            rows += [row] * row.is_exported
+            print(row, flush=True)
     passed, staying = sum(row.passed for row in rows), sum(row.stays_on_device for row in rows)
-    print(f"Of {len(rows)}, {passed} {'were planned' if given.plan_only else 'agree with ONNX Runtime'}", end=", ")
+    print(
+        f"Of {len(rows)} files, {passed} {'were planned' if given.plan_only else 'agree with ONNX Runtime'}", end=", "
+    )
     print(f"and {staying} have no step on the host but at their end.")
     sys.exit(passed < len(rows))
 

@@ -139,7 +139,9 @@ class Scope(Tensors):
         data = [name for name in reads(node) if not self.is_constant(name)]
         if data and (node.op_type in SIZED_BY_VALUES or any(inner_graphs(node))):
             return
-        kinds = "fViub" if node.op_type.startswith(QUANTIZED) else "fV"
+        kinds = (
+            "fViub" if node.op_type.startswith(QUANTIZED) or (node.op_type, data) == ("Pad", node.input[:1]) else "fV"
+        )
         if not self._fit(data, MAX_FOR_SIZES) or any(self._kind(name) not in kinds for name in data):
             return
         zeros = {name: np.zeros(self.sizes(name) or (), DTYPES[self.tensor(name).elem_type]) for name in data}

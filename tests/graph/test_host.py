@@ -66,7 +66,9 @@ def sequences(net):
 
 
 def custom(net):
-    return (conv(net, net.QuickGelu(conv(net, image(net)), domain="com.microsoft")),)
+    return (
+        conv(net, net.Inverse(net.Add(conv(net, image(net)), 9 * np.eye(6, dtype=np.float32)), domain="com.microsoft")),
+    )
 
 
 def empty(net):
@@ -129,7 +131,7 @@ def on_host(model):
         (selecting, "NonZero"),
         (masking, "NonZero"),
         (sequences, "SplitToSequence"),
-        (custom, "com.microsoft.QuickGelu"),
+        (custom, "com.microsoft.Inverse"),
         (empty, "empty"),
         (strings, "TopK"),
         (repeated, "Hardmax"),
@@ -282,7 +284,7 @@ def test_a_refusal_names_every_cause_and_outputs_that_work():
     last = net.Hardmax(net.Det(cut)), net.Sqrt(z), net.Neg(net.NonZero(cut)), net.Sigmoid(y)
     with pytest.raises(InputError) as refusal:
         autotune.Model(net.model(*last), fallback=False)
-    for cause in ("Det, Hardmax, NonZero, because there is no kernel", "Sqrt, because it computes in float64"):
+    for cause in ("Det, Hardmax, NonZero, because there is no such kernel", "Sqrt, because it computes in float64"):
         assert cause in str(refusal.value)
     assert "TopK" not in str(refusal.value)
     assert "the input 'x1' is float64" in str(refusal.value)
@@ -349,7 +351,7 @@ def test_bench_shows_the_host_step(build, tmp_path):
     (step,) = (step for step in found["steps"] if step["source"] == "host")
     assert 0 < step["time_us"] < found["network_us"]
     assert found["onnx_runtime_difference"] < 1e-5
-    assert re.search(r"takes [\d.]+ .s on the host: .*there is no kernel", cli("bench", "--model", file)[1])
+    assert re.search(r"takes [\d.]+ .s on the host: .*there is no such kernel", cli("bench", "--model", file)[1])
 
 
 def test_export_names_the_outputs_at_which_to_cut(tmp_path):

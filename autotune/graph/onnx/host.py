@@ -4,18 +4,19 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from autotune.common.documents import context
+from autotune.graph.builder import EMPTY
 from autotune.graph.onnx.products import PRODUCTS
 from autotune.graph.onnx.sized import Running, described
 from autotune.layers import onnx_runtime
-from autotune.layers.onnx_file import inner_graphs, is_convolution, name_of
-from autotune.layers.onnx_shapes import Scope
+from autotune.layers.onnx_file import DTYPES, inner_graphs, is_convolution, name_of
+from autotune.layers.onnx_shapes import OWN_RULES, Scope
 from autotune.layers.onnx_tensors import widened
 from autotune.problems.operand import MAX_ELEMENTS
 
-#: Only a step with one of these, with a convolution or with control flow gets threads of its own.
+#: Only a step with one of these, with a convolution or with control flow gets threads, and is rewritten.
 HEAVY = {*PRODUCTS, "LSTM", "GRU", "RNN", "MatMulInteger", "QLinearMatMul", "RoiAlign", "STFT", "DFT"}
 TOO_SMALL = "it is too little work to pay for copies to the device"
 
@@ -42,7 +43,10 @@ class HostStep:
         inner = [one for node in nodes for graph in inner_graphs(node.proto) for one in graph.node]
         #: The names of the convolutions among its nodes, and inside them.
         self.convolutions = [name_of(one) for one in (*(node.proto for node in nodes), *inner) if is_convolution(one)]
-        self._is_heavy = bool(inner or self.convolutions) or any(node.operator in HEAVY for node in nodes)
+        is_heavy = bool(inner or self.convolutions) or any(node.operator in HEAVY for node in nodes)
+        self._is_light = not is_heavy or EMPTY in causes.values()  # Some rewrites fail on empty tensors.
+        # ONNX Runtime needs sizes for a Scan and to expand a function, but refuses those that ONNX infers otherwise.
+        self._declares_sizes = bool(inner) or not any(node.operator in OWN_RULES for node in nodes)
         self._expected = {name: tuple(sizes) for name in outputs if (sizes := scope.sizes(name)) is not None}
         self._session: onnx_runtime.Session | None = None
         #: How long its latest run took.
@@ -67,16 +71,21 @@ class HostStep:
         return step | {"source": "host", "reason": self.reason, "time_us": self.time_us}
 
     def _load(self, given: Mapping[str, Any]) -> onnx_runtime.Session:
-        """A session whose inputs have the types of these values and any sizes, and which holds its constants."""
-        graph, inputs = self._scope.graph_for(self.outputs, given, MAX_ELEMENTS)
+        """A session that holds its constants, and whose inputs have the types of these values."""
+        scope = self._scope
+        for name in {name for node in self._nodes for name in node.proto.input}:
+            if scope.is_constant(name) and scope.tensor(name).elem_type in DTYPES:
+                scope.value(name)  # A constant that is computed is so computed only once.
+        graph, inputs = scope.graph_for(self.outputs, given, MAX_ELEMENTS)
         for index, value in reversed(list(enumerate(graph.input))):
             if value.name not in given:
                 graph.initializer.append(numpy_helper.from_array(inputs[value.name], value.name))
                 del graph.input[index]
             elif value.type.HasField("tensor_type"):
-                value.type.tensor_type.ClearField("shape")
-        model = onnx_runtime.loadable(graph, self._scope.opsets)
-        return onnx_runtime.session_for(model, light=not self._is_heavy, spinning=False)
+                sizes = scope.sizes(value.name) if self._declares_sizes else None
+                value.type.CopyFrom(helper.make_tensor_type_proto(value.type.tensor_type.elem_type, sizes))
+        model = onnx_runtime.loadable(graph, scope.opsets)
+        return onnx_runtime.session_for(model, light=self._is_light, spinning=False)
 
 
 class Unplanned(HostStep):

@@ -23,6 +23,8 @@ from autotune.layers.onnx_tensors import MAX_FOR_SIZES
 
 #: Earlier opsets broadcast in another way.
 FIRST_OPSET = 7
+#: The reason for a node that only follows another node's cause.
+UNSIZED = "its sizes depend on the data"
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,12 +128,12 @@ class SizedModel:
         return refused
 
     def _check(self, node: Running, wanted: Sequence[str]) -> None:
-        if node.operator not in OPERATORS:
-            raise Unsupported("there is no kernel for it")
+        if node.operator not in OPERATORS and node.operator not in ("Shape", "Size"):
+            raise Unsupported("there is no such kernel")
         if self.scope.opset < FIRST_OPSET:
             raise Unsupported(f"the opset is {self.scope.opset}, and not {FIRST_OPSET} or later")
         if any(self.scope.sizes(name) is None for name in node.reads):
-            raise Unsupported("the size of its input depends on the data")
+            raise Unsupported(UNSIZED)
         if not all(size for name in (*node.reads, *wanted) for size in shape_of(self.scope, name)):
             raise Unsupported(EMPTY)
 
@@ -160,13 +162,13 @@ def described(refused: Mapping[Running, str]) -> str:
     groups: dict[str, list[Running]] = {}
     for node, reason in refused.items():
         groups.setdefault(reason, []).append(node)
-    return printable(
-        "; ".join(
-            f"{', '.join(dict.fromkeys(node.operator for node in nodes))}, "
-            f"because {reason} (as in {name_of(nodes[0].proto)!r:.60})"
-            for reason, nodes in groups.items()
-        )
-    )
+    followers = groups.pop(UNSIZED, ())
+    causes = [
+        f"{', '.join(dict.fromkeys(node.operator for node in nodes))}, because {reason} "
+        f"(as in {name_of(nodes[0].proto)!r:.60})"
+        for reason, nodes in groups.items()
+    ]
+    return printable("; ".join(causes + [f"{len(followers)} node(s) whose sizes depend on the data"] * bool(followers)))
 
 
 def _branch_taken(node: NodeProto, scope: Scope) -> GraphProto | None:

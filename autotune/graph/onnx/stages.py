@@ -38,7 +38,7 @@ def split(model: SizedModel) -> list[Stage]:
         lambda node, _: [producers[name] for name in node.reads if name in producers],
         ours=set(nodes) - model.refused.keys(),
         floating=(),
-        is_worth_it=_is_product,
+        is_worth_it=lambda node: _is_product(node) or not model.refused,
     )
 
     def border(group: Sequence[Running]) -> tuple[list[str], list[str]]:
