@@ -1,6 +1,5 @@
 """What `run`, `bench`, `report` and `export` do with `--model`: a whole ONNX network instead of a list of layers."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from autotune.common.wording import duration, printable, relative_error, some_of
 from autotune.graph.lowering import layers_of
 from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner
-from autotune.graph.timing import Arrays, noise
+from autotune.graph.timing import Arrays, difference, noise
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
 from autotune.problems.limits import Limits
@@ -122,15 +121,8 @@ class GivenModel:
         except (InputError, MissingExtraError) as error:
             note(f"There is no comparison with ONNX Runtime: {error}")
             return {"onnx_runtime_us": None, "onnx_runtime_difference": None}
-        worst = np.max(list(map(_difference, outputs, expected)))
+        worst = np.max(list(map(difference, outputs, expected)))
         return {"onnx_runtime_us": time_us, "onnx_runtime_difference": float(worst) if worst == worst else None}
-
-
-def _difference(found: Any, expected: Any) -> float:
-    """The relative difference of two outputs. It is NaN unless they are arrays of numbers, of one shape."""
-    if not isinstance(found, np.ndarray) or found.dtype == object or found.shape != expected.shape:
-        return math.nan
-    return float(np.linalg.norm(found.astype(float) - expected) / (np.linalg.norm(expected.astype(float)) or 1))
 
 
 def _note_untuned(steps: Sequence[dict[str, Any]]) -> None:
@@ -155,6 +147,6 @@ def _print_times(report: dict[str, Any], steps: Sequence[dict[str, Any]]) -> Non
     for step in (step for step in steps if step["source"] == "host"):
         print(printable(f"Of that, {step['name']} takes {duration(step['time_us'])} on the host: {step['reason']}."))
     if peer_us := report.get("onnx_runtime_us"):
-        ratio, difference = peer_us / report["network_us"], relative_error(report["onnx_runtime_difference"])
+        ratio, apart = peer_us / report["network_us"], relative_error(report["onnx_runtime_difference"])
         print(f"ONNX Runtime takes {duration(peer_us)} on this machine's CPU, which is {ratio:.2f}x as long.")
-        print(f"On the same inputs, the outputs differ by {difference or 'NaN'}.")
+        print(f"On the same inputs, the outputs differ by {apart or 'NaN'}.")

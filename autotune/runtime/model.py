@@ -264,7 +264,7 @@ class Model(Saved):
         def make(bind: Callable[[Graph], Bound]) -> SplitNetwork:
             return SplitNetwork(self._planner.rest(computed, place.device.facts), bind)
 
-        return self._kept(self._rests[tuple(computed)], (place, *computed.values()), place, make)
+        return self._kept(self._rests[tuple(computed)], (place, *computed.values()), place, make, will_vary=True)
 
     def _kept(
         self,
@@ -272,6 +272,8 @@ class Model(Saved):
         key: Hashable,
         place: Place,
         make: Callable[[Callable[[Graph], Bound]], Made],
+        *,
+        will_vary: bool = False,
     ) -> Made:
         """What was made for a key, which is made again once specialised kernels are ready for it."""
         if (found := known.get(key)) and not (found[1] and all([one.is_outdated() for one in found[1]])):  # noqa: C419
@@ -280,7 +282,7 @@ class Model(Saved):
         request, provisional = Request.of(place.device, self._planner.limits, self._db, through), list[Provisional]()
 
         def bind(graph: Graph) -> Bound:
-            network, counter = self._sizes.plan(graph, request, will_vary=self._has_open_sizes)
+            network, counter = self._sizes.plan(graph, request, will_vary=will_vary or self._has_open_sizes)
             provisional.extend([counter] if counter else [])
             pool = self._sizes.pool(network)
             return BoundNetwork(place, network, pool) if isinstance(place, QueueContext) else place.bind(network, pool)

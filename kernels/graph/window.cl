@@ -46,8 +46,11 @@ kernel void window(OPERAND_TYPES global const int2* restrict taps,
     Place place = own;
     float weight = 1;
     const bool exists = follow_taps(&place, &weight, taps, term);
-#define OPERAND(number, type) load_##type(values, input, 1, &place);
+#define OPERAND(number, type) \
+  type##_value loaded[LANES]; \
+  load_##type(loaded, input, 1, &place);
     OPERAND_TYPES
+    EACH (lane, LANES) values[lane] = loaded[lane];  // Bytes become floats here.
 #if WEIGHTED
     EACH (lane, LANES) values[lane] *= weight;
 #endif

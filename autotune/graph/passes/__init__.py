@@ -14,6 +14,7 @@ from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.fuse_rows import fuse_rows
 from autotune.graph.passes.merge_branches import merge_branches
 from autotune.graph.passes.merging import merge_pairs
+from autotune.graph.passes.resize_bytes import resize_bytes
 from autotune.graph.passes.share_storage import share_storage
 from autotune.graph.passes.split_attention import split_attention
 from autotune.graph.passes.store_weights import store_weights
@@ -35,4 +36,4 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     if facts and facts.profile == "desktop":
         graph = fuse_rows(graph, facts)
     graph = reduce(merge_pairs, (fuse_through_view, drop_copy), graph)
-    return store_weights(share_storage(graph))
+    return store_weights(share_storage(resize_bytes(graph)))
