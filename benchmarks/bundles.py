@@ -2,7 +2,7 @@
 
 python -m benchmarks.bundles errors resnet18.onnx 1x3x224x224 1x3x160x256 [--cc CC] [--emulator COMMAND]
 python -m benchmarks.bundles check               MobileNetV2's start with and without the check
-python -m benchmarks.bundles tuning [--budget 40s] [--seconds 20]
+python -m benchmarks.bundles tuning [--budget 40] [--seconds 20]
 """
 
 import argparse
@@ -23,7 +23,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from autotune.common.wording import duration, relative_error
+from autotune.devices import choose_device
+from autotune.graph.lowering import layers_of
+from autotune.graph.planning import Planner
 from autotune.layers.onnx_runtime import session_for
+from autotune.problems.limits import Limits
+from autotune.tuning import Settings, Tuner
 from benchmarks.exported import opencl_environment
 
 DRIVER = Path(__file__).with_suffix(".c")
@@ -141,7 +146,9 @@ def check(options: argparse.Namespace, folder: Path) -> None:
 def tuning(options: argparse.Namespace, folder: Path) -> None:
     """Compares a `--target desktop` bundle with one that was tuned here. Each builds while the other one tunes."""
     model, db = mobilenet_v2(folder / "net.onnx", options.batch), folder / "tuned.db"
-    portable, tuned = folder / "portable", folder / "tuned"
+    portable, tuned, device, limits = folder / "portable", folder / "tuned", choose_device(), Limits(portable=True)
+    planner = Planner(model, None, limits)
+    layers = layers_of(planner.graph(planner.model.shapes(), device.facts))
 
     def first_start(bundle: Path, *flags: str, db: Path | None = None) -> None:
         export(model, bundle, *flags, db=db)
@@ -149,19 +156,7 @@ def tuning(options: argparse.Namespace, folder: Path) -> None:
 
     with ThreadPoolExecutor() as meanwhile:
         building = meanwhile.submit(first_start, portable, "--target=desktop")
-        run(
-            sys.executable,
-            "-m",
-            "autotune",
-            "run",
-            "--model",
-            model,
-            "--portable",
-            "--budget",
-            options.budget,
-            "--db",
-            db,
-        )
+        Tuner(layers, device, db, Settings(budget=options.budget, limits=limits)).run()
         building.result()
         building = meanwhile.submit(first_start, tuned, "--portable", db=db)
         before = start(portable, options.seconds)
@@ -181,7 +176,7 @@ def main() -> None:
     parser.add_argument("--cc", default="cc")
     parser.add_argument("--emulator", default="", help="a command to run the program under")
     parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--budget", default="40s", help="of `autotune run`")
+    parser.add_argument("--budget", type=float, default=40, help="seconds of autotune's tuning")
     parser.add_argument("--seconds", type=float, default=20, help="of the bundle's own tuning")
     parser.add_argument("--folder", type=Path, help="where to keep the bundle, so that `errors` can run it again")
     options = parser.parse_args()
