@@ -91,7 +91,7 @@ class CpuDirect(CpuAlgorithm):
         scratch = round_up(planes * plane + self.panel * sums, LINE_FLOATS)
         groups = min(self.waves * cores, panels * ceil_div(problem.pixels, MIN_TILE_PIXELS))
 
-        pack_weights(plan, problem, panel=self.panel, padded_k=problem.gemm_k, tap_major=False)
+        pack_weights(plan, problem, panel=self.panel, padded_k=problem.gemm_k, tap_major=False, on_cpu=True)
         if is_pointwise(problem):  # An image is then one long row.
             row = "(sizes.s1 * sizes.s2)" if plan.dynamic_shape else problem.height * problem.width
             plan.define(HEIGHT=1, WIDTH=row)

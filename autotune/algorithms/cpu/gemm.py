@@ -54,6 +54,6 @@ class CpuGemm(CpuBlocked):
         pitch = 0 if in_place else off_cache_sets(words + self.vector)
         if problem.quantized:
             plan.define(TAP_VALUES=problem.group_channels)
-        pack_weights(plan, problem, panel=self.panel, padded_k=words, tap_major=True)
+        pack_weights(plan, problem, panel=self.panel, padded_k=words, tap_major=True, on_cpu=True)
         plan.define(IN_PLACE=in_place, PITCH=pitch)
         self.launch(plan, "packed", scratch_floats=self.tile_pixels(plan) * (self.panel + pitch))

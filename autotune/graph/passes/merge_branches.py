@@ -46,7 +46,7 @@ def _parts(reader: Operation, own: Mapping[Tensor, Operation], depth: int) -> li
     return [part for one in nearest for part in (one, *_parts(one, own, depth - 1))]
 
 
-def _merged(static: Set[Tensor], parts: list[Operation], consumer: Map) -> Convolution | None:
+def _merged(static: Set[Tensor], parts: list[Operation], consumer: Map) -> Operation | None:
     """One convolution for a map and the branches that it alone reads. A lone one keeps its input as a residual."""
     convolutions = [one for one in parts if isinstance(one, Convolution)]
     if len(parts) == 1:  # What has been merged may go on with a scale and a shift.
