@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from autotune.algorithms.builder import CONSTANTS
+from autotune.algorithms.builder import CONSTANTS, SLICE_STARTS
 from autotune.devices import device_of
 from autotune.graph.lowering import PlannedNetwork
 from autotune.plans.plan import Plan, Role
@@ -59,8 +59,8 @@ class Card:
         self.staging = CardStaging(self.gpu)
         self._copies: Memory | None = None
 
-    def bind(self, network: PlannedNetwork, pool: WeightPool | None = None) -> "CardNetwork":
-        return CardNetwork(self, network, pool or WeightPool())
+    def bind(self, network: PlannedNetwork, pool: WeightPool) -> "CardNetwork":
+        return CardNetwork(self, network, pool)
 
     def places(self, layout: Layout) -> list[int]:
         """The addresses of buffers that are the caller's while it holds the lock."""
@@ -114,6 +114,6 @@ class LoadedLayer:
     def __init__(self, card: Card, plan: Plan, addresses: Mapping[str, int], stream: int) -> None:
         own = [one for one in plan.buffers if not one.role.external]
         self._memory, placed = filled(card.gpu, own, {one.name: one.data for one in own if one.data})
-        given = {**addresses, **placed}, {CONSTANTS.name: bytes(UNBOUNDED)}
+        given = {**addresses, **placed}, {CONSTANTS.name: bytes(UNBOUNDED), SLICE_STARTS.name: bytes(16)}
         Executable(card.gpu, plan.prepare, *given).enqueue(stream)
         self.enqueue = Executable(card.gpu, plan.launches, *given).enqueue

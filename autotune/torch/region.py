@@ -121,7 +121,7 @@ class Region:
             reader.input(node, tensor.stride(), tensor.data_ptr() % self.place.alignment // tensor.itemsize)
         for node in self.part.nodes:
             reader.add(node)
-        return optimised(reader.finish(self.part.outputs), facts)
+        return optimised(reader.finish(self.part.outputs), facts, portable=options.portable)
 
     @property
     def request(self) -> Request:
@@ -183,7 +183,7 @@ class Region:
         if not (is_convolution(node) and weight_source(node, values)) or is_capturing(self.device):
             return layer
         weight = evaluate(node.args[1], dict(values), partial(concrete, symbols), _call_in_pytorch).detach()
-        if weight.is_meta:
+        if weight.is_meta or weight.numel() != problem.elements["weights"]:  # A pass may have rewritten the layer.
             return layer
         layer = replace(layer, weights=partial(_on_host, weight, problem.dtype, problem.weights_shape))
         return with_weights([layer])[0] if 10 * weight.count_nonzero() < 9 * weight.numel() else layer

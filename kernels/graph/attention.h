@@ -39,6 +39,7 @@ INLINE Place place_in(const Place* head, const int query, const int key, const i
 #define OPERAND(number, type) global const type* restrict operand##number,
 INLINE float score(OPERAND_TYPES const Place* head, const int query, const int key, const float product) {
 #undef OPERAND
+  global const int* table = head->table;
   const Place place = place_in(head, min(query, QUERIES - 1), min(key, KEYS - 1), 0);
 #define OPERAND(number, type) \
   const type##_value x##number = number < 3 ? 0 : element##number(operand##number, place);

@@ -19,7 +19,9 @@ INLINE void multiply_rows(global floatv* c, global const float* a, const int pit
   const int rest = rows % WORK_PIXELS, whole = rows - rest;
   ROLLED for (int row = 0; row < whole; row += WORK_PIXELS)
       multiply(c + row * PANEL_VECTORS, a + row * pitch, pitch, b, WORK_PIXELS, depth, add, 0, 0);
-  if (rest) multiply(c + whole * PANEL_VECTORS, a + whole * pitch, pitch, b, rest, depth, add, 0, 0);
+  EACH (count, WORK_PIXELS)  // The accumulators stay in registers only if their count is a constant.
+    if (count && count == rest)
+      multiply(c + whole * PANEL_VECTORS, a + whole * pitch, pitch, b, count, depth, add, 0, 0);
 }
 
 // Gives zero in the place of subnormal numbers, which would slow the products down.
@@ -30,7 +32,7 @@ INLINE floatv exponential(const floatv x) {
 
 #define OPERAND(number, type) global const type* restrict operand##number,
 kernel VECTORISED __attribute__((reqd_work_group_size(1, 1, 1))) void attention_cpu(
-    OPERAND_TYPES global float* restrict scratch, global RESULT* restrict output) {
+    OPERAND_TYPES global float* restrict scratch, TABLE_PARAMETER global RESULT* restrict output) {
 #undef OPERAND
 #define OPERAND(number, type) operand##number,
   global floatv* queries = (global floatv*)(scratch + get_group_id(0) * SCRATCH_FLOATS);
@@ -43,7 +45,7 @@ kernel VECTORISED __attribute__((reqd_work_group_size(1, 1, 1))) void attention_
   ROLLED for (uint task = first; task < end; ++task) {
     const int first_query = task % PANELS * PANEL_FILTERS;
     const int count = min(QUERIES - first_query, PANEL_FILTERS);
-    Place head;
+    Place head = {.table = TABLE};
     locate(&head, task / PANELS, 0, QUERY_AXIS);
     if (task == first || first_query == 0) {
       ROLLED for (int key = 0; key < KEYS; ++key) {

@@ -163,6 +163,7 @@ INLINE void update_softmax(Rows* rows, float* scores, local uint4* exchange) {
 
 INLINE void store_rows(global ushort* output, const Rows* rows, const Place* head, const int first_query,
                        local uint4* exchange) {
+  global const int* table = head->table;
   EACH (row, 2) {
     float total = rows->totals[row];
     EACH (i, 2) total += from_lane(total, 1 + i, exchange);
@@ -183,7 +184,7 @@ INLINE void store_rows(global ushort* output, const Rows* rows, const Place* hea
 
 #define OPERAND(number, type) global const type* restrict operand##number,
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_mma(
-    OPERAND_TYPES global ushort* restrict output) {
+    OPERAND_TYPES TABLE_PARAMETER global ushort* restrict output) {
 #undef OPERAND
 #define OPERAND(number, type) operand##number,
   // The queries pass through it first.
@@ -196,7 +197,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_mma(
   uint group = get_group_id(0);
   const int tile_query = peel(&group, CEIL_DIV(QUERIES, TILE_QUERIES)) * TILE_QUERIES;
   const int first_query = tile_query + 16 * warp;
-  Place head;
+  Place head = {.table = TABLE};
   locate(&head, group, 0, QUERY_AXIS);
 
   Chunk own_queries[OWN_CHUNKS(TILE_QUERIES, 2 * STEPS)];

@@ -5,16 +5,15 @@
 //   axes   [ROWS, along any number of axes][TERMS]
 //
 // STAGES       the body of a function of x[OPERANDS] and of the earlier statistics. For each of the
-// STATISTICS it
-//              gives a term, and at the last `stage` the result.
+//              STATISTICS it gives a term, and at the last `stage` the result.
 // ARE_MAXIMA   for each statistic, whether it is the largest of its terms, and not their sum
 // SHARERS      adjacent work-items that share a row
+// STEPS        enough loads for each of those to cover it
 
 #include "operands.h"
 
-#define STEPS CEIL_DIV(TERMS, SHARERS* LANES)
-
-INLINE float evaluated(const int stage, const float* x, const float* statistics){STAGES}
+INLINE float evaluated(const int stage, const float* x, const float* statistics,
+                       global const int* table){STAGES}
 
 INLINE float joined(const int stage, const float a, const float b) {
   const bool are_maxima[] = {ARE_MAXIMA};
@@ -22,13 +21,13 @@ INLINE float joined(const int stage, const float a, const float b) {
 }
 
 #define OPERAND(number, type) global const type* restrict operand##number,
-kernel void rows(OPERAND_TYPES global RESULT* restrict output) {
+kernel void rows(OPERAND_TYPES TABLE_PARAMETER global RESULT* restrict output) {
 #undef OPERAND
   local float partials[STATISTICS][ITEMS];
   const bool are_maxima[] = {ARE_MAXIMA, false};
   const uint item = get_local_id(0), sharer = item % SHARERS;
   const uint row = get_group_id(0) * (ITEMS / SHARERS) + item / SHARERS;
-  Place place;
+  Place place = {.table = TABLE};
   locate(&place, min(row, ROWS - 1u), 0, RANK - 1);
 
   float statistics[STATISTICS];
@@ -44,7 +43,7 @@ kernel void rows(OPERAND_TYPES global RESULT* restrict output) {
       OPERAND_TYPES
       EACH (lane, LANES) {
         EACH (i, OPERANDS) x[i] = loaded[i][lane];
-        values[lane] = evaluated(stage, x, statistics);
+        values[lane] = evaluated(stage, x, statistics, TABLE);
         if (stage < STATISTICS) total = exists ? joined(stage, total, values[lane]) : total;
       }
       if (stage == STATISTICS && exists && row < ROWS) JOIN(store_, RESULT)(output, values, &place);

@@ -16,6 +16,7 @@ from autotune.common.errors import InputError
 from autotune.export import portable_targets
 from autotune.layers import Layer
 from autotune.problems.limits import Limits
+from autotune.runners.opencl.command_buffers import lists_command_buffers
 from autotune.runners.opencl.platforms import is_simulator, opencl_devices
 from benchmarks.exported import opencl_environment
 from tests.helpers import ROOT, error_of, shape
@@ -214,6 +215,21 @@ def test_a_faster_candidate_serves_after_tuning(app):
     assert app.run(**MALI, **slow, NET_TUNE="600") == ("Mali GPUs", "passed")
     assert app.run(**MALI, **slow) == ("Mali GPUs", "remembered")
     assert ("mobile_direct" in app.launches, "mobile_pointwise" in app.launches) == (True, False)
+
+
+@pytest.mark.slow
+def test_command_buffers_serve_where_they_are_faster(tmp_path, cpu_device):
+    if not lists_command_buffers(cpu_device.opencl):
+        pytest.skip("the device lacks cl_khr_command_buffer")
+    net = Net()
+    x = net.input(*SIZES[0])
+    for _ in range(12):
+        x = net.AveragePool(x, kernel_shape=[2, 2], pads=[1, 1, 0, 0])
+    app = App(export(tmp_path / "out", "--model", net.save(tmp_path), "--target", "mobile"), tmp_path)
+    shutil.copy(tmp_path / "net.onnx", app.folder)
+    (app.folder / "hot").touch()  # Each launch but those of a command buffer then runs many times.
+    assert (app.run()[1], app.run()[1]) == ("passed", "remembered")
+    assert len(app.launches) <= 2 * 2  # The example's two calls each launch the first step and the last.
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from autotune.graph.passes.split_attention import MAX_SCORES
 from autotune.graph.planning import Planner
 from autotune.graph.timing import time_planned
 from autotune.problems.limits import Limits
+from autotune.runners.opencl import executable
 from autotune.selection import Selector
 from tests.helpers import GPU, error_of
 from tests.support.compilers import ALL_TARGETS, HOPPER, scratch_bytes
@@ -30,7 +31,7 @@ def planned(net, precision, facts):
 def computed(device):
     """Gives a network's output and its kernels. Overruns fail its timing."""
 
-    def run(net, way, precision):
+    def run(net, way, precision, dynamic_shape=False):
         facts = device.facts
         if way == "tensor cores":
             graph = planned(net, precision, HOPPER)
@@ -38,7 +39,7 @@ def computed(device):
         else:
             graph = planned(net, precision, GPU if way == "products" else facts)
         selector = Selector(device, Limits(), None, None)
-        network = lower(graph, facts, lambda layer: selector.select(layer.problem))
+        network = lower(graph, facts, lambda layer: selector.select(layer.problem), dynamic_shape=dynamic_shape)
         return time_planned(network, net.data, device).outputs[0], [one.kernel for one in network.plan.launches]
 
     return run
@@ -120,6 +121,26 @@ def test_a_missing_value_spoils_what_it_does_in_a_plain_softmax(computed, way, p
 
     build(net := Net(24))
     np.testing.assert_allclose(computed(net, way, precision)[0], exact(build), atol=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("way", "precision"), [("own", None), ("tensor cores", "fp16")])
+def test_all_lengths_share_dynamic_shape_programs(way, precision, computed, monkeypatch):
+    programs, build = set(), executable.build
+    monkeypatch.setattr(executable, "build", lambda *arguments: programs.add(arguments[-1]) or build(*arguments))
+
+    def count_after(batch, tokens):
+        def attend(net):
+            operands = (stored(net, batch, 2, tokens + more, 24) for more in (0, 2, 2))
+            net.LayerNormalization(net.Attention(*operands), net.noise(24))
+
+        attend(net := Net(24))
+        found, kernels = computed(net, way, precision, dynamic_shape=True)
+        np.testing.assert_allclose(found, exact(attend), atol=30 * LIMITS[precision])
+        assert any(kernel.startswith("attention") for kernel in kernels)
+        return len(programs)
+
+    assert len({count_after(*size) for size in ((1, 9), (3, 70), (2, 32))}) == 1
 
 
 @pytest.mark.parametrize("build", [transformer, detector])

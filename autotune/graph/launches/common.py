@@ -22,7 +22,7 @@ from autotune.graph.expressions import (
     spelled,
     type_of,
 )
-from autotune.graph.operations import Gate, Map, Operation, Reduction, Window
+from autotune.graph.operations import Operation, Reduction
 from autotune.graph.tensors import Table, Tensor, View
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Buffer, Launch, Plan, Role
@@ -104,6 +104,12 @@ class Access:
         return Vectors.DOWN_ROWS if down == 1 and aligned(*outer, along) else Vectors.NONE
 
 
+def with_rank(rank: int, sizes: list[int], strides: list[list[int]]) -> tuple[list[int], list[list[int]]]:
+    """Pads merged axes for a dynamic-shape program, since those of size 1 come and go with the input."""
+    missing = max(0, rank - len(sizes))
+    return [1] * missing + sizes, [[0] * missing + own for own in strides]
+
+
 def vector_for(adjacent: int, views: Sequence[View], facts: Facts, dynamic_shape: bool = False) -> int:
     """The places that a work-item loads at once. A CPU's compiler makes its vectors across work-items instead.
 
@@ -117,8 +123,9 @@ def vector_for(adjacent: int, views: Sequence[View], facts: Facts, dynamic_shape
 
 
 def items_for(row: int, facts: Facts, dynamic_shape: bool = False) -> int:
-    most = PLAIN_ITEMS if dynamic_shape else CPU_ITEMS
-    wanted = {"desktop": DESKTOP_ITEMS, "cpu": min(most, max(PLAIN_ITEMS if row < MIN_ROW else 1, 2 * row - 1))}
+    wanted = {"desktop": DESKTOP_ITEMS, "cpu": min(CPU_ITEMS, max(PLAIN_ITEMS if row < MIN_ROW else 1, 2 * row - 1))}
+    if dynamic_shape and row > 2 * MIN_ROW:  # All but the shortest rows then share a program.
+        del wanted["cpu"]
     return 1 << min(wanted.get(facts.profile, PLAIN_ITEMS), facts.max_work_items).bit_length() - 1
 
 
@@ -160,7 +167,7 @@ class GeneratedPlan:
     """
 
     def __init__(self, operation: Operation, facts: Facts, *, dynamic_shape: bool = False) -> None:
-        self.dynamic_shape = dynamic_shape and isinstance(operation, Map | Window | Gate)
+        self.dynamic_shape = dynamic_shape
         inputs = {one: Buffer(f"operand{n}", Role.INPUT, one.bytes) for n, one in enumerate(operation.inputs)}
         self._buffers = inputs | {operation.output.tensor: Buffer("output", Role.OUTPUT, operation.output.tensor.bytes)}
         self._launches: list[Launch] = []

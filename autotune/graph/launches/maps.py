@@ -16,6 +16,7 @@ from autotune.graph.launches.common import (
     grid_for,
     items_for,
     vector_for,
+    with_rank,
 )
 from autotune.graph.operations import Map
 from autotune.graph.tensors import View, merged_axes
@@ -64,8 +65,7 @@ class _Schedule:
             longest = sizes.index(max(sizes))
             for values in (sizes, *strides):
                 values.append(values.pop(longest))
-        if dynamic_shape and (missing := max(0, DYNAMIC_RANK - len(sizes))):  # Axes of size 1 come and go.
-            sizes, strides = [1] * missing + sizes, [[0] * missing + own for own in strides]
+        sizes, strides = with_rank(DYNAMIC_RANK * dynamic_shape, sizes, strides)
         merged = [
             replace(view, shape=(*self.term_sizes, *sizes), strides=(*of_terms, *of_results))
             for view, of_terms, of_results in zip(views, term_strides, strides, strict=True)

@@ -2,18 +2,20 @@
 
 from dataclasses import replace
 
-from autotune.algorithms.builder import ceil_div
-from autotune.graph.expressions import Node, as_code, literal
-from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, listed, vector_for
+from autotune.algorithms.builder import ceil_div, round_up
+from autotune.graph.expressions import Node, as_code
+from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, listed, vector_for, with_rank
 from autotune.graph.operations import RowMap
 from autotune.graph.tensors import merged_axes
 from autotune.plans.facts import Facts
 
 #: The most work-items that share a row, the loads that each should have of it, and the most elements that it may.
 MAX_SHARERS, STEPS, MAX_ELEMENTS = 64, 3, 32
+#: The fewest axes of rows in a dynamic-shape program.
+DYNAMIC_RANK = 2
 
 
-def schedule(operation: RowMap, facts: Facts) -> tuple[Access, int] | None:
+def schedule(operation: RowMap, facts: Facts, dynamic_shape: bool = False) -> tuple[Access, int] | None:
     """How work-items visit the rows, and how many share each. There is none for rows that are long or scattered."""
     output, views = operation.output, (operation.output, *operation.operands)
     (lengths, of_terms), (sizes, of_rows) = (
@@ -22,19 +24,20 @@ def schedule(operation: RowMap, facts: Facts) -> tuple[Access, int] | None:
     )
     if len(lengths) != 1:
         return None
+    sizes, of_rows = with_rank(DYNAMIC_RANK * dynamic_shape, sizes, of_rows)
     merged = [
         replace(view, shape=(*sizes, *lengths), strides=(*rows, *terms))
         for view, rows, terms in zip(views, of_rows, of_terms, strict=True)
     ]
     (length,), vector, sharers = lengths, 1, 1
     if all(view.strides[-1] in (0, 1) for view in merged):  # Otherwise neighbours had better take adjacent rows.
-        vector = vector_for(length, merged, facts)
+        vector = vector_for(length, merged, facts, dynamic_shape)
         sharers = min(MAX_SHARERS, items_for(length, facts), 1 << (ceil_div(length, vector * STEPS) - 1).bit_length())
     return (Access(merged, vector), sharers) if length <= sharers * MAX_ELEMENTS else None
 
 
 def launch_rows(plan: GeneratedPlan, operation: RowMap, facts: Facts) -> None:
-    found = schedule(operation, facts)
+    found = schedule(operation, facts, plan.dynamic_shape) or schedule(operation, facts)
     assert found
     (access, sharers), statistics = found, operation.statistics
     length = access.views[0].shape[-1]
@@ -42,10 +45,13 @@ def launch_rows(plan: GeneratedPlan, operation: RowMap, facts: Facts) -> None:
     names: dict[Node, str] = {view: f"x[{number}]" for number, view in enumerate(operation.operands)}
     names |= {one: f"statistics[{number}]" for number, one in enumerate(statistics)}
     terms = (
-        f"if (stage == {number}) {{\n{as_code(one.term, names, literal)}}}\n" for number, one in enumerate(statistics)
+        f"if (stage == {number}) {{\n{as_code(one.term, names, plan.number)}}}\n"
+        for number, one in enumerate(statistics)
     )
-    stages = ("".join(terms) + as_code(operation.value, names, literal)).strip().replace("\n", " \\\n")
-    defines: dict[str, int | str] = {"ROWS": rows, "TERMS": length, "RESULTS": rows * length, "SHARERS": sharers}
+    stages = ("".join(terms) + as_code(operation.value, names, plan.number)).strip().replace("\n", " \\\n")
+    steps = ceil_div(length, sharers * access.lanes)
+    defines: dict[str, int | str] = {"ROWS": plan.sized(rows), "TERMS": plan.sized(length), "RESULTS": rows * length}
+    defines |= {"SHARERS": sharers, "STEPS": round_up(steps, STEPS) if plan.dynamic_shape else steps}
     defines |= {"STATISTICS": len(statistics), "ARE_MAXIMA": listed([int(one.is_maximum) for one in statistics])}
     plan.launch(
         "rows", access, Grid(ceil_div(rows * sharers, items), items), defines, generated=f"#define STAGES {stages}\n"

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "replay.h"
 #include "tuning.h"
 
 typedef struct {
@@ -19,6 +20,8 @@ typedef struct {
   at_span weights;     // While it is loaded.
   const at_target* target;
   at_layer tensors, *layers;
+  at_command_buffers commands;
+  at_replay* replays;  // NULL, or for each step what is replayed from there on.
 } at_network;
 
 // The size and the checksum of the weights.
@@ -70,9 +73,14 @@ static inline bool at_enqueue_network(at_network* network, const cl_mem* given) 
     }
   }
   for (size_t i = 0; i < network->target->step_count; ++i) {
-    if (!at_bind_step(network, i, given) ||
-        !at_enqueue(device, &network->layers[i].plan.stages[AT_EACH_CALL], 0, NULL))
+    // A driver may refuse a command buffer whose last replay has not ended.
+    const at_replay replay = network->replays ? network->replays[i] : (at_replay){NULL, 0};
+    if (replay.buffer && !network->commands.enqueue(0, NULL, replay.buffer, 0, NULL, NULL)) {
+      i += replay.layers - 1;
+    } else if (!at_bind_step(network, i, given) ||
+               !at_enqueue(device, &network->layers[i].plan.stages[AT_EACH_CALL], 0, NULL)) {
       return false;
+    }
   }
   return true;
 }
@@ -108,7 +116,82 @@ static inline bool at_run_network(at_network* network, const void* const* inputs
   return ok;
 }
 
+// Whether a step uses one of the caller's tensors, which change from call to call.
+static inline bool at_takes_given(const at_network* network, size_t step) {
+  at_reader bindings = {network->target->steps[step].bindings, false};
+  for (size_t texts = 2 * at_count(&bindings); texts; --texts) at_bytes(&bindings);
+  while (bindings.rest.size) {
+    const size_t in_weights = at_size(&bindings), place = at_size(&bindings);
+    if (!in_weights && place < network->inputs + network->outputs) return true;
+  }
+  return false;
+}
+
+// Records each run of the other steps, and returns whether any has a command buffer.
+static inline bool at_record_steps(at_network* network) {
+  const size_t count = network->target->step_count;
+  bool any = false;
+  network->replays = calloc(count, sizeof *network->replays);
+  for (size_t first = 0, end = 0; network->replays && first < count; first = ++end) {
+    while (end < count && !at_takes_given(network, end)) ++end;
+    network->replays[first] = at_record_layers(&network->commands, network->layers + first, end - first);
+    any = any || network->replays[first].buffer;
+  }
+  return any;
+}
+
+static inline void at_release_replays(at_network* network) {
+  for (size_t i = 0; network->replays && i < network->target->step_count; ++i) {
+    if (network->replays[i].buffer) network->commands.release(network->replays[i].buffer);
+  }
+  free(network->replays);
+  network->replays = NULL;
+}
+
+// Whether the network gives the expected outputs from its command buffers, and takes less time that way.
+static inline bool at_replays_faster(at_network* network) {
+  const at_target* target = network->target;
+  at_replay* const ways[] = {NULL, network->replays};
+  uint64_t least[] = {UINT64_MAX, UINT64_MAX};
+  at_layer bench = {0};
+  bool ok = at_create_bench(&bench, &network->session, target->tensors, &target->check);
+  for (int turn = 0; ok && turn < 2 * AT_TURNS; ++turn) {
+    network->replays = ways[turn % 2];
+    ok = at_poison(&bench, AT_OUTPUT) && at_poison(&network->tensors, AT_SCRATCH) &&
+         at_finish(&network->session.device);
+    const uint64_t start = wall_clock();
+    ok = ok && at_enqueue_network(network, bench.memories) && at_finish(&network->session.device);
+    const uint64_t time = wall_clock() - start;
+    if (time < least[turn % 2]) least[turn % 2] = time;
+  }
+  network->replays = ways[1];
+  ok = ok && at_has_expected_outputs(&bench, &target->check);
+  at_destroy_layer(&bench);
+  return ok && (double)least[1] < AT_MARGIN * (double)least[0];
+}
+
+// Keeps command buffers only if a trial shows that they help. That takes a cache folder to remember it in,
+// and to keep a crash from repeating.
+static inline void at_choose_replays(at_network* network) {
+  at_session* session = &network->session;
+  const uint64_t key = at_hash(network->target->key, "replay", strlen("replay"));
+  at_record record = at_recall(session, key);
+  if (network->target->step_count < AT_MIN_RECORDED || !session->device.binaries_folder || record.failed ||
+      record.attempts >= AT_MAX_ATTEMPTS || !at_find_command_buffers(&session->device, &network->commands))
+    return;
+  if (record.passed) {
+    at_record_steps(network);
+    return;
+  }
+  at_begin_attempt(session, key);
+  record.passed = at_record_steps(network) && at_replays_faster(network), record.failed = !record.passed;
+  at_remember(session, key, record);
+  at_end_attempt(session);
+  if (record.failed) at_release_replays(network);
+}
+
 static inline void at_unload_network(at_network* network) {
+  at_release_replays(network);
   for (size_t i = 0; network->layers && i < network->target->step_count; ++i)
     at_destroy_layer(&network->layers[i]);
   free(network->layers);
@@ -178,7 +261,11 @@ static inline bool at_load_weights(at_network* network, at_weights expected, at_
   if (at_adler32(weights.data, weights.size) != expected.checksum)
     return at_fail(device, AT_REFUSED, "%s is damaged, or holds the weights of another export", name);
   network->weights = weights;
-  return at_choose_target(&network->session, at_load_network, network);
+  if (!at_choose_target(&network->session, at_load_network, network)) return false;
+  const int lock = at_lock_folder(&network->session);
+  at_choose_replays(network);
+  at_unlock_folder(lock);
+  return true;
 }
 
 static inline bool at_load_weights_file(at_network* network, at_weights expected, const char* path) {

@@ -51,6 +51,7 @@ enum {
   CL_DEVICE_VENDOR = 0x102C,
   CL_DRIVER_VERSION = 0x102D,
   CL_DEVICE_VERSION = 0x102F,
+  CL_DEVICE_EXTENSIONS = 0x1030,
   CL_DEVICE_PLATFORM = 0x1031,
   CL_DEVICE_OPENCL_C_VERSION = 0x103D,
   CL_QUEUE_CONTEXT = 0x1090,
@@ -130,6 +131,7 @@ enum {
 #define AT_MEMBER(result, name, parameters) result(*name) parameters;
 typedef struct {
   AT_FUNCTIONS(AT_MEMBER)
+  void* (*GetExtensionFunctionAddressForPlatform)(cl_platform_id, const char*);  // It may be NULL.
 } at_opencl;
 
 enum { AT_MAX_PLATFORMS = 16, AT_MAX_DEVICES = 64, AT_MAX_TEXT = 1024 };
@@ -158,6 +160,8 @@ static inline bool at_try_library(at_opencl* cl, const char* path) {
 #define AT_FIND(result, name, parameters) \
   if (!at_symbol(library, finder, "cl" #name, &cl->name)) return false;
   AT_FUNCTIONS(AT_FIND)
+  at_symbol(library, finder, "clGetExtensionFunctionAddressForPlatform",
+            &cl->GetExtensionFunctionAddressForPlatform);
   cl_uint platforms = 0;
   return cl->GetPlatformIDs(0, NULL, &platforms) == 0 && platforms > 0;
 }
