@@ -8,7 +8,9 @@ from autotune.problems.convolution import Problem
 BLOCK_K = 8
 
 
-def pack_weights(plan: PlanBuilder, problem: Problem, *, panel: int, padded_k: int, tap_major: bool, on_cpu: bool = False) -> None:
+def pack_weights(
+    plan: PlanBuilder, problem: Problem, *, panel: int, padded_k: int, tap_major: bool, on_cpu: bool = False
+) -> None:
     """Prepares the buffer `packed`, with panels of `panel` filters that are padded to `padded_k` along K.
 
     A quantised layer's K counts words, and its caller defines TAP_VALUES.
@@ -18,6 +20,8 @@ def pack_weights(plan: PlanBuilder, problem: Problem, *, panel: int, padded_k: i
     plan.define(PANEL_FILTERS=panel, PADDED_K=padded_k, TAP_MAJOR=tap_major)
     if on_cpu and not problem.has_constant_weights:
         plan.define(BLOCK_K=BLOCK_K)
-        plan.prepare("cpu/cpu_pack.cl", "weights", "packed", elements=count // (panel * padded_k) * ceil_div(padded_k, BLOCK_K))
+        plan.prepare(
+            "cpu/cpu_pack.cl", "weights", "packed", elements=count // (panel * padded_k) * ceil_div(padded_k, BLOCK_K)
+        )
     else:
         plan.prepare("common/pack_weights.cl", "weights", "packed", elements=count)

@@ -8,10 +8,12 @@ then plans that size again, and finds everything there.
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from autotune.common.errors import DeviceError
 from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Convolution, Graph
 from autotune.graph.selecting import Describe, Selection
@@ -79,6 +81,10 @@ class _History:
         problems, size = selection.problems, tuple(view.shape for view in graph.inputs.values())
         is_early = not self.shared and len(self.specialised) < SPECIALISED_SIZES
         is_tuned = request.exact or 2 * sum(map(selector.has_results, problems)) > len(problems)
+        if size in self.specialised and self.shared and not is_tuned:
+            with suppress(DeviceError):  # A full disk must not stop a size that has been running.
+                return selection.planned(), None
+            return self._dynamic(selection, self._nearest(selection, selector)), None
         if is_early or is_tuned or size in self.specialised:
             network = selection.planned(ahead=(ahead := will_vary and not (self.shared or request.exact)))
             if ahead:

@@ -1,6 +1,7 @@
 """How a network starts, and how it serves input sizes that keep changing."""
 
 import gc
+import threading
 import uuid
 import weakref
 
@@ -11,6 +12,7 @@ import pytest
 import autotune
 from autotune.common import progress
 from autotune.devices import building
+from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Launch, Plan, Program
 from autotune.runners.opencl import programs
 from autotune.runtime import jobs, sizes
@@ -71,6 +73,20 @@ def test_a_size_that_keeps_coming_is_specialised_by_another_process(monkeypatch)
     assert agrees(model, proto, x)
     assert not any(step.choice.dynamic_shape for step in steps_of(model, x) if step.choice)
     assert set(psutil.Process().children()) <= set(children)
+
+
+def test_a_size_goes_on_running_if_its_specialised_kernels_cannot_be_built(monkeypatch):
+    def without_room(*arguments, **keywords):
+        raise Failure(Status.BUILD_FAILED, "no space left on device")
+
+    net, proto = frames()
+    model, x = autotune.Model(proto), net.noise(1, 3, 18, 25)
+    model(net.noise(1, 3, 20, 24))
+    monkeypatch.setattr(Verifier, "_error", without_room)
+    monkeypatch.setattr(jobs.background, "start", lambda job: threading.Thread())  # It has left nothing in the cache.
+    monkeypatch.setattr(sizes, "RECURRING_CALLS", 1)
+    assert all(agrees(model, proto, x) for _ in range(3))
+    assert all(step.choice.dynamic_shape for step in steps_of(model, x) if step.choice)
 
 
 def test_the_weights_leave_the_device_with_their_model():
