@@ -257,6 +257,18 @@ def test_cuda_tensors_come_back_as_cuda_tensors(build, monkeypatch, cpu_device):
     assert_agrees(tuple(y.array for y in (found if isinstance(found, tuple) else [found])), proto, inputs)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("build", [detector, recurrent, selecting, repeated, empty])
+def test_pytorchs_tensors_on_a_real_card(build):
+    if not (torch := pytest.importorskip("torch", reason="the torch extra is not installed")).cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    proto, inputs = built(build)
+    found = autotune.Model(proto)(torch.from_numpy(inputs["x0"]).cuda())
+    found = found if isinstance(found, tuple) else [found]
+    assert all(y.is_cuda for y in found)
+    assert_agrees(tuple(y.cpu().numpy() for y in found), proto, inputs)
+
+
 def squeezed(net, x):
     """`x.squeeze(0)` as PyTorch exports it for an open size. Each use has the same inner names."""
     axes = numpy_helper.from_array(np.int64([0]), "axes")

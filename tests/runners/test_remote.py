@@ -168,6 +168,11 @@ def test_a_whole_model_is_tuned_and_compared_with_onnx_runtime(machine, request,
     assert {step["source"] for step in json_of("run", *options, "--trials", 1)["steps"]} == {"tuned", "generated"}
     assert 0 < json_of("bench", *options)["onnx_runtime_difference"] < 1e-5
 
+    net.Hardmax(logits := net.nodes[-1].output[0])  # Only the host could run it.
+    net.save(tmp_path)
+    for command in ("run", "bench"):
+        assert f"--output {logits}" in cli(command, *options)[2]
+
 
 def test_a_phone_is_tuned_over_adb_and_is_remembered_when_unplugged(phone, network, tmp_path, cpu_device):
     (listed,) = json_of("devices", "--device", f"{phone.address}#0")
