@@ -27,7 +27,7 @@ OUTPUT = ("bias", "output", CONSTANTS)
 PLAIN_ITEMS = 64
 #: The bits that each value of `PlanBuilder.define_sized` takes.
 SIZED_BITS = 10
-#: What a quantised layer's kernels get in the place of the bias, and its bytes besides two words for each filter.
+#: What a quantised layer's kernels get in the place of the bias, and its bytes besides three words for each filter.
 REQUANTIZATION, REQUANTIZATION_BYTES = "requantization", 128
 
 TENSORS = {"input": Role.INPUT, "weights": Role.WEIGHTS, "bias": Role.BIAS, "output": Role.OUTPUT}
@@ -171,7 +171,7 @@ class PlanBuilder:
         """Sets a quantised layer's launches up for an instruction. See kernels/common/quantization.h."""
         filters, self._options = self.problem.out_channels, dot.options
         self.define(**dot.defines(self.problem.operands["input"].dtype))
-        self.buffer(REQUANTIZATION, Role.PREPARED, REQUANTIZATION_BYTES + 8 * filters)
+        self.buffer(REQUANTIZATION, Role.PREPARED, REQUANTIZATION_BYTES + 12 * filters)
         sizes = struct.pack("<I", filters), struct.pack("<I", self.problem.gemm_k)
         self.prepare("common/prepare_requantization.cl", "weights", "bias", REQUANTIZATION, *sizes, elements=filters)
 

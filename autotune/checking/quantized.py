@@ -214,6 +214,8 @@ class QuantizedReference(Reference):
             is_clear = np.abs(outputs % 1 - 0.5) > 0.05
             totals, outputs = totals[is_clear], np.rint(outputs[is_clear])
         biases = np.resize(totals[::-1], filters) - np.resize(sums, filters)
+        moved = np.arange(filters) % 5  # from the bias to the real bias
+        packed = quantization.packed(biases - moved, real_bias=moved * 2.0**-6)
 
         image = (pixels + np.iinfo(problem.input_type).min).reshape(-1, 1, 1)
         tensors = [
@@ -225,7 +227,7 @@ class QuantizedReference(Reference):
             tensors.append(PeriodicTensor(RESIDUAL, problem.operands[RESIDUAL], value))
         parts = (
             periodic_filling_plan(problem, facts, tensors),
-            _copying_plan(quantization.packed(biases).tobytes(), "bias", facts),
+            _copying_plan(packed.tobytes(), "bias", facts),
         )
         filling = Plan(parts[0].buffers + parts[1].buffers, (), parts[0].launches + parts[1].launches)
         comparison = periodic_comparison_plan(problem, facts, outputs[::-1].reshape(-1, 1, 1), interior(problem))

@@ -12,6 +12,7 @@ from autotune.graph.expressions import Expression, Node
 from autotune.graph.tensors import Tensor, View, views_of
 from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import PLAIN, UNBOUNDED, ActivationConstants
+from autotune.problems.quantized import UNROUNDED, Quantization, RoundedSums
 
 Reduction = Literal["sum", "prod", "max", "min"]
 #: Which rows of a softmax give zeros in the place of NaN: none, those whose inputs are all -infinity, or any.
@@ -192,6 +193,15 @@ class Convolution(Operation):
     def is_linear(self) -> bool:
         """Whether it has no activation."""
         return self.problem.epilogue.activation == PLAIN.activation and self.constants == UNBOUNDED
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantizedConvolution(Convolution):
+    """An int8 convolution. Its bias is int32 until the weights are stored, and then `Quantization.packed`."""
+
+    quantization: Quantization
+    real_bias: NDArray[np.float64]
+    rounded: RoundedSums = UNROUNDED
 
 
 @dataclass(frozen=True)

@@ -70,13 +70,16 @@ class Planner:
 
     def _layout(self, facts: Facts) -> str:
         precision = self.precision or ("fp16" if self.model.is_half else "fp32")
+        precision = "int8" if self.model.is_quantized and precision in ("fp32", "tf32") else precision
         return layout_for(facts, precision, portable=self.limits.portable)
 
 
 def layout_for(facts: Facts | None, precision: str, *, portable: bool) -> str:
-    """Channels come last for CPU and mobile kernels, and where tensor cores take their operands unsplit."""
+    """Channels come last for int8, for CPU and mobile kernels, and where tensor cores take their operands unsplit."""
     if facts is None:
         return "nchw"
+    if precision == "int8":
+        return "nhwc"
     unsplit = precision != "fp32" if "mma" in facts.features else precision in ("fp16", "bf16") and wmma_or_dpas(facts)
     return "nhwc" if facts.profile != "desktop" or (unsplit and not portable) else "nchw"
 

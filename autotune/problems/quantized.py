@@ -61,7 +61,7 @@ class QuantizedProblem(Problem):
     def operands(self) -> Mapping[str, Operand]:
         types = {"input": self.input_type, "output": self.output_type, RESIDUAL: self.output_type}
         operands = {name: replace(one, dtype=types.get(name, one.dtype)) for name, one in super().operands.items()}
-        return operands | {"bias": Operand((HEADER.size // 4 + 2 * self.out_channels,), "int32")}
+        return operands | {"bias": Operand((HEADER.size // 4 + 3 * self.out_channels,), "int32")}
 
     @cached_property
     def traits(self) -> Traits:
@@ -135,8 +135,11 @@ class Quantization:
                 raise InputError(f"the {tensor} is {dtype}, so give it a zero point of that type, not {zero!r}")
         return {"input_type": input_type, "output_type": output_type}
 
-    def packed(self, bias: ArrayLike, sums: RoundedSums = UNROUNDED) -> NDArray[np.int32]:
-        """A layer's operand "bias": the `HEADER`, each filter's bias, and each filter's scale."""
+    def packed(self, bias: ArrayLike, sums: RoundedSums = UNROUNDED, real_bias: ArrayLike = 0) -> NDArray[np.int32]:
+        """A layer's operand "bias": the `HEADER`, and for each filter its bias, its scale and its `real_bias`.
+
+        That is added after the scaling. It serves for a model's bias that is no whole number, or that could overflow.
+        """
         biases = np.asarray(bias, "<i4")
         if self.weight_scale.size not in (1, biases.size):
             raise InputError(
@@ -147,8 +150,8 @@ class Quantization:
         residual_zero_point = output[1] if self.residual_zero_point is None else self.residual_zero_point
         residual = self.residual_scale or output[0], residual_zero_point
         header = HEADER.pack(self.input_scale, self.input_zero_point, *output, *residual, *sums)
-        scales = np.broadcast_to(self.weight_scale, biases.shape).astype("<f4")
-        return np.frombuffer(header + biases.tobytes() + scales.tobytes(), np.int32)
+        floats = np.array([np.broadcast_to(one, biases.shape) for one in (self.weight_scale, real_bias)], "<f4")
+        return np.frombuffer(header + biases.tobytes() + floats.tobytes(), np.int32)
 
 
 def _scale(name: str, value: Any) -> Any:

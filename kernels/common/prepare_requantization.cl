@@ -20,7 +20,8 @@ kernel void prepare_requantization(global const char* restrict weights,
   for (uint k = 0; k < filter_weights; ++k) total += weights[filter * filter_weights + k];
   global uint* offsets = (global uint*)(prepared + 1);  // They may wrap around, and the sums then do too.
   offsets[filter] = (uint)FILTER_INTEGERS(given)[filter] - (uint)(zero_point * total);
-  offsets[filters + filter] = as_uint(given->input_scale * FILTER_FLOATS(given, filters)[filter] / step);
+  offsets[filters + filter] = as_uint(given->input_scale * FILTER_FACTORS(given, filters)[filter] / step);
+  offsets[2 * filters + filter] = as_uint(FILTER_SHIFTS(given, filters)[filter] / step);
   if (filter > 0) return;
 
   prepared->padding = (uint4)((uchar)zero_point * 0x01010101u);

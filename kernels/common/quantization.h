@@ -1,11 +1,13 @@
 // A quantised layer's scales and zero points, which are data so that layers share programs. The caller gives
 // them in the place of the bias, and prepare_requantization.cl works out what the epilogue needs:
 //
-//   bias             QuantizationHeader, int biases[filters], float weight_scales[filters]
-//   requantization   Requantization,     int offsets[filters], float factors[filters], a vector to spare
+//   bias             QuantizationHeader, int biases[filters], float weight_scales[filters],
+//                    float real_biases[filters]
+//   requantization   Requantization, int offsets[filters], float factors[filters], float shifts[filters],
+//                    and a vector to spare
 //
 // Kernels sum pixel · weight, with the input's zero point in the padding. A filter's offset is its bias less
-// the zero point times the sum of its weights, so (sum + offset) · factor is its result.
+// the zero point times the sum of its weights, so (sum + offset) · factor + shift is its result.
 
 typedef struct {
   float input_scale;
@@ -26,7 +28,8 @@ typedef struct {
 } Requantization;
 
 #define FILTER_INTEGERS(header) ((global const int*)((header) + 1))
-#define FILTER_FLOATS(header, filters) ((global const float*)((header) + 1) + (filters))
+#define FILTER_FACTORS(header, filters) ((global const float*)((header) + 1) + (filters))
+#define FILTER_SHIFTS(header, filters) (FILTER_FACTORS(header, filters) + (filters))
 
 // A float below 2²² in size is rounded to nearest even by adding this. Its low bits are then the integer.
 #define ROUNDER 0x1.8p23f

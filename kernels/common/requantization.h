@@ -1,9 +1,11 @@
 // The end of epilogue_values.h for a quantised layer. See quantization.h for its numbers.
 
-#define EPILOGUE_WITH_BIAS(sum, bias, filter) \
-  ((float)((sum) + FILTER_INTEGERS(bias)[filter]) * FILTER_FLOATS(bias, FILTERS)[filter])
+#define EPILOGUE_WITH_BIAS(sum, bias, filter)                                               \
+  ((float)((sum) + FILTER_INTEGERS(bias)[filter]) * FILTER_FACTORS(bias, FILTERS)[filter] + \
+   FILTER_SHIFTS(bias, FILTERS)[filter])
 
-// One output, from a sum that has its offset and its factor. An integer is the low byte of the result's bits.
+// One output, from a sum that has its offset, factor and shift. An integer is the low byte of the result's
+// bits.
 INLINE EpilogueValue epilogue_output(EpilogueValue x, EpilogueValue residual,
                                      global const Requantization* restrict q,
                                      const EpilogueConstants constants) {

@@ -44,17 +44,18 @@ INLINE floatv load_lanes(global const EPILOGUE_OUTPUT_TYPE* from, const int step
 #ifdef QUANTIZED
 typedef struct {
   wordv offsets;
-  floatv factors;
+  floatv factors, shifts;
 } Biases;
 
 INLINE Biases load_biases(EPILOGUE_BIAS_PARAMETER, const int filter, const int count) {
   const Biases biases = {JOIN(vload, VECTOR)(0, FILTER_INTEGERS(bias) + filter),
-                         JOIN(vload, VECTOR)(0, FILTER_FLOATS(bias, FILTERS) + filter)};
+                         JOIN(vload, VECTOR)(0, FILTER_FACTORS(bias, FILTERS) + filter),
+                         JOIN(vload, VECTOR)(0, FILTER_SHIFTS(bias, FILTERS) + filter)};
   return biases;
 }
 
 INLINE floatv with_biases(const wordv sums, const Biases biases) {
-  return JOIN(convert_float, VECTOR)(sums + biases.offsets) * biases.factors;
+  return JOIN(convert_float, VECTOR)(sums + biases.offsets) * biases.factors + biases.shifts;
 }
 
 INLINE wordv load_channels(global const element* from, const int count) {

@@ -2,8 +2,9 @@
 //
 //   words  [pixels, weights][work-items]
 
-#if VECTOR == 1
 #include "common/dot.h"
+
+#if VECTOR == 1
 typedef int wordv;
 #define multiply_add dot_product
 #else

@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,6 +98,15 @@ def test_each_instruction_of_a_gpu(dot, input_type, device, queue, monkeypatch):
     facts = dataclasses.replace(device.facts, features=(dot.name,))
     problem = int8(f"1,6,5,6,5,3,3,pad=1,input_type={input_type}")
     check(ALGORITHMS["mobile_direct"].configure(problem, {"split_k": 2, "repack": True}, facts), queue)
+
+
+def test_the_probes_find_what_the_processor_lists(cpu_device):
+    flags = Path("/proc/cpuinfo").read_text().split() if Path("/proc/cpuinfo").exists() else []
+    if not (listed := {name for name, flag in (("vnni", "avx512_vnni"), ("pmaddwd", "avx2")) if flag in flags}):
+        pytest.skip("the processor has neither instruction")
+    if not cpu_device.opencl.platform.name.startswith("Intel"):
+        pytest.skip("other runtimes may not know this processor")
+    assert listed <= set(cpu_device.facts.features)
 
 
 def test_the_portable_limit_leaves_the_instructions_out(device):

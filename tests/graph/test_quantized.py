@@ -1,11 +1,15 @@
 """Models that ONNX Runtime's quantiser has made, in both of its forms, beside ONNX Runtime."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 
 import autotune
+from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
 from autotune.problems.limits import Limits
 from tests.helpers import GPU
@@ -100,3 +104,92 @@ def test_the_device_rounds_each_tie_as_onnx_runtime_does():
     found = autotune.Model(model, fallback=False)(net.data[x])
     for y, expected in zip(found, in_onnx_runtime(model, net.data), strict=True):
         np.testing.assert_allclose(y, expected, 3e-7, strict=True)
+
+
+def requantized(net, x, scale, zero_point, then=None):
+    """Quantises and dequantises, perhaps with another scale."""
+    zero_point = np.array(zero_point, np.uint8) if isinstance(zero_point, int) else np.array(zero_point)
+    return net.DequantizeLinear(net.QuantizeLinear(x, scale, zero_point), then or scale, zero_point)
+
+
+def int8_conv(net, x, channels, filters, bias="whole", zero_point=0, dtype=np.int8, **attributes):
+    """A 3×3 convolution of an input whose scale is 1 / 32."""
+    scales = net.rng.uniform(5e-4, 2e-3, filters).astype(np.float32)
+    weights = net.rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (filters, channels, 3, 3), dtype)
+    weights = net.DequantizeLinear(weights, scales, np.full(filters, zero_point, dtype), axis=0)
+    whole = net.rng.integers(-999, 999, filters, np.int32)
+    biases = {"whole": whole * scales / 32, "real": net.noise(filters), "huge": (2.0**31 - 9999) * scales / 32}
+    return net.Conv(x, weights, biases[bias].astype(np.float32), pads=[1] * 4, **attributes)
+
+
+def _block(net, x, activation="Relu", scale=0.02, then=None, zero_point=9):
+    sums = requantized(net, getattr(net, activation)(int8_conv(net, x, 8, 8)), scale, 30, then)
+    return requantized(net, net.LeakyRelu(net.Add(x, sums)), 0.037, zero_point)
+
+
+def _pooled_and_joined(net, x):
+    pooled = requantized(net, net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), 1 / 32, 120)
+    parts = pooled, requantized(net, int8_conv(net, x, 8, 24), 1 / 32, 120)
+    return int8_conv(net, requantized(net, net.Concat(*parts[::-1], axis=1), 1 / 32, 120), 32, 4)
+
+
+#: What follows a dequantised input, and each convolution's output type and epilogue. None stands for a float one.
+FUSIONS = {
+    "plain": (lambda net, x: requantized(net, int8_conv(net, x, 8, 5), 0.03, np.int8(-3)), ["int8 "]),
+    "floats": (lambda net, x: net.Tanh(int8_conv(net, x, 8, 8)), ["float32 tanh"]),
+    "real bias": (lambda net, x: int8_conv(net, x, 8, 5, "real"), ["float32 "]),
+    "huge bias": (lambda net, x: int8_conv(net, x, 8, 5, "huge"), ["float32 "]),
+    "uint8 weights": (lambda net, x: int8_conv(net, x, 8, 5, zero_point=128, dtype=np.uint8), ["float32 "]),
+    "weights past int8": (lambda net, x: int8_conv(net, x, 8, 5, zero_point=100), [None]),
+    "residual after": (
+        lambda net, x: requantized(net, net.Add(net.HardSwish(int8_conv(net, x, 8, 8)), x), 0.05, 80),
+        ["uint8 hardswish, then residual"],
+    ),
+    "rounded sums": (_block, ["uint8 residual, then leaky_relu"]),
+    "rounded sigmoid": (partial(_block, activation="Sigmoid"), ["uint8 sigmoid"]),
+    "rescaled sums": (partial(_block, then=0.03), ["uint8 "]),
+    "residual of another type": (partial(_block, zero_point=np.int8(9)), ["uint8 "]),
+    "a clip of the integers": (
+        lambda net, x: net.Clip(
+            net.QuantizeLinear(int8_conv(net, x, 8, 5), 0.01), np.array(3, np.uint8), np.array(90, np.uint8)
+        ),
+        ["uint8 "],
+    ),
+    "pooled and joined": (_pooled_and_joined, ["uint8 ", "float32 "]),
+}
+
+
+def fusion_model(name):
+    net = Net(19)
+    FUSIONS[name][0](net, requantized(net, net.input(2, 8, 5, 6), 1 / 32, 120))
+    return net.model(), net.data
+
+
+def assert_as_defined(found, model, inputs):
+    """ONNX's own evaluator runs each operator as it is written. A few values may round the other way at a tie."""
+    (expected,) = ReferenceEvaluator(model).run(None, inputs)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert np.mean(~np.isclose(found, expected, 1e-5, 1e-5)) < 0.005
+
+
+@pytest.mark.parametrize("name", FUSIONS)
+def test_convolutions_become_int8_and_keep_the_models_meaning(name):
+    model, inputs = fusion_model(name)
+    graph = graph_of(model, inputs)
+    problems = [one.problem for one in graph.operations if isinstance(one, Convolution)]
+    assert [f"{one.output_type} {one.epilogue}" if one.quantized else None for one in problems] == FUSIONS[name][1]
+    assert_as_defined(*run_graph(graph, inputs), model, inputs)
+
+
+def test_tensors_stay_in_8_bits_through_pooling_and_concatenation():
+    graph = graph_of(*fusion_model("pooled and joined"))
+    *earlier, last, _ = graph.operations  # The last convolution's result is copied into the model's layout.
+    assert isinstance(last, Convolution)
+    assert {one.output.dtype for one in earlier} == {"uint8"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["rounded sums", "huge bias", "pooled and joined"])
+def test_int8_convolutions_on_the_device(name):
+    model, inputs = fusion_model(name)
+    assert_as_defined(autotune.Model(model, fallback=False)(*inputs.values()), model, inputs)

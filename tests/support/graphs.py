@@ -6,10 +6,12 @@ import numpy as np
 
 from autotune.checking.reference import exact_activation
 from autotune.graph.expressions import evaluate
-from autotune.graph.operations import Convolution, Map, RowMap, Window
+from autotune.graph.operations import Convolution, Map, QuantizedConvolution, RowMap, Window
 from autotune.graph.tensors import Table, views_of
 from autotune.problems.epilogue import Residual
+from autotune.problems.quantized import HEADER
 from tests.helpers import reference_for
+from tests.support.quantized import unrounded
 
 
 def run_graph(graph, inputs):
@@ -42,7 +44,8 @@ def run_graph(graph, inputs):
         write(view, inputs[name])
     with np.errstate(all="ignore"):
         for one in graph.operations:
-            run = {Map: _map, RowMap: _row_map, Window: _window, Convolution: _convolution}[type(one)]
+            run = {Map: _map, RowMap: _row_map, Window: _window, Convolution: _convolution}
+            run = _quantized if isinstance(one, QuantizedConvolution) else run[type(one)]
             write(one.output, run(one, read))
     return [np.take(*elements(view)) for view in graph.outputs.values()]
 
@@ -83,3 +86,14 @@ def _convolution(operation, read):
     added = {problem.epilogue.residual: operation.residual and read(operation.residual)}
     y = exact_activation(y + added.get(Residual.BEFORE, 0), problem.epilogue.activation, operation.constants)
     return y + added.get(Residual.AFTER, 0)
+
+
+def _quantized(operation, read):
+    problem, axis = operation.problem, -1 if operation.problem.layout == "nhwc" else 1
+    x, residual = (view and np.moveaxis(read(view), 1, axis) for view in (operation.input, operation.residual))
+    weights = read(operation.weights).reshape(problem.weights_shape)
+    bias = read(operation.bias)[HEADER.size // 4 :][: problem.out_channels]
+    bias = bias + operation.real_bias / operation.quantization.input_scale / operation.quantization.weight_scale
+    activation = partial(exact_activation, activation=problem.epilogue.activation, constants=operation.constants)
+    y = unrounded(problem, x, weights, bias, residual, operation.quantization, activation, operation.rounded)
+    return np.moveaxis(y if problem.output_type == "float32" else np.rint(y), axis, 1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from autotune import Quantization
 from autotune.problems.epilogue import Residual
+from autotune.problems.quantized import UNROUNDED
 from tests.helpers import reference_for
 
 
@@ -28,11 +29,13 @@ def random_layer(problem, seed=0):
     return x, w, rng.integers(-size, size, len(w), np.int32), residual, quantization
 
 
-def unrounded(problem, x, w, bias, residual, q, activation=lambda x: x):
+def unrounded(problem, x, w, bias, residual, q, activation=lambda x: x, rounded=UNROUNDED):
     """The outputs before their rounding. Float64 holds the sums exactly."""
     sums = reference_for(problem, x.astype(int) - int(q.input_zero_point), w, bias)
     scales = q.input_scale * q.weight_scale.astype(float)
     y = sums * (scales if problem.layout == "nhwc" else scales.reshape(-1, 1, 1))
+    if rounded.scale:
+        y = np.clip(np.rint(y / rounded.scale), rounded.low, rounded.high) * rounded.scale
     added = 0 if residual is None else residual.astype(float)
     if residual is not None and q.output_scale:
         added = (added - int(q.residual_zero_point)) * q.residual_scale

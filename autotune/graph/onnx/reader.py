@@ -86,6 +86,11 @@ class OnnxModel:
         kinds = {tensor.data_type for tensor in self.proto.graph.initializer}
         return bool(kinds & {TensorProto.FLOAT16, TensorProto.BFLOAT16})
 
+    @property
+    def is_quantized(self) -> bool:
+        """Whether it has activations in 8 bits."""
+        return any(node.op_type in ("QuantizeLinear", "QLinearConv") for node in self._others)
+
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""
         graph = GraphProto(input=[value for value in self.proto.graph.input if value.name in self.dtypes])

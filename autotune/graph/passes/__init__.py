@@ -10,8 +10,10 @@ from autotune.graph.passes.fold_upsampling import fold_upsampling
 from autotune.graph.passes.fuse_activation import fuse_activation
 from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
 from autotune.graph.passes.fuse_maps import fuse_maps, fuse_through_view, fuse_unary_maps
+from autotune.graph.passes.fuse_quantization import fuse_quantization
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.fuse_rows import fuse_rows
+from autotune.graph.passes.keep_bytes import keep_bytes
 from autotune.graph.passes.merge_branches import merge_branches
 from autotune.graph.passes.merging import merge_pairs
 from autotune.graph.passes.resize_bytes import resize_bytes
@@ -29,6 +31,7 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     graph = split_attention(graph, replace(facts, features=()) if facts and portable else facts)
     graph = fold_upsampling(graph, facts)
     graph = merge_branches(merge_pairs(graph, partial(fold_affine, graph.static)))
+    graph = fuse_quantization(keep_bytes(graph))
     graph = fuse_unary_maps(merge_pairs(graph, fuse_residual))
     if facts and has_gates(facts):
         graph = gather_gates(graph)

@@ -37,7 +37,7 @@ ROUNDING = {"float16": "to_half", "bfloat16": "to_bfloat"}
 def fuse_activation(producer: Operation, consumer: Map) -> Operation | None:
     if not (isinstance(producer, Convolution) and producer.is_linear and (sums := read_in_place(producer, consumer))):
         return None
-    if consumer.operands != (sums,) or not (found := _recognised(consumer.value, sums.dtype)):
+    if consumer.operands != (sums,) or not (found := recognised(consumer.value, sums.dtype)):
         return None
     problem = replace(producer.problem, epilogue=replace(producer.problem.epilogue, activation=found[0]))
     return replace(producer, output=producer.output.of(consumer.output.tensor), problem=problem, constants=found[1])
@@ -47,7 +47,8 @@ def fuse_activation(producer: Operation, consumer: Map) -> Operation | None:
 _shared_call = lru_cache(4096)(call)
 
 
-def _recognised(value: Expression, dtype: str) -> tuple[Activation, ActivationConstants] | None:
+def recognised(value: Expression, dtype: str) -> tuple[Activation, ActivationConstants] | None:
+    """The epilogue's activation that an expression of one operand is equal to, for results of a type."""
     if isinstance(value, Call) and value.function == ROUNDING.get(dtype):
         (value,) = value.arguments
     return _proved(fold(value, lambda leaf: ARGUMENT if isinstance(leaf, Node) else leaf, _shared_call), dtype)

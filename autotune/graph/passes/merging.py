@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from autotune.graph.expressions import INTEGERS
 from autotune.graph.operations import Attention, Convolution, Graph, Map, Operation
 from autotune.graph.tensors import Tensor, View
 
@@ -36,14 +37,20 @@ def merge_pairs(graph: Graph, merge: Merge) -> Graph:
     return replace(graph, operations=tuple(kept.values()))
 
 
-def read_in_place(producer: Operation, consumer: Map) -> View | None:
-    """The consumer's view of the producer's result, if its own result replaces that element for element.
-
-    The producer could then write to the consumer's tensor instead.
-    """
+def replaced_view(producer: Operation, consumer: Map) -> View | None:
+    """The consumer's view of the producer's result, if its own result replaces that element for element."""
     source, target = producer.output.tensor, consumer.output.tensor
     view = consumer.output.of(source)
     alike = source.size == target.size == view.size and not consumer.reduction
-    if isinstance(producer, Attention | Convolution):  # The other operations can store any type.
-        alike &= source.dtype == target.dtype
     return view if alike and all(one == view for one in consumer.operands if one.tensor is source) else None
+
+
+def read_in_place(producer: Operation, consumer: Map) -> View | None:
+    """The same view, if the producer could write to the consumer's tensor instead.
+
+    A convolution keeps its type, and its 8-bit result is not the real number that its epilogue works on.
+    """
+    dtype = producer.output.dtype
+    if isinstance(producer, Attention | Convolution) and (dtype != consumer.output.dtype or dtype in INTEGERS):
+        return None
+    return replaced_view(producer, consumer)

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from autotune.graph.expressions import Call, Expression, call, fold, substituted
-from autotune.graph.operations import Convolution, Dense, Gate, Graph, Map, Operation
+from autotune.graph.operations import Convolution, Dense, Gate, Graph, Map, Operation, QuantizedConvolution
 from autotune.graph.tensors import Shape, Tensor, View, constant_value, views_of
 
 
@@ -54,6 +54,9 @@ def store_weights(graph: Graph) -> Graph:
 
     for one in graph.operations:
         match one:
+            case QuantizedConvolution():
+                packed = one.quantization.packed(constant_value(one.bias), one.rounded, one.real_bias)
+                one = replace(one, bias=View.constant(packed))
             case Convolution(problem=problem):
                 one = replace(one, weights=stored(one.weights, problem.dtype), bias=stored(one.bias, problem.dtype))
             case Gate():

@@ -1,0 +1,127 @@
+"""Quantised networks beside ONNX Runtime's int8 on the CPU: the time of a call, and how near the logits stay to float.
+
+python -m benchmarks.quantized resnet50 mobilenetv2_100                 random weights and inputs
+python -m benchmarks.quantized resnet50.a1_in1k --photos FOLDER         pretrained, from huggingface.co
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from onnxruntime import quantization
+
+import autotune
+
+Images = NDArray[np.float32]
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+ROUNDS, CALLS = 10, 10
+
+
+class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, images: Images) -> None:
+        self._feeds = iter({"x": image[None]} for image in images)
+
+    def get_next(self) -> dict[str, Images] | None:
+        return next(self._feeds, None)
+
+
+def photographs(folder: Path) -> Iterator[Images]:
+    """Each picture whole, and then each of its quarters."""
+    from PIL import Image, ImageOps  # type: ignore[import-not-found, unused-ignore]
+
+    for file in sorted(folder.iterdir()):
+        photo = Image.open(file).convert("RGB")
+        x, y = photo.width // 2, photo.height // 2
+        for part in (photo, *(photo.crop((left, top, left + x, top + y)) for left in (0, x) for top in (0, y))):
+            pixels = np.asarray(ImageOps.fit(part, (224, 224)), np.float32) / 255
+            yield ((pixels - MEAN) / DEVIATION).transpose(2, 0, 1)
+
+
+def export(name: str, file: Path, images: Images, *, pretrained: bool) -> None:
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    network = timm.create_model(name, pretrained=pretrained)
+    for module in () if pretrained else network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):  # Some start with a scale of zero.
+            module.momentum = 1.0
+            torch.nn.init.uniform_(module.weight, 0.5, 1)
+    with torch.no_grad():
+        network.train(not pretrained)(torch.from_numpy(images[:4]))
+    torch.onnx.export(network.eval(), (torch.from_numpy(images[:1]),), file, input_names=["x"], dynamo=False)
+
+
+def session(file: Path, threads: int) -> Callable[[Images], Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or its threads take cores from the next.
+    opened = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    return lambda x: opened.run(None, {"x": x})[0]
+
+
+def milliseconds(contenders: dict[str, Callable[[Images], Any]], x: Images) -> dict[str, list[float]]:
+    """The time of each call. The contenders take turns."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(ROUNDS):
+        for name, run in contenders.items():
+            for _ in range(CALLS):
+                start = time.perf_counter()
+                run(x)
+                times[name].append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def compare(name: str, folder: Path, images: Images, options: argparse.Namespace) -> None:
+    """Every fifth image calibrates, and the others are compared."""
+    floats, tested = folder / f"{name}.onnx", [x[None] for number, x in enumerate(images) if number % 5]
+    if not floats.exists():
+        export(name, floats, images, pretrained=bool(options.photos))
+    exact = np.array(list(map(session(floats, options.threads), tested)))
+    for form in options.forms:
+        if not (file := folder / f"{name}.{form}.onnx").exists():
+            settings = {
+                "quant_format": quantization.QuantFormat[form],
+                "activation_type": quantization.QuantType.QUInt8,
+            }
+            quantization.quantize_static(floats, file, Calibration(images[::5]), per_channel=True, **settings)
+        model = autotune.Model(file, fallback=False)
+        if options.budget:
+            model.tune(budget=options.budget)
+        contenders: dict[str, Any] = {"ours": model, "ONNX Runtime": session(file, options.threads)}
+        logits = {who: np.array(list(map(run, tested))) for who, run in contenders.items()}
+        for who, times in milliseconds(contenders, tested[0]).items():
+            error = np.linalg.norm(logits[who] - exact) / np.linalg.norm(exact)
+            same = (logits[who].argmax(-1) == exact.argmax(-1)).sum()
+            print(
+                f"{name} {form:9} {who:12} median {statistics.median(times):6.2f} ms, least {min(times):6.2f}; "
+                f"logits off by {error:.4f}, same class in {same} of {len(tested)}",
+                flush=True,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("networks", nargs="+", help="timm's names")
+    parser.add_argument("--forms", nargs="+", default=["QDQ", "QOperator"], choices=["QDQ", "QOperator"])
+    parser.add_argument("--photos", type=Path, help="a folder of photographs, for pretrained weights")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the models from run to run")
+    parser.add_argument("--threads", type=int, default=0, help="ONNX Runtime's; by default one for each core")
+    parser.add_argument("--budget", type=float, default=0, help="seconds of tuning")
+    options = parser.parse_args()
+    noise = np.random.default_rng(0).standard_normal((10, 3, 224, 224), np.float32)
+    images = np.array(list(photographs(options.photos))) if options.photos else noise
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.networks:
+            compare(name, options.keep or Path(folder), images, options)
+
+
+if __name__ == "__main__":
+    main()
