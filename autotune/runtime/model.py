@@ -101,20 +101,21 @@ class Model(Saved):
             **{"device": self._device, "db": db_argument(self._db if self._has_own_db else None)},
         }
 
-    @property
+    @cached_property
     def inputs(self) -> list[dict[str, Any]]:
         """A dict for each input: its `name`, `dtype` and `shape`. An open size is its name, or None."""
-        return self._planner.model.signature()[0]
+        return self._planner.model.described_inputs()
 
-    @property
+    @cached_property
     def outputs(self) -> list[dict[str, Any]]:
         """A dict for each output, like those of `inputs`."""
-        return self._planner.model.signature()[1]
+        return self._planner.model.described_outputs()
 
     @cached_property
     def _has_open_sizes(self) -> bool:
         """Whether an input leaves more than its batch open, as one for frames or sounds of any size does."""
-        return any(not isinstance(size, int) for one in self.inputs for size in (one["shape"] or ())[1:])
+        inputs = self._planner.model.described_inputs()
+        return any(not isinstance(size, int) for one in inputs for size in (one["shape"] or ())[1:])
 
     def __call__(self, /, *positional: Tensor, **named: Tensor) -> Any:
         """Inputs go by position or by name. Several outputs come as a tuple."""

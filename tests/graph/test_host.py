@@ -303,6 +303,14 @@ def test_a_refusal_names_every_cause_and_outputs_that_work():
     assert f"outputs={[last[3], cut]}" in str(refusal.value)
 
 
+def test_nothing_is_refused_for_a_batch_that_was_never_given():
+    net = Net()
+    x = net.input(3, 2, declared=["N", 2])
+    net.Sub(net.Slice(x, [1], net.Shape(x, end=1)), net.Slice(x, [0], [-1]))  # With a batch of 1 these are empty.
+    found = autotune.Model(net.model(), fallback=False)(net.data[x])
+    np.testing.assert_array_equal(found, np.diff(net.data[x], axis=0))
+
+
 def test_what_even_onnx_runtime_cannot_run_is_refused_at_once():
     net = Net()
     net.Yours(net.Mine(y := conv(net, image(net)), domain="own"), domain="own")
@@ -340,6 +348,8 @@ def test_inputs_and_outputs_have_names_types_and_shapes():
         {"name": y, "dtype": np.float32, "shape": ("N", 4, None, 6)},
         {"name": "NonZero1.0", "dtype": np.int64, "shape": (4, None)},
     ]
+    model.outputs = "an attribute that a program gave it"
+    assert pickle.loads(pickle.dumps(model)).outputs == model.outputs
 
 
 @pytest.mark.slow

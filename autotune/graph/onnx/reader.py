@@ -106,12 +106,15 @@ class OnnxModel:
         """The inputs in an .npz file."""
         return onnx_inputs.read_sample(path, self.proto.graph)
 
-    def signature(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        """The name, the type and the shape of each input and of each output, as far as no call is needed to know."""
+    def described_inputs(self) -> list[dict[str, Any]]:
+        """The name, the type and the shape of each input."""
+        return [_entry(name, kind.tensor_type) for name, kind in self._declared().items()]
+
+    def described_outputs(self) -> list[dict[str, Any]]:
+        """The same of each output, as far as it is declared or follows from the inputs."""
         with self._reading():
-            (scope := self._fixed.nested(inputs := self._declared())).walk(self._others)
-            outputs = ((value.name, _best(scope.tensor(value.name), value.type)) for value in self.proto.graph.output)
-            return [_entry(name, kind.tensor_type) for name, kind in inputs.items()], [_entry(*one) for one in outputs]
+            (scope := self._fixed.nested(self._declared())).walk(self._others)
+        return [_entry(one.name, _best(scope.tensor(one.name), one.type)) for one in self.proto.graph.output]
 
     def graph(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> Graph:
         """The whole model as one graph. The error for one that the device cannot run names every cause."""
@@ -143,16 +146,17 @@ class OnnxModel:
 
         Otherwise the error could not name the causes that depend on the sizes.
         """
-        if any(operator_of(node) not in OPERATORS for node in self._others):
-            shapes = None
-            with suppress(InputError):
-                shapes = self.shapes()
-            with suppress(InputError):
-                shapes = shapes or self.shapes(batch=1)
-            if shapes is not None:
+        # Only these are refused at any batch. A node inside an If is not among them.
+        foreign = {id(node) for node in self._others if operator_of(node) not in OPERATORS}
+        for batch in (None, 1) if foreign else ():
+            try:
                 with self._reading():
-                    if (sized := self._sized(shapes, {}, "nchw", None)).refused:
-                        raise refusal(sized)
+                    sized = self._sized(self.shapes(batch=batch), {}, "nchw", None)
+            except InputError:  # A size is open, or the model does not take this batch.
+                continue
+            if any(id(node.proto) in foreign for node in sized.refused):
+                raise InputError(f"{self.name}: {refusal(sized)}")
+            return
 
     def _declared(self) -> dict[str, TypeProto]:
         return {value.name: value.type for value in self.proto.graph.input if value.name in self.dtypes}
