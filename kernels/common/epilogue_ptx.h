@@ -8,11 +8,16 @@ INLINE float epilogue_clamp(float x, const EpilogueConstants constants) {
   return x;
 }
 
-// Both instructions are within two units in the last place.
+// This instruction and the reciprocal below are within two units in the last place.
+INLINE float epilogue_exp2(const float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
 INLINE float epilogue_sigmoid(const float x) {
-  float power, y;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(-M_LOG2E_F * x));
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(1 + power));
+  float y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(1 + epilogue_exp2(-M_LOG2E_F * x)));
   return y;
 }
 

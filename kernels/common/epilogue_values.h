@@ -46,6 +46,8 @@ INLINE EpilogueValue epilogue_clamp(const EpilogueValue x, const EpilogueConstan
   return raised > EPILOGUE_HIGH(constants) ? EPILOGUE_HIGH(constants) : raised;
 }
 
+INLINE EpilogueValue epilogue_exp2(const EpilogueValue x) { return exp2(x); }
+
 INLINE EpilogueValue epilogue_sigmoid(const EpilogueValue x) { return 1 / (1 + exp(-x)); }
 
 // x · sigmoid(gate)
@@ -53,6 +55,26 @@ INLINE EpilogueValue epilogue_gated(const EpilogueValue x, const EpilogueValue g
   return x * epilogue_sigmoid(gate);
 }
 #endif
+
+// x · Φ(x), in a third of the instructions that erfc takes. The logarithm of the tail Φ(-|x|) is a minimax
+// polynomial, which falls for ever. So the tail is within 1e-7 everywhere, and within 3e-6 of itself up to 6.
+INLINE EpilogueValue epilogue_gelu(const EpilogueValue x) {
+  const float coefficients[] = {-1.56816640e-8f,
+                                5.15104432e-7f,
+                                -7.21048855e-6f,
+                                5.41725640e-5f,
+                                -2.01754883e-4f,
+                                -1.63277786e-4f,
+                                7.14673242e-3f,
+                                -5.25741540e-2f,
+                                -4.59179521e-1f,
+                                -1.15110838f,
+                                -1.0f};
+  EpilogueValue logarithm = coefficients[0];
+  EACH (i, 10) logarithm = logarithm * fabs(x) + coefficients[i + 1];
+  const EpilogueValue tail = epilogue_exp2(logarithm);
+  return x * (x > 0 ? 1 - tail : tail);
+}
 
 INLINE EpilogueValue epilogue_activate(const EpilogueValue x, const EpilogueConstants constants) {
 #if EPILOGUE_ACTIVATION == EPILOGUE_CLAMP
@@ -62,7 +84,7 @@ INLINE EpilogueValue epilogue_activate(const EpilogueValue x, const EpilogueCons
 #elif EPILOGUE_ACTIVATION == EPILOGUE_SILU
   return epilogue_gated(x, x);
 #elif EPILOGUE_ACTIVATION == EPILOGUE_GELU
-  return 0.5f * x * erfc(-x * M_SQRT1_2_F);
+  return epilogue_gelu(x);
 #elif EPILOGUE_ACTIVATION == EPILOGUE_GELU_TANH
   // (1 + tanh(u)) / 2 is sigmoid(2u), and u is √(2 / π) · (x + 0.044715 x³).
   return epilogue_gated(x, x * (1.5957691216f + 0.0713548163f * x * x));
