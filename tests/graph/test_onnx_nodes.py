@@ -13,7 +13,6 @@ from collections import Counter
 from contextlib import suppress
 from copy import copy
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -30,12 +29,10 @@ from autotune.graph.operations import Graph
 from autotune.graph.planning import Planner
 from autotune.layers.onnx_runtime import newest_opset
 from autotune.problems.limits import Limits
-from autotune.runtime.split_network import SplitNetwork
-from autotune.runtime.transfers import Transfers
 from tests.algorithms.test_contract import ROUNDS
 from tests.helpers import GPU
-from tests.support.graphs import run_graph
 from tests.support.models import in_onnx_runtime
+from tests.support.stages import run_stages
 
 #: The cases give every operand as an input. A model has these from this place on as constants.
 SETTINGS_FROM = dict.fromkeys(
@@ -115,7 +112,7 @@ def with_settings(model, inputs):
 
 def computed(model, inputs, build):
     """The outputs, and the reasons for the steps on the host."""
-    planner, values = Planner(model, None, Limits()), dict(inputs)
+    planner = Planner(model, None, Limits())
     stages = planner.stages({name: getattr(x, "shape", ()) for name, x in inputs.items()}, GPU)
     stages = [stages] if isinstance(stages, Graph) else stages
     reasons = [stage.reason for stage in stages if not isinstance(stage, Graph)]
@@ -123,15 +120,7 @@ def computed(model, inputs, build):
         found = autotune.Model(model)(**inputs)
         return list(found) if isinstance(found, tuple) else [found], reasons
 
-    def in_numpy(graph):
-        run = lambda given: list(map(np.asarray, run_graph(graph, dict(zip(graph.inputs, given, strict=True)))))  # noqa: E731
-        return SimpleNamespace(steps=(), on_host=run)
-
-    def rest_after(found):
-        return SplitNetwork(planner.rest(found, GPU), in_numpy)
-
-    SplitNetwork(stages, in_numpy).run(values, Transfers(), rest_after)
-    return [values[name] for name in planner.model.outputs], reasons
+    return run_stages(planner, stages, inputs), reasons
 
 
 def check(case, counts, build):
