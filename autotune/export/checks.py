@@ -45,7 +45,6 @@ class Recording(NamedTuple):
 def of_layer(problem: Tunable, operands: tuple[str, ...]) -> Recording:
     """The data of the library's own check, for the operands in this order. Its error may be about twice the budget."""
     reference, output = reference_of(problem.dense.whole, ANY), problem.operands["output"]
-    given = [(problem.operands[name].dtype, reference.noise[name]) for name in operands if name != "output"]
     indices = _near_edges(output.shape)
     exact = {index: float(reference.exact(index)) for index in set(indices)}
     samples = [(index, exact[index]) for index in indices]
@@ -54,7 +53,7 @@ def of_layer(problem: Tunable, operands: tuple[str, ...]) -> Recording:
     amount, share = reference.rounding
     tolerance = OUTLIER_BUDGETS * ((problem.number_type.budget + share) * size + amount)
     return Recording(
-        fields(*((*_type(dtype), noise.seed, float(noise.scale), 0.0) for dtype, noise in given)),
+        fields(*(_noise(reference.noise[name]) for name in operands if name != "output")),
         bytes(reference.constants),
         fields(*_type(output.dtype), True, tolerance, 0.99, samples),
     )
@@ -63,8 +62,11 @@ def of_layer(problem: Tunable, operands: tuple[str, ...]) -> Recording:
 def of_network(graph: Graph, compute: Compute | None) -> Recording:
     """The outputs that `compute` gives for noise. Without that, the network only has to run."""
     precisions = [one.problem.precision for one in graph.operations if isinstance(one, Convolution)]
-    precisions += (name for one in graph.operations for name in precisions_for(one.output.dtype)[:1])
-    budget = max(BUDGETS[name] for name in ("fp32", *precisions))
+    precisions += (
+        name for one in graph.operations if one.output.dtype in FLOATS for name in precisions_for(one.output.dtype)[:1]
+    )
+    # In int8, a rounding that goes the other way moves a value by a whole step, as it does in bfloat16.
+    budget = max(BUDGETS["bf16" if name == "int8" else name] for name in ("fp32", *precisions))
     outputs, given = own_outputs(graph).values(), list(enumerate(graph.inputs.items(), start=1))
 
     def results(moved_by: float) -> list[NDArray[np.float64]]:
@@ -82,7 +84,7 @@ def of_network(graph: Graph, compute: Compute | None) -> Recording:
 
     described = zip(outputs, results(0), results(budget), strict=True)
     return Recording(
-        fields(*((*_type(view.dtype), seed, *_input_range(view.dtype, graph)) for seed, (_, view) in given)),
+        fields(*((b"", *_type(view.dtype), seed, *_input_range(view.dtype, graph)) for seed, (_, view) in given)),
         expected=fields(*(_network_output(view.dtype, exact, moved, budget) for view, exact, moved in described)),
     )
 
@@ -103,6 +105,11 @@ def _network_output(dtype: str, exact: NDArray[np.float64], moved: NDArray[np.fl
     allowed = len(indices) / OUTLIER_ERRORS**2 if dtype in FLOATS else 1 + len(indices) / 8
     samples = list(zip(indices.tolist(), values.tolist(), strict=True))
     return *_type(dtype), all_finite, OUTLIER_ERRORS * error, allowed, samples
+
+
+def _noise(noise: Noise) -> Field:
+    """An operand that is no noise, such as an int8 layer's scales, brings its own `data`."""
+    return getattr(noise, "data", b""), *_type(noise.precision.storage), noise.seed, float(noise.scale), 0.0
 
 
 def _near_edges(shape: Sequence[int]) -> list[int]:

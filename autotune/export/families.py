@@ -25,6 +25,8 @@ class Family:
     facts: Facts
     #: Values that a layer's first candidate gets for those of these parameters that it has.
     preferred: Mapping[str, int] = field(default_factory=dict)
+    #: The dot product instructions that some members have, for int8 layers.
+    dots: tuple[str, ...] = ()
 
 
 #: The least that OpenCL 1.2 promises a kernel: one work-item in a group, 1 KiB of local memory, and no images.
@@ -50,12 +52,18 @@ _HALF, _IMAGES = {"half_run": 24}, {"repack": True, "image_input": True, "image_
 #: The families of each `--target`. A GPU of no such family tries them in this order, and `ANY` last.
 CLASSES = {
     "mobile": (
-        Family(replace(_PHONE, name="Mali GPUs"), _HALF),
-        Family(replace(_PHONE, name="Adreno GPUs", max_image_side=2**14), _HALF | _IMAGES),
+        Family(replace(_PHONE, name="Mali GPUs"), _HALF, ("arm_dot", "khr_dot")),
+        Family(replace(_PHONE, name="Adreno GPUs", max_image_side=2**14), _HALF | _IMAGES, ("qcom_dot8", "khr_dot")),
     ),
     "desktop": (
-        Family(replace(_DESKTOP, name="AMD GPUs", vendor="AMD", subgroup_size=64)),
-        Family(replace(_DESKTOP, name="Intel GPUs", vendor="Intel", register_file=128 * 256, max_registers=128)),
-        Family(replace(_DESKTOP, name="NVIDIA GPUs", vendor="NVIDIA", max_work_items=1024, local_bytes=48 * 2**10)),
+        Family(replace(_DESKTOP, name="AMD GPUs", vendor="AMD", subgroup_size=64), dots=("sudot4", "sdot4")),
+        Family(
+            replace(_DESKTOP, name="Intel GPUs", vendor="Intel", register_file=128 * 256, max_registers=128),
+            dots=("khr_dot",),
+        ),
+        Family(
+            replace(_DESKTOP, name="NVIDIA GPUs", vendor="NVIDIA", max_work_items=1024, local_bytes=48 * 2**10),
+            dots=("dp4a",),
+        ),
     ),
 }

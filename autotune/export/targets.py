@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain, islice
+from itertools import islice
 
 from autotune.algorithms import check_size
 from autotune.common import paths
@@ -16,7 +16,7 @@ from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
 from autotune.selection import Choice, Selector
-from autotune.selection.fitting import Fitter
+from autotune.selection.fitting import Candidate, Fitter
 
 #: A layer's candidates have this many sets of kernels, and no more than the second number are of one algorithm.
 KERNELS, OF_ONE_ALGORITHM = 6, 4
@@ -63,24 +63,33 @@ def portable_targets(classes: Sequence[str], limits: Limits, db: paths.Location 
     if not classes:
         return []
     least = Selector.open(Device(None, None, ANY), replace(limits, portable=True), db)
-    targets = [_family_target(family, least) for name in dict.fromkeys(classes) for family in CLASSES[name]]
+    targets = [_family_target(family, least, limits) for name in dict.fromkeys(classes) for family in CLASSES[name]]
     return [*targets, Target(ANY, _candidates(least, lambda one: _simplest(least.fitter(one))), ANY.name, True)]
 
 
-def _family_target(family: Family, least: Selector) -> Target:
+def _family_target(family: Family, least: Selector, limits: Limits) -> Target:
     """A member whose results ship with autotune stands for its family, since the selection knows most about it."""
-    members = (
-        (one for one in least.shipped.devices() if family_of(one) == family_of(family.facts)) if least.shipped else ()
-    )
-    selector = replace(least, device=Device(None, None, next(iter(members), family.facts)))
+    shipped = least.shipped.devices() if least.shipped else ()
+    facts = next((one for one in shipped if family_of(one) == family_of(family.facts)), family.facts)
+    selector = replace(least, device=Device(None, None, facts))
 
     def choices(problem: Problem) -> Iterator[Choice]:
-        check_size(problem, selector.device.facts)
-        dense = list(islice(selector.choices(problem.dense), CONSIDERED))
-        preferred = dict(family.preferred) | ({} if problem.precision == "fp16" else {"half_run": 0})
-        return chain((_changed(selector.fitter(problem.dense), first, preferred) for first in dense[:1]), dense)
+        check_size(problem, facts)
+        fitter, plain = selector.fitter(problem.dense), list(islice(selector.choices(problem.dense), CONSIDERED))
+        if not problem.quantized:
+            preferred = dict(family.preferred) | ({} if problem.precision == "fp16" else {"half_run": 0})
+            yield from (_changed(fitter, first, preferred) for first in plain[:1])
+        for dot in family.dots if problem.quantized else ():
+            with_dot = replace(fitter, facts=replace(facts, features=(dot,)), limits=limits)
+            found = ((one, with_dot.instantiate(one.algorithm.name, one.algorithm.config)) for one in plain)
+            yield from islice((_instead(one, new) for one, new in found if new and not new.algorithm.portable), 2)
+        yield from plain
 
-    return Target(selector.device.facts, _candidates(selector, choices), family.facts.name, True)
+    return Target(facts, _candidates(selector, choices), family.facts.name, True)
+
+
+def _instead(choice: Choice, found: Candidate) -> Choice:
+    return Choice(found.algorithm, found.plan, choice.source, choice.reason)
 
 
 def _changed(fitter: Fitter, choice: Choice, values: Mapping[str, int]) -> Choice:
@@ -88,7 +97,7 @@ def _changed(fitter: Fitter, choice: Choice, values: Mapping[str, int]) -> Choic
     config = choice.algorithm.config
     wanted = {key: values.get(key, value) for key, value in config.items()}
     found = fitter.project(choice.algorithm.name, wanted) if wanted != config else None
-    return Choice(found.algorithm, found.plan, choice.source, choice.reason) if found else choice
+    return _instead(choice, found) if found else choice
 
 
 def _simplest(fitter: Fitter) -> Iterator[Choice]:
@@ -108,24 +117,24 @@ def _candidates(
     @cache
     def of_problem(problem: Problem) -> list[Choice]:
         kernels: dict[object, Choice] = {}
-        taken = Counter[str]()
+        taken = Counter[object]()
         for choice in islice(choices(problem), CONSIDERED):
-            name = choice.algorithm.name
-            if len(kernels) < KERNELS and taken[name] < OF_ONE_ALGORITHM and choice.plan.programs not in kernels:
+            kind = choice.algorithm.name, choice.algorithm.portable
+            if len(kernels) < KERNELS and taken[kind] < OF_ONE_ALGORITHM and choice.plan.programs not in kernels:
                 kernels[choice.plan.programs] = choice
-                taken[name] += 1
+                taken[kind] += 1
         if not kernels:
             raise InputError(f"no kernel computes {problem} on {selector.device.facts.name}; loosen the limits")
-        fitter = selector.fitter(problem.dense)
-        return [one for choice in kernels.values() for one in (choice, *_other_work_groups(fitter, choice))]
+        return [one for choice in kernels.values() for one in (choice, *_other_work_groups(problem, choice))]
 
     return lambda layer: of_problem(layer.problem)
 
 
-def _other_work_groups(fitter: Fitter, choice: Choice) -> Iterator[Choice]:
+def _other_work_groups(problem: Problem, choice: Choice) -> Iterator[Choice]:
+    fitter = Fitter(problem.dense, replace(choice.algorithm.facts, own_profile=""), Limits(), {})
     name, config = choice.algorithm.name, choice.algorithm.config
     for pixels, filters in WORK_GROUPS if {"items_pixels", "items_filters"} <= config.keys() else ():
         changed = config | {"items_pixels": pixels, "items_filters": filters}
         found = fitter.instantiate(name, changed, measured=True) if changed != config else None
         if found and found.plan.programs == choice.plan.programs:
-            yield Choice(found.algorithm, found.plan, choice.source, choice.reason)
+            yield _instead(choice, found)

@@ -47,6 +47,7 @@ KINDS = (
     "c=3,h=6,w=7,kernel=3,image_type=uint8",
     "c=1,h=6,w=7,kernel=3,image_type=uint16",
     "matrices=2,rows=3,inner=5,columns=4",
+    "1,8,6,7,16,3,3,pad=1,precision=int8,layout=nhwc,input_type=int8,residual=before",
 )
 
 
@@ -317,7 +318,9 @@ def test_it_is_right_on_pocl(app):
 @pytest.mark.slow
 def test_every_kind_of_layer_passes_its_check(tmp_path):
     app = App(export(tmp_path / "bundle", *(f"--shape={layer}" for layer in KINDS), "--target", "mobile"), tmp_path)
-    assert (app.start(), "Warning" in app.said, len(app.records())) == (0, False, len(KINDS) + 1)
+    assert (app.start(), len(app.records())) == (0, len(KINDS) + 1)
+    # This driver lacks Qualcomm's dot product, and has Khronos's.
+    assert [("int8" in line, "qcom_dot8" in line) for line in re.findall("Warning.*", app.said)] == [(True, True)]
 
 
 @pytest.mark.slow
@@ -344,8 +347,10 @@ def test_every_target_has_portable_candidates_for_every_kind_of_layer(layer):
     for target in portable_targets(["mobile", "desktop"], Limits(), None):
         candidates = target.candidates(Layer("layer", shape(layer)))
         assert 0 < len(candidates) <= 64  # A record has a bit for each.
-        assert all(one.algorithm.portable for one in candidates)
-        if (name := candidates[0].algorithm.name).startswith("mobile"):
+        assert candidates[-1].algorithm.portable
+        with_dots = "precision=int8" in layer and target.name != "any device"
+        assert all(one.algorithm.portable for one in candidates) == candidates[0].algorithm.portable != with_dots
+        if (name := candidates[0].algorithm.name).startswith("mobile") and not with_dots:
             config = candidates[0].algorithm.config
             assert config["image_weights"] == (target.name == "Adreno GPUs")
             assert bool(config["half_run"]) == (

@@ -1,7 +1,7 @@
 // Runs a Plan on seeded noise, and compares its outputs with values that export/checks.py recorded. The host
 // makes the noise and judges the outputs, since a faulty driver cannot vouch for itself.
 //
-//   noise      for each of the caller's buffers but the outputs: type, seed, scale, mean
+//   noise      for each of the caller's buffers but the outputs: its bytes or none, type, seed, scale, mean
 //   expected   for each output: type, whether all of it is finite, tolerance, misses allowed, list of (index,
 //   value) type       kind, bytes in an element
 
@@ -68,8 +68,10 @@ static inline double at_element(const unsigned char* data, size_t index, size_t 
 }
 
 static inline bool at_write_noise(at_device* device, at_reader* noise, cl_mem memory, size_t size) {
+  const at_span given = at_bytes(noise);
   const size_t kind = at_size(noise), bytes = at_size(noise), seed = at_size(noise);
   const float scale = (float)at_real(noise), mean = (float)at_real(noise);
+  if (given.size) return at_write(device, memory, 0, given.data, given.size);
   unsigned char* data = malloc(size);
   if (!data) return at_no_memory(device);
   for (size_t index = 0; index < size / bytes; ++index) {

@@ -20,12 +20,14 @@ static void check(const char* failure) {
   exit(EXIT_FAILURE);
 }
 
-// Floats, halves or bfloat16 between -1/2 and 1/2.
+// Floats, halves or bfloat16 between -1/2 and 1/2, or small bytes.
 static void* noise(size_t bytes, size_t element_bytes) {
   void* data = malloc(bytes);
   check(data ? NULL : "out of memory");
   for (size_t i = 0; i < bytes / element_bytes; ++i) {
-    if (element_bytes == 2) {
+    if (element_bytes == 1) {
+      ((uint8_t*)data)[i] = (uint8_t)(rand() % 64);
+    } else if (element_bytes == 2) {
       ((uint16_t*)data)[i] = (uint16_t)((rand() & 0x8fff) | 0x2000);
     } else {
       ((float*)data)[i] = (float)(rand() % 2001 - 1000) / 2000;
