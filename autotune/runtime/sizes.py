@@ -80,18 +80,18 @@ class _History:
         selection = Selection(graph, selector, exact=request.exact, context=request.context, describe=describe)
         problems, size = selection.problems, tuple(view.shape for view in graph.inputs.values())
         is_early = not self.shared and len(self.specialised) < SPECIALISED_SIZES
-        is_tuned = request.exact or 2 * sum(map(selector.has_results, problems)) > len(problems)
-        if size in self.specialised and self.shared and not is_tuned:
-            with suppress(DeviceError):  # A full disk must not stop a size that has been running.
-                return selection.planned(), None
-            return self._dynamic(selection, self._nearest(selection, selector)), None
-        if is_early or is_tuned or size in self.specialised:
+        if is_early or request.exact or 2 * sum(map(selector.has_results, problems)) > len(problems):
             network = selection.planned(ahead=(ahead := will_vary and not (self.shared or request.exact)))
             if ahead:
                 self._dynamic(selection, _picks_of(network))
-            if not is_tuned:
+            winners = sum(bool(step.choice and step.choice.winner) for step in network.steps)
+            if is_early and 2 * winners <= len(problems):  # A tuned size does not count against the allowance.
                 self.specialised.add(size)
             return network, None
+        if size in self.specialised:
+            with suppress(DeviceError):  # A full disk must not stop a size that has been running.
+                return selection.planned(), None
+            return self._dynamic(selection, self._nearest(selection, selector)), None
 
         network = self._dynamic(selection, self._nearest(selection, selector))
         if request.device.index is None or len(self.specialised) >= MAX_SPECIALISED:
