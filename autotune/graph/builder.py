@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.graph.expressions import FLOAT, INTEGERS, Expression, cast, nodes_of, substituted, type_of
+from autotune.graph.expressions import FLOAT, INTEGERS, Expression, cast, substituted, type_of
 from autotune.graph.operations import (
     Attention,
     Convolution,
@@ -49,8 +49,8 @@ class GraphBuilder:
         self.layout, self._precision = layout, precision
         self._inputs: dict[str, View] = {}
         self._weights: set[Tensor] = set()
-        #: The other inputs, and all that is computed from them.
-        self._varying: set[Tensor] = set()
+        #: The other inputs, and all that is computed from them, with the number of operations up to each.
+        self._varying: dict[Tensor, int] = {}
         self.operations: list[Operation] = []
         self.sources: dict[Tensor, Source] = {}
         #: For each padding that a convolution could do: what was padded, by how much on each side, and in which mode.
@@ -72,7 +72,7 @@ class GraphBuilder:
 
     def input(self, name: str, shape: Shape, dtype: str) -> View:
         view = self._inputs[name] = self.empty(shape, dtype=dtype)
-        self._varying.add(view.tensor)
+        self._varying[view.tensor] = 0
         return view
 
     def strided_input(self, name: str, view: View, *, is_weight: bool) -> View:
@@ -80,7 +80,10 @@ class GraphBuilder:
         if view.tensor.size > MAX_ELEMENTS or not view.size:
             raise Unsupported(TOO_LARGE if view.size else EMPTY)
         self._inputs[name] = view
-        (self._weights if is_weight else self._varying).add(view.tensor)
+        if is_weight:
+            self._weights.add(view.tensor)
+        else:
+            self._varying[view.tensor] = 0
         return view
 
     constant = staticmethod(View.constant)
@@ -103,7 +106,7 @@ class GraphBuilder:
     def map(self, value: Expression, shape: Sequence[int], dtype: str | None = None) -> View:
         """Computes an expression for each element. Its operands are broadcast to `shape`."""
         copies = {view: self._in_layout.get((view, view.dtype), view) for view in views_of(value)}
-        value, largest = _broadcast(substituted(value, copies), shape)
+        value, largest = self._broadcast(substituted(value, copies), shape)
         output = self.empty(shape, largest, dtype)
         if type_of(value) == FLOAT:
             _refuse_integers(output.dtype)
@@ -111,7 +114,7 @@ class GraphBuilder:
 
     def reduce(self, value: Expression, shape: Sequence[int], axes: Sequence[int], reduction: Reduction) -> View:
         """Reduces an expression over axes, which keep size 1. Floats give float32, since a sum may overflow half."""
-        value, largest = _broadcast(value, shape)
+        value, largest = self._broadcast(value, shape)
         result = self.empty([1 if axis in axes else size for axis, size in enumerate(shape)], largest, type_of(value))
         self._add(Map(output=result.broadcast(shape), value=value, reduction=reduction, origins=self.origins))
         return result
@@ -263,6 +266,17 @@ class GraphBuilder:
         fields = problem.shape() | size_fields(size) | {"padding": padding, "padding_mode": mode}
         return source, problem_from(fields, precision=problem.precision, layout=problem.layout)
 
+    def _broadcast(self, value: Expression, shape: Sequence[int]) -> tuple[Expression, View | None]:
+        """The expression with all its views in that shape, and the largest of them.
+
+        Of equal ones it is the latest, so that a sum of residuals takes the layout of the layers that add to it.
+        """
+        if math.prod(shape) > MAX_ELEMENTS:  # A broadcast has no tensor of its own, which `empty` would refuse.
+            raise Unsupported(TOO_LARGE)
+        views = {node: node.broadcast(shape) for node in views_of(value)}
+        largest = max(views.values(), key=lambda view: (_weight(view), self._varying.get(view.tensor, 0)), default=None)
+        return substituted(value, views), largest
+
     def _precision_for(self, wanted: str | None) -> str:
         _refuse_integers(self._dtype)
         return self._precision or wanted or precisions_for(self._dtype)[0]
@@ -279,8 +293,8 @@ class GraphBuilder:
         output = operation.output
         if isinstance(operation, Map) and not operation.reduction and output.size == output.tensor.size:
             self.sources[output.tensor] = operation
-        if not self._varying.isdisjoint(operation.inputs):
-            self._varying.add(operation.output.tensor)
+        if not self._varying.keys().isdisjoint(operation.inputs):
+            self._varying[output.tensor] = len(self.operations)
         return operation.output
 
 
@@ -293,11 +307,3 @@ def _refuse_integers(dtype: str) -> None:
 def _weight(view: View) -> tuple[bool, int]:
     """An operand's say in how a result lies in memory. The operand with the largest decides."""
     return view.tensor.data is None, view.distinct
-
-
-def _broadcast(value: Expression, shape: Sequence[int]) -> tuple[Expression, View | None]:
-    """The expression with all its views in that shape, and the largest of them."""
-    if math.prod(shape) > MAX_ELEMENTS:  # A broadcast has no tensor of its own, which `empty` would refuse.
-        raise Unsupported(TOO_LARGE)
-    views = {node: node.broadcast(shape) for node in nodes_of(value) if isinstance(node, View)}
-    return substituted(value, views), max(views.values(), key=_weight, default=None)
