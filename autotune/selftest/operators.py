@@ -1,4 +1,4 @@
-"""Cases for a network's other kernels: maps, reductions, windows and gates, against NumPy in float64."""
+"""Cases for a network's other kernels: maps, reductions, windows, gates and attention, against NumPy in float64."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from autotune.graph.expressions import call
 from autotune.graph.launches import generated_plan
-from autotune.graph.operations import ARGUMENT, Dense, Gate, Map, Operation, Taps, Window
+from autotune.graph.launches.attention import has_kernel
+from autotune.graph.operations import ARGUMENT, Attention, Dense, Gate, Map, Operation, RowMap, Statistic, Taps, Window
 from autotune.graph.passes.fuse_gate import has_gates
 from autotune.graph.tensors import Tensor, View
 from autotune.plans.facts import Facts
 from autotune.plans.outcome import Failure, Status
-from autotune.problems.precisions import PRECISIONS, Precision
+from autotune.problems.precisions import PRECISIONS, Precision, precisions_for
 from autotune.runners.base import Runner
 from autotune.selftest.cases import Case
 
@@ -68,6 +69,39 @@ def _gated(x: View, values: Floats) -> tuple[Gate, Floats]:
     return Gate(output=output, input=x, scale=1 / pixels, first=first, second=second, value=value, origins=()), exact
 
 
+def _softmax(values: Floats) -> Floats:
+    powers = np.exp(values - values.max(axis=-1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def _softmax_of_rows(x: View, values: Floats) -> tuple[RowMap, Floats]:
+    powers = call("exp", x - (largest := Statistic(x, is_maximum=True)))
+    statistics = largest, Statistic(powers, is_maximum=False)
+    rows = RowMap(output=_result(x, *SHAPE), value=powers / statistics[1], statistics=statistics, axes=(2,), origins=())
+    return rows, _softmax(values)
+
+
+def _attention(x: View, values: Floats) -> tuple[Attention, Floats]:
+    """Three slices of the channels are the queries, the keys and the values, and a fourth is a mask."""
+    slices = range(36), range(36, 72), range(72, 112), range(80, 150)
+    (query, key, value, mask), (q, k, v, added) = (
+        [x.sliced(2, one) for one in slices],
+        (values[..., one] for one in slices),
+    )
+    operation = Attention(
+        output=_result(x, *value.shape),
+        query=query,
+        key=key,
+        value=value,
+        score=ARGUMENT * 0.25 + mask,
+        empty_rows=None,
+        precision=precisions_for(x.dtype)[0],
+        layout="nhwc",
+        origins=(),
+    )
+    return operation, _softmax(q @ k.swapaxes(1, 2) / 4 + added) @ v
+
+
 OPERATORS: dict[str, Operator] = {
     "network map": _transposing_map,
     "network sum": _sum_of_rows,
@@ -78,14 +112,22 @@ OPERATORS: dict[str, Operator] = {
 
 def operator_cases(facts: Facts) -> Iterator[Case]:
     facts = replace(facts, compute_units=1)  # So these small tensors get the vectors that large ones do.
-    for name, operator in (OPERATORS | ({"network gate": _gated} if has_gates(facts) else {})).items():
+    operators = OPERATORS | ({"network gate": _gated} if has_gates(facts) else {})
+    operators |= {"network rows": _softmax_of_rows} if facts.profile == "desktop" else {}
+    for name, operator in (operators | {"network attention": _attention}).items():
         for precision in ("fp32", "fp16"):
-            yield Case(name, precision, partial(_error, operator, PRECISIONS[precision], facts))
+            if operator is not _attention or has_kernel(_attention(*_input(PRECISIONS[precision]))[0], facts):
+                yield Case(name, precision, partial(_error, operator, PRECISIONS[precision], facts))
+
+
+def _input(precision: Precision) -> tuple[View, Floats]:
+    values = np.random.default_rng(0).standard_normal(SHAPE).astype(precision.storage)
+    return View.dense(Tensor(values.size, values.dtype.name), SHAPE), values.astype(np.float64)
 
 
 def _error(operator: Operator, precision: Precision, facts: Facts, runner: Runner) -> float:
-    values = np.random.default_rng(0).standard_normal(SHAPE).astype(precision.storage)
-    operation, exact = operator(View.dense(Tensor(values.size, values.dtype.name), SHAPE), values.astype(np.float64))
+    x, floats = _input(precision)
+    (operation, exact), values = operator(x, floats), floats.astype(x.dtype)
     generated, size = generated_plan(operation, facts), operation.output.tensor.bytes
     for name, tensor in generated.external().items():
         runner.allocate(name, tensor.bytes)

@@ -16,6 +16,8 @@ from autotune.plans.facts import Facts
 
 #: The types that the tensor cores take, and the most channels for which a warp's sums fit its registers.
 OPERANDS, MAX_CHANNELS = {"float16": HALVES, "bfloat16": BFLOATS}, 128
+#: The most elements in the keys and the values of a head, which each of a CPU's cores packs for itself.
+MAX_PACKED = 2**21
 #: A warp's queries, and the keys of one instruction.
 BLOCK = 16
 #: The most warps of a work-group, the most blocks of keys in a tile, and the most elements of keys and values that a
@@ -30,9 +32,11 @@ Defines = dict[str, int | str]
 
 def has_kernel(attention: Attention, facts: Facts) -> bool:
     """Whether it runs in one launch, which it does on a CPU, and on NVIDIA's tensor cores for 16-bit numbers."""
+    if CpuAlgorithm.runs_on(facts):
+        return sum(math.prod(view.shape[-2:]) for view in (attention.key, attention.value)) <= MAX_PACKED
     views = attention.query, attention.key, attention.value, attention.output
     fits = all(view.dtype == attention.output.dtype and view.shape[-1] <= MAX_CHANNELS for view in views)
-    return CpuAlgorithm.runs_on(facts) or (WarpLevel.runs_on(facts) and fits and attention.output.dtype in OPERANDS)
+    return WarpLevel.runs_on(facts) and fits and attention.output.dtype in OPERANDS
 
 
 def launch_attention(plan: GeneratedPlan, attention: Attention, facts: Facts) -> None:
@@ -78,11 +82,8 @@ def _on_tensor_cores(attention: Attention, facts: Facts, dynamic_shape: bool) ->
     warps = MAX_WARPS // 2 if dynamic_shape else balanced(blocks, MAX_WARPS if is_ample else MAX_WARPS // 2)
     most = max(1, min(MAX_TILE_BLOCKS, MAX_AHEAD * warps * WARP // (BLOCK * (channels + value_channels))))
     # A tile's barriers and its scaling of the sums cost about as much as another block.
-    tile = (
-        most
-        if dynamic_shape
-        else min(range(most, 0, -1), key=lambda blocks: ceil_div(keys, BLOCK * blocks) * (blocks + 1))
-    )
+    fewest = min(range(most, 0, -1), key=lambda blocks: ceil_div(keys, BLOCK * blocks) * (blocks + 1))
+    tile = most if dynamic_shape else fewest
     mma = MMA_SYNC if MMA_SYNC.feature in facts.features else EMULATED
     defines = {**mma.defines, **OPERANDS[attention.output.dtype].defines, "TILE_KEYS": BLOCK * tile}
     defines["LOAD_WIDTH"] = math.gcd(8, *map(_adjacent, (attention.query, attention.key, attention.value)))
