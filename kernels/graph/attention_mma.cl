@@ -39,29 +39,38 @@ typedef struct {
 #define QUERY_TILE ((Tile){1, QUERY_AXIS, TILE_QUERIES, QUERIES, CHANNELS, 2 * STEPS, KEY_PITCH})
 #define KEY_TILE ((Tile){2, KEY_AXIS, TILE_KEYS, KEYS, CHANNELS, 2 * STEPS, KEY_PITCH})
 #define VALUE_TILE ((Tile){3, KEY_AXIS, TILE_KEYS, KEYS, VALUE_CHANNELS, BLOCKS, VALUE_PITCH})
-#define ROW_CHUNKS(vectors) ((vectors) * 8 / LOAD_WIDTH)
-#define OWN_CHUNKS(rows, vectors) CEIL_DIV((rows) * ROW_CHUNKS(vectors), ITEMS)
+
+// Four work-items share a row, and take turns at its chunks. So all of a work-item's addresses differ by
+// constants, and need no registers.
+#define PASS_ROWS (ITEMS / 4)
+#define OWN_ROW ((int)((uint)get_local_id(0) / 4))
+#define OWN_CHUNK ((int)((uint)get_local_id(0) % 4))
+#define TURNS(vectors) CEIL_DIV((vectors) * 8 / LOAD_WIDTH, 4)
+#define OWN_CHUNKS(rows, vectors) (CEIL_DIV(rows, PASS_ROWS) * TURNS(vectors))
 
 // Loads a work-item's share of the tile that begins at row `first`.
 INLINE void load_tile(Chunk* chunks, global const void* tensor, const Tile tile, const Place* head,
                       const int first) {
+  Place own = place_in(head, 0, 0, OWN_CHUNK * LOAD_WIDTH);
+  own.along[tile.axis] = min(first + OWN_ROW, tile.all_rows - 1);
+  const Place* place = &own;
+  global const ushort* from = (global const ushort*)tensor + index_of(tile.view, place);
   EACH (i, OWN_CHUNKS(tile.rows, tile.vectors)) {
-    uint row = i * ITEMS + get_local_id(0);
-    Place place = place_in(head, 0, 0, peel(&row, ROW_CHUNKS(tile.vectors)) * LOAD_WIDTH);
-    place.along[tile.axis] = first + row;
-    const bool exists =
-        row < tile.rows && first + row < tile.all_rows && place.along[CHANNEL_AXIS] < tile.channels;
+    const int row = i / TURNS(tile.vectors) * PASS_ROWS, channel = i % TURNS(tile.vectors) * 4 * LOAD_WIDTH;
+    const bool has_row = OWN_ROW + row < min(tile.rows, tile.all_rows - first);
     chunks[i] = 0;
-    if (exists)
-      chunks[i] = *(global const Chunk*)((global const ushort*)tensor + index_of(tile.view, &place));
+    if (has_row && channel + OWN_CHUNK * LOAD_WIDTH < tile.channels)
+      chunks[i] = *(global const Chunk*)(from + row * STRIDE(tile.view, tile.axis) +
+                                         channel * STRIDE(tile.view, CHANNEL_AXIS));
   }
 }
 
 INLINE void stage_tile(local Vector* to, const Chunk* chunks, const Tile tile) {
   EACH (i, OWN_CHUNKS(tile.rows, tile.vectors)) {
-    uint row = i * ITEMS + get_local_id(0);
-    const int chunk = peel(&row, ROW_CHUNKS(tile.vectors));
-    if (row < tile.rows) ((local Chunk*)(to + row * tile.pitch))[chunk] = chunks[i];
+    const int row = OWN_ROW + i / TURNS(tile.vectors) * PASS_ROWS,
+              chunk = OWN_CHUNK + i % TURNS(tile.vectors) * 4;
+    if (row < tile.rows && chunk * LOAD_WIDTH < 8 * tile.vectors)
+      ((local Chunk*)(to + row * tile.pitch))[chunk] = chunks[i];
   }
 }
 

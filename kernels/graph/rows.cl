@@ -6,7 +6,7 @@
 //
 // STAGES       the body of a function of x[OPERANDS] and of the earlier statistics. For each of the
 //              STATISTICS it gives a term, and at the last `stage` the result.
-// ARE_MAXIMA   for each statistic, whether it is the largest of its terms, and not their sum
+// MAXIMA       a bit for each statistic, set if it is the largest of its terms, and not their sum
 // SHARERS      adjacent work-items that share a row
 // STEPS        enough loads for each of those to cover it
 
@@ -16,15 +16,13 @@ INLINE float evaluated(const int stage, const float* x, const float* statistics,
                        global const int* table){STAGES}
 
 INLINE float joined(const int stage, const float a, const float b) {
-  const bool are_maxima[] = {ARE_MAXIMA};
-  return are_maxima[stage] ? maximum(a, b) : a + b;
+  return MAXIMA >> stage & 1 ? maximum(a, b) : a + b;
 }
 
 #define OPERAND(number, type) global const type* restrict operand##number,
 kernel void rows(OPERAND_TYPES TABLE_PARAMETER global RESULT* restrict output) {
 #undef OPERAND
   local float partials[STATISTICS][ITEMS];
-  const bool are_maxima[] = {ARE_MAXIMA, false};
   const uint item = get_local_id(0), sharer = item % SHARERS;
   const uint row = get_group_id(0) * (ITEMS / SHARERS) + item / SHARERS;
   Place place = {.table = TABLE};
@@ -32,7 +30,7 @@ kernel void rows(OPERAND_TYPES TABLE_PARAMETER global RESULT* restrict output) {
 
   float statistics[STATISTICS];
   EACH (stage, STATISTICS + 1) {
-    float total = are_maxima[stage] ? -INFINITY : -0.0f;
+    float total = MAXIMA >> stage & 1 ? -INFINITY : -0.0f;
     EACH (step, STEPS) {
       // Each stage asks for all operands. The compiler drops the loads that it does not use, or already has.
       const int term = (step * SHARERS + sharer) * LANES;

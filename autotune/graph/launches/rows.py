@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from autotune.algorithms.builder import ceil_div, round_up
 from autotune.graph.expressions import Node, as_code
-from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, listed, vector_for, with_rank
+from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, vector_for, with_rank
 from autotune.graph.operations import RowMap
 from autotune.graph.tensors import merged_axes
 from autotune.plans.facts import Facts
@@ -52,7 +52,7 @@ def launch_rows(plan: GeneratedPlan, operation: RowMap, facts: Facts) -> None:
     steps = ceil_div(length, sharers * access.lanes)
     defines: dict[str, int | str] = {"ROWS": plan.sized(rows), "TERMS": plan.sized(length), "RESULTS": rows * length}
     defines |= {"SHARERS": sharers, "STEPS": round_up(steps, STEPS) if plan.dynamic_shape else steps}
-    defines |= {"STATISTICS": len(statistics), "ARE_MAXIMA": listed([int(one.is_maximum) for one in statistics])}
+    defines |= {"STATISTICS": len(statistics), "MAXIMA": sum(one.is_maximum << n for n, one in enumerate(statistics))}
     plan.launch(
         "rows", access, Grid(ceil_div(rows * sharers, items), items), defines, generated=f"#define STAGES {stages}\n"
     )
