@@ -41,6 +41,9 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
 
   PixelIterator iterator;
   iterator.input = input, iterator.rows = rows, iterator.first_row = split * K_STEPS * TILE_K;
+#ifdef QUANTIZED
+  iterator.padding = as_float(bias->padding.x);
+#endif
   set_up_iterator(&iterator, first_pixel, group * GROUP_CHANNELS, sizes);
 
   Accumulators accumulators;
@@ -59,12 +62,13 @@ kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
         const int i = filter_vector * STORE_FILTERS;
         const int filter = filter_tile * TILE_FILTERS + filter_of(thread, i);
         if (GROUP_FILTERS % TILE_FILTERS && filter >= GROUP_FILTERS) continue;
-        float adjacent[4];
+        ACCUMULATOR_TYPE adjacent[4];
         EACH (l, STORE_WIDTH)
           adjacent[l] = accumulator_at(&accumulators, i + l % STORE_FILTERS, j + l % STORE_PIXELS);
         const int k = group * GROUP_FILTERS + filter, index = OUTPUT_INDEX((int)n, k, 0, pixel);
 #if SPLIT_K > 1
-        STORE_ALIGNED(global, partials + (split * OUTPUT_ELEMENTS + index), adjacent, STORE_WIDTH)
+        STORE_ALIGNED_AS(ACCUMULATOR_TYPE, global, partials + (split * OUTPUT_ELEMENTS + index), adjacent,
+                         STORE_WIDTH)
 #else
         epilogue_pass_with_bias(pass, held[filter_vector], adjacent, k, index, STORE_WIDTH, OUTPUT_ARGUMENTS);
 #endif

@@ -1,7 +1,8 @@
 // The pixel iterator of an implicit GEMM: it reads the im2col matrix straight from the input.
 //
 // The matrix has a row for each (tap, channel) and a column for each output pixel of the batch. Neighbouring
-// work-items load whatever is adjacent in memory: columns in NCHW, and rows in NHWC.
+// work-items load whatever is adjacent in memory: columns in NCHW, and rows in NHWC. In a quantised layer a
+// row stands for a word of four channels.
 //
 // LOAD_WIDTH     elements in one load. In NCHW it is above 1 only for a pointwise layer.
 // PIXELS_PITCH   floats from one row to the next in local memory
@@ -15,8 +16,20 @@
 #define STEP_VECTORS (TILE_K * TILE_PIXELS / LOAD_WIDTH)
 #define LOADS CEIL_DIV(STEP_VECTORS, ITEMS)
 
+#ifdef QUANTIZED
+#define ROW_CHANNELS 4
+#define PADDING_WORD(iterator) (iterator)->padding
+#else
+#define ROW_CHANNELS 1
+#define PADDING_WORD(iterator) 0
+#endif
+#define TAP_ROWS CEIL_DIV(GROUP_CHANNELS, ROW_CHANNELS)
+
 typedef struct {
   global const element* input;
+#ifdef QUANTIZED
+  float padding;
+#endif
   global const int4* rows;  // (x, y, channel, z) of each row, for steps that span several taps
   int first_row;
   int index[LOADS], y[LOADS], x[LOADS], z[LOADS];  // the first tap of each load's column
@@ -57,27 +70,42 @@ INLINE void set_up_iterator(PixelIterator* iterator, const int first_pixel, cons
 // large.
 INLINE int4 row_at(const PixelIterator* iterator, const uint step_row, const int row) {
   if (KERNEL_TAPS == 1) return (int4)(0, 0, step_row + row, 0);
-  if (GROUP_CHANNELS % TILE_K) return iterator->rows[step_row + row];
-  const uint tap = step_row / GROUP_CHANNELS;
-  const int channel = SPLIT_K > 1 && tap >= KERNEL_TAPS ? GROUP_CHANNELS : step_row % GROUP_CHANNELS;
+  if (TAP_ROWS % TILE_K) return iterator->rows[step_row + row];
+  const uint tap = step_row / TAP_ROWS;
+  const int channel = SPLIT_K > 1 && tap >= KERNEL_TAPS ? TAP_ROWS : step_row % TAP_ROWS;
   uint rest = tap;
   const int s = peel(&rest, KERNEL_WIDTH), r = KERNEL_DEPTH > 1 ? peel(&rest, KERNEL_HEIGHT) : rest;
   return (int4)(s * DILATION_X, r * DILATION_Y, channel + row, KERNEL_DEPTH > 1 ? rest * DILATION_Z : 0);
 }
 
+// Loads LOAD_WIDTH words, the first of which is the `row` of its tap.
+INLINE void load_words(float* words, global const element* from, const int row, const int4 sizes) {
+#ifdef QUANTIZED
+  uint bytes[4] = {0};
+  if (NHWC && GROUP_CHANNELS % 4 == 0) {
+    LOAD_ALIGNED_AS(uint, global, bytes, (global const uint*)from, LOAD_WIDTH)
+  } else {
+    EACH (i, 4)
+      if (4 * row + i < GROUP_CHANNELS) bytes[0] |= (uint)(uchar)from[INPUT_INDEX(0, i, 0, 0)] << 8 * i;
+  }
+  EACH (i, LOAD_WIDTH) words[i] = as_float(FLIPPED(bytes[i]));
+#else
+  load_aligned(words, from, LOAD_WIDTH);
+#endif
+}
+
 INLINE void load_pixels(Prefetched* prefetched, const PixelIterator* iterator, const int step,
                         const int4 sizes) {
   EACH (i, LOADS) {
-    EACH (l, LOAD_WIDTH) prefetched->at[i][l] = 0;
+    EACH (l, LOAD_WIDTH) prefetched->at[i][l] = PADDING_WORD(iterator);
     if (!has_load(i)) continue;
     const int4 row = row_at(iterator, iterator->first_row + step * TILE_K, load_position(i).y);
-    const bool valid_row =
-        SPLIT_K * K_STEPS * TILE_K == KERNEL_TAPS * GROUP_CHANNELS || row.z < GROUP_CHANNELS;
+    const bool valid_row = SPLIT_K * K_STEPS * TILE_K == KERNEL_TAPS * TAP_ROWS || row.z < TAP_ROWS;
     if (!INSIDE_Z(iterator->z[i] + row.w)) continue;
     if (valid_row & (UNPADDED || INSIDE(iterator->y[i] + row.y, iterator->x[i] + row.x))) {
-      const int in_slice = TAP_OFFSET(row.z, iterator->y[i], iterator->x[i], row.y, row.x);
+      const int in_slice = TAP_OFFSET(row.z * ROW_CHANNELS, iterator->y[i], iterator->x[i], row.y, row.x);
       const int index = iterator->index[i] + in_slice + SLICE_OFFSET(iterator->z[i] + row.w);
-      load_aligned(prefetched->at[i], iterator->input + index, LOAD_WIDTH);
+      load_words(prefetched->at[i], iterator->input + index, row.z, sizes);
     }
   }
 }

@@ -32,7 +32,7 @@ INLINE bool reduce_slices(Accumulators* accumulators, local float* memory) {
   if (slice > 0) return false;
   for (int other = 1; other < SLICED_K; ++other) {
     EACH (i, WORK_FILTERS)
-      EACH (v, WORK_VECTORS) accumulators->at[i][v] += PARTIAL(other, i, v);
+      EACH (v, WORK_VECTORS) accumulators->at[i][v] = add_sums(accumulators->at[i][v], PARTIAL(other, i, v));
   }
 #endif
   return true;

@@ -17,6 +17,28 @@
 
 #include "vector.h"
 
+// In a quantised layer each float only carries bits: those of an int sum, or of a word of four values of k.
+#ifdef QUANTIZED
+#include "common/dot.h"
+
+INLINE floatv multiply_add(const float weights, const floatv pixels, floatv sums) {
+  EACH (i, VECTOR)
+    ((float*)&sums)[i] =
+        as_float(dot_product(as_uint(LANE(pixels, i)), as_uint(weights), as_int(LANE(sums, i))));
+  return sums;
+}
+
+INLINE floatv add_sums(floatv sums, const floatv more) {
+  EACH (i, VECTOR) ((float*)&sums)[i] = as_float(as_int(LANE(sums, i)) + as_int(LANE(more, i)));
+  return sums;
+}
+#define AS_SUM as_int
+#else
+#define multiply_add(weight, pixels, sums) fma((floatv)(weight), pixels, sums)
+#define add_sums(sums, more) ((sums) + (more))
+#define AS_SUM
+#endif
+
 #ifndef OPERANDS
 #define OPERANDS local
 #endif
@@ -61,9 +83,9 @@ INLINE void clear(Accumulators* accumulators) {
     EACH (v, WORK_VECTORS) accumulators->at[i][v] = 0;
 }
 
-INLINE float accumulator_at(const Accumulators* accumulators, const int i, const int j) {
+INLINE ACCUMULATOR_TYPE accumulator_at(const Accumulators* accumulators, const int i, const int j) {
   const floatv vector = accumulators->at[i][j / VECTOR];
-  return LANE(vector, j % VECTOR);
+  return AS_SUM(LANE(vector, j % VECTOR));
 }
 
 INLINE void multiply(Accumulators* accumulators, const ThreadCoordinate thread, OPERANDS const float* weights,
@@ -90,7 +112,7 @@ INLINE void multiply(Accumulators* accumulators, const ThreadCoordinate thread, 
       EACH (i, FILTER_WIDTH)
         EACH (v, WORK_VECTORS) {
           floatv* sum = &accumulators->at[vector * FILTER_WIDTH + i][v];
-          *sum = fma((floatv)weight[i], pixel[v], *sum);
+          *sum = multiply_add(weight[i], pixel[v], *sum);
         }
     }
   }

@@ -14,6 +14,6 @@ INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, co
   return load_matrices_b(pixels, offsets);
 }
 
-INLINE void multiply_fragments(float* sums, const FragmentA a, const FragmentB b) {
+INLINE void multiply_fragments(Sum* sums, const FragmentA a, const FragmentB b) {
   multiply_slices(sums, a, b, 2);
 }

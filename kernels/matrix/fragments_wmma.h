@@ -7,10 +7,14 @@
 typedef uint8 Fragment;
 #define WMMA_F16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(a), as_half16(b), c)
 #define WMMA_BF16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(a), as_short16(b), c)
+#define WMMA_BYTES(a, b, c) \
+  __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, as_int4(a), FORMAT == S8, as_int4(b), c, false)
 #else
 typedef uint4 Fragment;
 #define WMMA_F16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(a), as_half8(b), c)
 #define WMMA_BF16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_short8(a), as_short8(b), c)
+#define WMMA_BYTES(a, b, c) \
+  __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, as_int2(a), FORMAT == S8, as_int2(b), c, false)
 #endif
 typedef Fragment FragmentA, FragmentB;
 
@@ -31,7 +35,11 @@ INLINE FragmentB load_fragment_b(local const Vector* pixels, const int b_row, co
 #endif
 }
 
-INLINE void multiply_fragments(float* sums, const FragmentA a, const FragmentB b) {
+INLINE void multiply_fragments(Sum* sums, const FragmentA a, const FragmentB b) {
+#if FORMAT >= U8  // An instruction takes 16 values of k, and a fragment has 32.
+  vstore8(WMMA_BYTES(a.hi, b.hi, WMMA_BYTES(a.lo, b.lo, vload8(0, sums))), 0, sums);
+#else
   const float8 c = vload8(0, sums);
   vstore8(FORMAT == F16 ? WMMA_F16(a, b, c) : WMMA_BF16(a, b, c), 0, sums);
+#endif
 }

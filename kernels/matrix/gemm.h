@@ -82,8 +82,8 @@ typedef struct {
   global const Vector* weights;
   global const uint* weight_exponents;
   global Target* target;
-  // The rest is for FINISHED results.
-  global const element* bias;
+  // The rest is for FINISHED results, and for a quantised input's zero point.
+  global const EPILOGUE_BIAS_TYPE* bias;
   global const Target* residual;
   EpilogueConstants constants;
 } Tensors;
@@ -129,7 +129,40 @@ INLINE global const Vector* step_weights(const Tensors* tensors, const WorkTile 
 }
 
 #define THREAD_ROWS (STRIP_VALUES / LANE_COLUMNS)
+#define OWN_FILTER(tile, repeat, row) \
+  min((tile).first_filter + (repeat) * 64 + filter_of(row_of((row) * LANE_COLUMNS)), GEMM_M - 1)
 #define OWN_CONSTANT(constants, repeat, i) (constants)[repeat][(i) / LANE_COLUMNS % THREAD_ROWS]
+
+#ifdef QUANTIZED
+#define FINISHING(tensors) ((Finishing){(tensors)->bias, (tensors)->constants})
+
+// The offset of each of a thread's rows, which serves as its bias, and what scales its sums.
+typedef struct {
+  int biases[REPEATS_M][THREAD_ROWS];
+  float factors[REPEATS_M][THREAD_ROWS], shifts[REPEATS_M][THREAD_ROWS];
+} RowConstants;
+
+INLINE void load_row_constants(RowConstants* rows, const Tensors* tensors, const OutputTile tile) {
+  EACH (repeat, REPEATS_M)
+    EACH (row, THREAD_ROWS) {
+      const int filter = tile.gemm * GEMM_M + OWN_FILTER(tile, repeat, row);
+      rows->biases[repeat][row] = FINISHED ? FILTER_INTEGERS(tensors->bias)[filter] : 0;
+      rows->factors[repeat][row] = FILTER_FACTORS(tensors->bias, FILTERS)[filter];
+      rows->shifts[repeat][row] = FILTER_SHIFTS(tensors->bias, FILTERS)[filter];
+    }
+}
+
+// Leaves the bits of floats in the accumulators. Only the multistage main loop starts them from zero.
+INLINE void apply_row_constants(Accumulators* totals, const RowConstants* rows) {
+  EACH_ACCUMULATOR (repeat, i) {
+    const float sum = totals->at[repeat][i] + (MULTISTAGE ? OWN_CONSTANT(rows->biases, repeat, i) : 0);
+    const float scaled =
+        fma(sum, OWN_CONSTANT(rows->factors, repeat, i), OWN_CONSTANT(rows->shifts, repeat, i));
+    if (FINISHED) totals->at[repeat][i] = as_int(scaled);
+  }
+}
+#else
+#define FINISHING(tensors) (tensors)->constants
 
 // The bias of each of a thread's rows, and for SCALED operands the factor that takes their weights' scale
 // out.
@@ -140,8 +173,7 @@ typedef struct {
 INLINE void load_row_constants(RowConstants* rows, const Tensors* tensors, const OutputTile tile) {
   EACH (repeat, REPEATS_M)
     EACH (row, THREAD_ROWS) {
-      const int filter =
-          min(tile.first_filter + repeat * 64 + filter_of(row_of(row * LANE_COLUMNS)), GEMM_M - 1);
+      const int filter = OWN_FILTER(tile, repeat, row);
 #ifdef PHASES_IN_PLACE
       rows->biases[repeat][row] = FINISHED ? READ(tensors->bias, output_channel(tile.gemm, filter)) : 0;
 #else
@@ -158,6 +190,7 @@ INLINE void apply_row_constants(Accumulators* totals, const RowConstants* rows) 
     *total = fma(*total, OWN_CONSTANT(rows->factors, repeat, i), OWN_CONSTANT(rows->biases, repeat, i));
   }
 }
+#endif
 
 #if MULTISTAGE
 #include "main_loop_multistage.h"
@@ -208,8 +241,9 @@ INLINE void multiply_stage(Accumulators* accumulators, local SharedStorage* shar
 INLINE void promote(Accumulators* totals, const Accumulators* step_sums, const Scales* scales, const int n) {
   EACH (i, PROMOTE ? THREAD_SUMS : 0)
     EACH (repeat, REPEATS_M) {
-      float* total = &totals->at[repeat][i];
-      if (2 * i < n) *total = fma(step_sums->at[repeat][i], accumulator_factor(scales, i), *total);
+      Sum* total = &totals->at[repeat][i];
+      if (2 * i < n)
+        *total = fma((float)step_sums->at[repeat][i], accumulator_factor(scales, i), (float)*total);
     }
 }
 
@@ -217,9 +251,9 @@ INLINE void end_work_tile(Consumer* consumer, local SharedStorage* shared, const
                           const WorkTile work, const int warpgroup, const int4 sizes) {
   const OutputTile tile = output_tile(work, warpgroup);
   if (SCALE_PER_TILE) load_row_constants(&consumer->rows, tensors, tile);
-  if (SCALED) apply_row_constants(&consumer->totals, &consumer->rows);
+  if (SCALED || FORMAT >= U8) apply_row_constants(&consumer->totals, &consumer->rows);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &consumer->totals, shared->staging[warpgroup],
-             warpgroup, tile, &consumer->residual, tensors->residual, tensors->constants, sizes);
+             warpgroup, tile, &consumer->residual, tensors->residual, FINISHING(tensors), sizes);
 }
 
 #if PTX

@@ -43,7 +43,7 @@ INLINE void multiply_step(Accumulators* totals, local SharedStorage* shared, con
 INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const int4 sizes) {
   const WorkTile work = work_tile(get_group_id(0), sizes);
   Iterator iterator;
-  iterator.source = tensors->source;
+  OPEN_ITERATOR(iterator, tensors);
   set_up_iterator(&iterator, work.gemm, work.first_tile, sizes);
   Prefetched prefetched;
   load_b(&prefetched, &iterator, work.split * K_STEPS, sizes);
@@ -72,5 +72,5 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
   load_row_constants(&rows, tensors, tile);
   apply_row_constants(&totals, &rows);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &totals, (local Vector*)shared, 0, tile, &residual,
-             tensors->residual, tensors->constants, sizes);
+             tensors->residual, FINISHING(tensors), sizes);
 }

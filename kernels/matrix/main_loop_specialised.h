@@ -11,7 +11,7 @@
 INLINE void produce(local SharedStorage* shared, const Tensors* tensors, const uint producer,
                     const int4 sizes) {
   Iterator iterator;
-  iterator.source = tensors->source;
+  OPEN_ITERATOR(iterator, tensors);
   uint iteration = 0;
   EACH_WORK_TILE (number) {
     const WorkTile work = work_tile(number, sizes);

@@ -6,7 +6,7 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
   int n = 0;
   WITH_MMA_N (width) n = width;
   Iterator iterator;
-  iterator.source = tensors->source;
+  OPEN_ITERATOR(iterator, tensors);
   uint iteration = 0;
   EACH_WORK_TILE (number) {
     const WorkTile work = work_tile(number, sizes);

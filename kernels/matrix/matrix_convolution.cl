@@ -12,7 +12,10 @@ kernel LAUNCH_BOUNDS void matrix_convolution(global const Value* restrict input,
   local SharedStorage shared ALIGNED;
   Tensors tensors = {input, weights, WEIGHT_EXPONENTS};
 #if SPLIT_K > 1
-  tensors.target = partials;
+  tensors.target = (global Target*)partials;
+#ifdef QUANTIZED
+  tensors.bias = bias;
+#endif
 #else
   tensors.target = (global Target*)output, tensors.bias = bias, tensors.constants = epilogue_constants;
 #if EPILOGUE_RESIDUAL

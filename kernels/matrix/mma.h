@@ -24,7 +24,7 @@
 #define THREAD_SUMS (MAX_MMA_N / 2)
 
 typedef struct {
-  float at[REPEATS_M][THREAD_SUMS];
+  Sum at[REPEATS_M][THREAD_SUMS];
 } Accumulators;
 
 #define EACH_ACCUMULATOR(repeat, i) \

@@ -16,9 +16,9 @@
 
 // With split precision it takes low · high, high · low and high · high. The small terms come first, while the
 // sums are small too.
-INLINE void multiply_parts(float* totals, const FragmentA* a, const FragmentB* b, const bool add,
+INLINE void multiply_parts(Sum* totals, const FragmentA* a, const FragmentB* b, const bool add,
                            const float* factors) {
-  float sums[LANE_VALUES];
+  Sum sums[LANE_VALUES];
   EACH (i, LANE_VALUES) sums[i] = add ? totals[i] : 0;
   if (PARTS_AT_ONCE == 2) {
     multiply_fragments(sums, a[PARTS_AT_ONCE - 1], b[0]);
@@ -26,7 +26,8 @@ INLINE void multiply_parts(float* totals, const FragmentA* a, const FragmentB* b
   }
   multiply_fragments(sums, a[0], b[0]);
   EACH (i, LANE_VALUES)
-    totals[i] = MULTISTAGE && PROMOTE ? fma(sums[i], factors[i % LANE_COLUMNS], totals[i]) : sums[i];
+    totals[i] = MULTISTAGE && PROMOTE ? (Sum)fma((float)sums[i], factors[i % LANE_COLUMNS], (float)totals[i])
+                                      : sums[i];
 }
 
 INLINE void mma(MMA_PARAMETERS) {
@@ -52,7 +53,7 @@ INLINE void mma(MMA_PARAMETERS) {
     }
     EACH (repeat, REPEATS_M)
       EACH (i, FRAGMENTS_M) {
-        float* own = accumulators->at[repeat] + j * STRIP_VALUES + i * LANE_VALUES;
+        Sum* own = accumulators->at[repeat] + j * STRIP_VALUES + i * LANE_VALUES;
         multiply_parts(own, a[repeat][i], b, add, factors + j * LANE_COLUMNS);
       }
   }

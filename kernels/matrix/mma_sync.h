@@ -41,9 +41,15 @@ INLINE float8 decode(const Vector vector) {
   return (float8)(as_float4(vector & 0xffffe000), (float4)0);
 }
 
-static __attribute__((noinline)) void multiply_slices(float* sums, const FragmentA a, const FragmentB b,
+static __attribute__((noinline)) void multiply_slices(Sum* sums, const FragmentA a, const FragmentB b,
                                                       const int slices) {
   ROLLED for (int i = 0; i < 4; ++i) {
+#if FORMAT >= U8
+    ROLLED for (int k = 0; k < 16 * slices; ++k) {
+      const uchar pixel = ((const uchar*)&b)[(k / 16 * 2 + i % 2) * 16 + k % 16];
+      sums[i] += ((const char*)&a)[(k / 16 * 2 + i / 2) * 16 + k % 16] * (FORMAT == S8 ? (char)pixel : pixel);
+    }
+#else
     float8 products = 0;
     ROLLED for (int slice = 0; slice < slices; ++slice) {
       products +=
@@ -51,6 +57,7 @@ static __attribute__((noinline)) void multiply_slices(float* sums, const Fragmen
     }
     const float4 four = products.lo + products.hi;
     sums[i] += four.x + four.y + (four.z + four.w);
+#endif
   }
 }
 #else
@@ -86,14 +93,13 @@ INLINE FragmentA load_matrices_a(local const Vector* base, const int* offsets, c
   return (FragmentA)(x, y, z, w);
 }
 
-#define MMA_SYNC_OF(k, registers)                                                                     \
-  asm volatile("mma.sync.aligned.m16n8k" QUOTED(k) ".row.col." SUM_TYPE "." VALUE_TYPE "." VALUE_TYPE \
-                                                   "." SUM_TYPE " {%0, %1, %2, %3}, " registers       \
-                                                   ", {%0, %1, %2, %3};"                              \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                           \
+#define MMA_SYNC_OF(k, registers)                                                                        \
+  asm volatile("mma.sync.aligned.m16n8k" QUOTED(k) ".row.col." SUM_TYPE "." VALUE_TYPES "." SUM_TYPE     \
+                                                   " {%0, %1, %2, %3}, " registers ", {%0, %1, %2, %3};" \
+               : SUM_OPERAND(sums[0]), SUM_OPERAND(sums[1]), SUM_OPERAND(sums[2]), SUM_OPERAND(sums[3])  \
                : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 
-INLINE void multiply_slices(float* sums, const FragmentA a, const FragmentB b, const int slices) {
+INLINE void multiply_slices(Sum* sums, const FragmentA a, const FragmentB b, const int slices) {
   if (slices == 1) MMA_SYNC_OF(VECTOR_K, "{%4, %5}, {%8}");
   if (slices == 2) MMA_SYNC_OF(MMA_K, "{%4, %5, %6, %7}, {%8, %9}");
 }

@@ -1,8 +1,8 @@
 // The operands of an MMA instruction. They lie in vectors of 16 bytes, each with VECTOR_K consecutive values
 // of k for one filter or one pixel. A vector's worth of k is a K slice, and an instruction takes two: MMA_K.
 //
-// FORMAT                 of the values: F16, BF16 or TF32
-// VALUE_TYPE, SUM_TYPE   PTX's names for that, and for the accumulators' type
+// FORMAT                 of the values: F16, BF16 or TF32, or U8 or S8 for pixels whose weights are S8
+// VALUE_TYPES, SUM_TYPE  PTX's names for the types of A and B, and for that of the accumulators
 // OPERAND_PARTS          2 for split precision: a float is the sum of a high and a low value, and a product
 //                        takes three instructions
 // PTX                    the kernel may use inline PTX, for Ampere and later
@@ -15,19 +15,32 @@
 #define F16 0
 #define BF16 1
 #define TF32 2
+#define U8 3
+#define S8 4
 
 #define SCALED (FORMAT == F16 && OPERAND_PARTS == 2)  // see scales.h
 #define FROM_FLOATS (FORMAT == TF32 || OPERAND_PARTS == 2)
 
 typedef uint4 Vector;
 
-// A tensor's element on its way into a vector. 16-bit numbers stay as they are.
+// A tensor's element on its way into a vector. 16-bit numbers and bytes stay as they are.
 #if FROM_FLOATS
 #define VALUE float
+#elif FORMAT >= U8
+#define VALUE uchar
 #else
 #define VALUE ushort
 #endif
 typedef VALUE Value;
+
+// An accumulator, and the same as an operand of an asm statement.
+#if FORMAT >= U8
+typedef int Sum;
+#define SUM_OPERAND(sum) "+r"(sum)
+#else
+typedef float Sum;
+#define SUM_OPERAND(sum) "+f"(sum)
+#endif
 
 // The nearest float that has `dropped` zeros at the end of its mantissa.
 INLINE uint rounded(const float value, const int dropped) {
@@ -53,6 +66,9 @@ INLINE void encode(Vector* parts, const Value* values, const float scale) {
     const float2 pair = (float2)(values[2 * i], values[2 * i + 1]) * (SCALED ? scale : 1);
     high[i] = pack_pair(pair);
     low[i] = pack_pair(pair - unpack_pair(high[i]));
+#elif FORMAT >= U8
+    high[i] = low[i] = 0;
+    EACH (byte, 4) high[i] |= (uint)values[4 * i + byte] << 8 * byte;
 #else
     high[i] = low[i] = values[2 * i] | (uint)values[2 * i + 1] << 16;
 #endif

@@ -41,7 +41,35 @@ typedef JOIN(VALUE, ROWS_PER_LOAD) Values;
 typedef struct {
   global const Value* source;
   Origin origins[ROW_LOADS];
+#ifdef QUANTIZED
+  global const Vector* padding;  // a vector of the input's zero point
+  Value zero_point;
+#endif
 } Iterator;
+
+// The padding is zeros, or else a quantised input's zero point.
+#ifdef QUANTIZED
+#define OPEN_ITERATOR(iterator, tensors)                                             \
+  iterator.source = (tensors)->source, iterator.padding = &(tensors)->bias->padding, \
+  iterator.zero_point = iterator.padding->x
+#define PADDING_VALUE(iterator) (iterator)->zero_point
+#else
+#define OPEN_ITERATOR(iterator, tensors) iterator.source = (tensors)->source
+#define PADDING_VALUE(iterator) 0
+#endif
+
+INLINE void copy_pixels(local Vector* to, const Iterator* iterator, const Access access) {
+  global const Value* from = iterator->source + access.index;
+#if defined(QUANTIZED) && \
+    PTX  // All copies of the zero point read one address, so they are left out if it is 0.
+  copy_async(to, access.valid ? from : (global const Value*)iterator->padding,
+             access.valid | (iterator->zero_point != 0));
+#elif defined(QUANTIZED)
+  *to = access.valid ? *(global const Vector*)from : (Vector)(iterator->zero_point * 0x01010101u);
+#else
+  copy_async(to, from, access.valid);
+#endif
+}
 
 typedef struct {
   Values at[ROW_LOADS][SLICE_LOADS][VECTOR_K];
@@ -75,7 +103,7 @@ INLINE void load_b(Prefetched* prefetched, const Iterator* iterator, const int s
   EACH_ROW_LOAD (i)
     EACH (j, SLICE_LOADS) {
       Values* values = prefetched->at[i][j];
-      EACH (lane, VECTOR_K) values[lane] = 0;
+      EACH (lane, VECTOR_K) values[lane] = PADDING_VALUE(iterator);
       EACH (lane, VECTOR_K) {
         const Access access = b_access(iterator->origins[i], step, OWN_SLICE(j), lane, sizes);
         if (!(access.valid & HAS_ROW(i))) continue;
@@ -99,7 +127,7 @@ INLINE void store_b(local Vector* pixels, const Prefetched* prefetched, const It
             pixels + swizzled(OWN_ROW(0) + next, OWN_SLICE(j)) + i * ROWS_AT_ONCE * ROW_VECTORS;
 #if COPIED
         const Access access = b_access(iterator->origins[i], step, OWN_SLICE(j), 0, sizes);
-        copy_async(to, iterator->source + access.index, access.valid);
+        copy_pixels(to, iterator, access);
 #else
         Value values[VECTOR_K];
         Vector parts[OPERAND_PARTS];

@@ -8,6 +8,7 @@
 // out, where the residual can be loaded as widely as the output is stored.
 //
 // FINISHED         the results are outputs, and not partial sums or Winograd's M
+// STAGED_BYTES     in one staged result: TARGET_BYTES, or a float's where bytes wait for their residual
 // RESIDUAL_AHEAD   subtiles of the residual that there are registers for during the main loop
 
 #include "epilogue.h"
@@ -36,7 +37,13 @@ typedef struct {
   Stored at[SUBTILES][THREAD_STORES];
 } Residual;
 
+#ifdef QUANTIZED
+#include "store_quantized.h"
+#else
 #include "stage_pair.h"
+#include "finish_stored.h"
+
+typedef EpilogueConstants Finishing;
 
 INLINE void stage_single(local Vector* staging, const int line, const int along, float value,
                          const EpilogueConstants constants) {
@@ -45,27 +52,28 @@ INLINE void stage_single(local Vector* staging, const int line, const int along,
   if (TARGET_BYTES == 2) *to = pack_pair((float2)value);
   if (TARGET_BYTES == 4) *to = value;
 }
+#endif
 
 // Writes a thread's accumulators of one subtile to the staging buffer. They go in pairs, unless a lane has a
 // single column and pixels are adjacent in the target.
-INLINE void stage_subtile(local Vector* staging, const float* sums, const int subtile,
-                          const EpilogueConstants constants) {
-  const float* own = sums + subtile * SUBTILE_N / 2;
+INLINE void stage_subtile(local Vector* staging, const Sum* sums, const int subtile,
+                          const Finishing finishing) {
+  const Sum* own = sums + subtile * SUBTILE_N / 2;
   EACH (i, SUBTILE_N / 2) {
     if (subtile * SUBTILE_N / 2 + i >= THREAD_SUMS) continue;
     if (CHANNELS_LAST) {
       if (i / LANE_COLUMNS % 2 == 0)
-        stage_pair(staging, column_of(i), filter_of(row_of(i)), (float2)(own[i], own[i + LANE_COLUMNS]),
-                   constants);
+        stage_pair(staging, column_of(i), filter_of(row_of(i)),
+                   (float2)(as_float(own[i]), as_float(own[i + LANE_COLUMNS])), finishing);
     } else if (LANE_COLUMNS == 2) {
-      if (i % 2 == 0) stage_pair(staging, row_of(i), column_of(i), (float2)(own[i], own[i + 1]), constants);
+      if (i % 2 == 0)
+        stage_pair(staging, row_of(i), column_of(i), (float2)(as_float(own[i]), as_float(own[i + 1])),
+                   finishing);
     } else {
-      stage_single(staging, row_of(i), column_of(i), own[i], constants);
+      stage_single(staging, row_of(i), column_of(i), as_float(own[i]), finishing);
     }
   }
 }
-
-#include "finish_stored.h"
 
 // Where in the target the element at (line, along) of a subtile goes.
 INLINE Access subtile_access(const OutputTile tile, const int subtile, const int line, const int along,
@@ -148,7 +156,7 @@ INLINE void load_residual(Residual* residual, global const Target* from, const O
 }
 
 INLINE void store_subtile(global Target* target, local const Vector* staging, const Residual* residual,
-                          const OutputTile tile, const int subtile, const EpilogueConstants constants,
+                          const OutputTile tile, const int subtile, const Finishing finishing,
                           const int4 sizes) {
   EACH (i, THREAD_STORES) {
     if (!HAS_STORE(subtile, i)) return;
@@ -156,9 +164,15 @@ INLINE void store_subtile(global Target* target, local const Vector* staging, co
     const Access access = own_access(tile, subtile, i, &offset, sizes);
     // A thread's stores then all have one column and ever later filters, so none after this one is valid.
     if (!CHANNELS_LAST && !access.valid) return;
+#ifdef QUANTIZED
+    const int staged = OWN_LINE(i) * LINE_BYTES + OWN_ALONG(i) * STAGED_BYTES;
+    const Stored stored =
+        from_staging((local const char*)staging + staged, residual->at[subtile][i], finishing);
+#else
     Stored stored = *(local const Stored*)((local const char*)staging +
                                            (OWN_LINE(i) * LINE_BYTES + OWN_ALONG(i) * TARGET_BYTES));
-    if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], constants);
+    if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], finishing);
+#endif
     if (access.valid) *(global Stored*)(target + access.index + offset) = stored;
   }
 }
@@ -168,19 +182,19 @@ INLINE void store_subtile(global Target* target, local const Vector* staging, co
 
 INLINE void store_tile(global Target* target, const Accumulators* accumulators, local Vector* staging,
                        const int warpgroup, const OutputTile tile, Residual* residual,
-                       global const Target* from, const EpilogueConstants constants, const int4 sizes) {
+                       global const Target* from, const Finishing finishing, const int4 sizes) {
   EACH (subtile, SUBTILES) {
     // With dynamic shapes a tile may be narrower. PoCL 3.1 miscompiles a loop that skips barriers.
     const int along_n = subtile % SUBTILES_N;
     const bool used = !PTX || along_n == 0 || along_n * SUBTILE_N < MMA_N;
     if (used) {
       warpgroup_barrier(warpgroup);
-      stage_subtile(staging, accumulators->at[subtile / SUBTILES_N], along_n, constants);
+      stage_subtile(staging, accumulators->at[subtile / SUBTILES_N], along_n, finishing);
     }
     load_residual(residual, from, tile, RESIDUAL_LOADED(subtile), RESIDUAL_LOADED(subtile + 1), sizes);
     if (used) {
       warpgroup_barrier(warpgroup);
-      store_subtile(target, staging, residual, tile, subtile, constants, sizes);
+      store_subtile(target, staging, residual, tile, subtile, finishing, sizes);
     }
   }
 }

@@ -1,6 +1,6 @@
 // The types in which results leave a kernel.
 //
-// TARGET_BYTES   in one element of the target, which is a float or a 16-bit number in the operands' FORMAT
+// TARGET_BYTES   in one element of the target, which is a float, a byte, or a 16-bit number in FORMAT
 // STORE_BYTES    in one store
 
 #if STORE_BYTES == 16
@@ -9,11 +9,15 @@ typedef uint4 Stored;
 typedef uint2 Stored;
 #elif STORE_BYTES == 4
 typedef uint Stored;
-#else
+#elif STORE_BYTES == 2
 typedef ushort Stored;
+#else
+typedef uchar Stored;
 #endif
 
-#if TARGET_BYTES == 2
+#if TARGET_BYTES == 1
+typedef uchar Target;
+#elif TARGET_BYTES == 2
 typedef ushort Target;
 #else
 typedef float Target;

@@ -9,6 +9,7 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.dot_products import VECTOR_DOTS, WORD_DOTS, without_dots
+from autotune.algorithms.matrix.instructions import MMA_SYNC, WMMA_DPAS
 from autotune.layers import problem_from
 from autotune.plans.plan import Program
 from autotune.problems.epilogue import Activation, Epilogue, Residual
@@ -16,6 +17,8 @@ from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
 from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS
+from tests.algorithms.test_matrix import instruction  # noqa: F401
+from tests.algorithms.test_multistage import by_feature, facts, instruction_for, run  # noqa: F401
 from tests.helpers import random_problem, run_plan, shape
 from tests.support.activations import ACTIVATIONS
 from tests.support.configurations import random_configuration
@@ -62,7 +65,8 @@ def random_int8_problem(name, rng):
 @pytest.mark.parametrize("seed", range(2 * ROUNDS))
 def test_random_layers(name, seed, device, context, queue):
     rng = random.Random(f"{name} {seed}")
-    algorithm = random_configuration(name, random_int8_problem(name, rng), device.facts, rng)
+    small = {"work_filters": 4, "work_pixels": 4} if name in ("gemm", "split") else {}  # Larger ones are slow to build.
+    algorithm = random_configuration(name, random_int8_problem(name, rng), device.facts, rng, **small)
     check(algorithm, queue, dynamic_shape=seed % 4 == 1)
     assert verify(algorithm.problem, algorithm.plan(), device, context) < 1e-6
 
@@ -80,9 +84,9 @@ def test_random_layers(name, seed, device, context, queue):
 def test_each_instruction_of_a_cpu(name, text, fixed, dot, device, queue):
     if device.facts.profile != "cpu" or dot not in (*device.facts.features, "plain"):
         pytest.skip("the device lacks that instruction")
-    facts = dataclasses.replace(device.facts, features=(dot,))
-    config = {"vector": facts.vector_floats} | (fixed or {"prefetch": False})
-    algorithm = ALGORITHMS[name].configure(int8(text), config, facts)
+    own = dataclasses.replace(device.facts, features=(dot,))
+    config = {"vector": own.vector_floats} | (fixed or {"prefetch": False})
+    algorithm = ALGORITHMS[name].configure(int8(text), config, own)
     assert (algorithm.dot.name, algorithm.portable) == (dot, dot == "plain")
     check(algorithm, queue)
 
@@ -95,9 +99,9 @@ def test_each_instruction_of_a_gpu(dot, input_type, device, queue, monkeypatch):
         monkeypatch.setattr(Program, "text", property(lambda one: EMULATIONS[dot.name] + one.preamble + one.source))
     elif dot.name not in device.facts.features and not (dot.name == "khr_dot" and "Intel" in device.facts.vendor):
         pytest.skip("the device lacks that instruction")
-    facts = dataclasses.replace(device.facts, features=(dot.name,))
+    own = dataclasses.replace(device.facts, features=(dot.name,))
     problem = int8(f"1,6,5,6,5,3,3,pad=1,input_type={input_type}")
-    check(ALGORITHMS["mobile_direct"].configure(problem, {"split_k": 2, "repack": True}, facts), queue)
+    check(ALGORITHMS["mobile_direct"].configure(problem, {"split_k": 2, "repack": True}, own), queue)
 
 
 def test_the_probes_find_what_the_processor_lists(cpu_device):
@@ -110,8 +114,8 @@ def test_the_probes_find_what_the_processor_lists(cpu_device):
 
 
 def test_the_portable_limit_leaves_the_instructions_out(device):
-    facts = dataclasses.replace(device.facts, features=("dp4a", "vnni", "prefetch"))
-    default = next(fitter_for(int8("1,16,8,8,32,1,1,layout=nhwc"), facts, Limits(portable=True)).defaults())
+    own = dataclasses.replace(device.facts, features=("dp4a", "vnni", "prefetch"))
+    default = next(fitter_for(int8("1,16,8,8,32,1,1,layout=nhwc"), own, Limits(portable=True)).defaults())
     assert all("#define DOT DOT_PLAIN" in launch.program.preamble for launch in default.plan.launches)
 
 
@@ -141,3 +145,36 @@ def test_the_check_finds_a_fault(right, wrong, device, context):
     faulty = dataclasses.replace(plan, launches=(dataclasses.replace(launch, program=program),))
     assert verify(problem, plan, device, context) < 1e-6
     assert verify(problem, faulty, device, context) == np.inf
+
+
+MATRIX_CASES = {
+    "copied": ("matrix_direct", "2,32,9,10,48,3,3,pad=1,layout=nhwc", 1),
+    "residual": ("matrix_gemm", "2,48,6,8,80,1,1,layout=nhwc,input_type=int8,output_type=int8,residual=before", 1),
+    "first layer": ("matrix_gemm", "2,3,9,11,21,3,3,pad=1,stride=2,layout=nhwc,residual=after,activation=tanh", 1),
+    "nchw": ("matrix_gemm", "2,19,6,8,21,1,1,input_type=int8", 1),
+    "floats": ("matrix_direct", "1,16,6,7,24,3,3,pad=1,output_type=float32,residual=before", 1),
+    "split-k": ("matrix_gemm", "1,48,5,7,16,3,3,pad=1,layout=nhwc", 2),
+}
+
+
+@pytest.mark.parametrize("case", MATRIX_CASES)
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_tensor_cores(case, seed, instruction, device, context, queue):  # noqa: F811
+    name, text, split_k = MATRIX_CASES[case]
+    rng, problem = random.Random(f"{case} {seed}"), int8(text)
+    algorithm = random_configuration(name, problem, device.facts, rng, instruction=instruction, split_k=split_k)
+    check(algorithm, queue, dynamic_shape=seed % 2 == 1)
+    if case == "residual":  # Only the checker rounds the sums.
+        assert verify(problem, algorithm.plan(), device, context) < 1e-6
+
+
+@by_feature([MMA_SYNC, *WMMA_DPAS])
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_each_subgroup_instruction(seed, mma, facts, run):  # noqa: F811
+    dtype = ("uint8", "int8")[(len(mma.feature) + mma.n // 8 + seed) % 2]
+    problem = int8(f"1,32,5,6,24,3,3,pad=1,layout=nhwc,input_type={dtype}")
+    config = instruction_for(mma) | {"mma_n": 2 * mma.subgroups_n * mma.n}
+    x, w, bias, _, quantization = random_layer(problem)
+    with np.errstate(invalid="ignore"):
+        y = run(ALGORITHMS["matrix_gemm"].configure(problem, config, facts), x, w, quantization.packed(bias))
+    assert_rounded(y, unrounded(problem, x, w, bias, None, quantization))

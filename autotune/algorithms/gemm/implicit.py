@@ -8,11 +8,13 @@ import numpy as np
 from autotune.algorithms.base import constraint, parameter
 from autotune.algorithms.builder import PlanBuilder, ceil_div, is_pointwise, overhang, vector_width
 from autotune.algorithms.counts import Counts, split_k_traffic
+from autotune.algorithms.dot_products import Dot, word_dot
 from autotune.algorithms.gemm.tiling import MAIN_LOOP_FITS, DoubleBuffered
 from autotune.algorithms.packing import pack_weights
 from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result, steps_per_split
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
+from autotune.problems.precisions import PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,12 @@ class Gemm(DoubleBuffered):
 
     name = "gemm"
     kinds = ("2-D", "3-D")
+    precisions = tuple(PRECISIONS)
     takes_slices = True
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
-        return problem.group_filters >= 16 and problem.group_channels >= 8
+        return problem.group_filters >= 16 and (problem.group_channels >= 8 or problem.quantized)
 
     @property
     def k_splits(self) -> int:
@@ -33,12 +36,27 @@ class Gemm(DoubleBuffered):
         return 1
 
     @property
-    def tap_major_sums(self) -> tuple[int, int, int]:
-        return self.k_slices, self.k_splits, self.unroll if self.k_slices > 1 else 1
+    def tap_major_sums(self) -> tuple[int, int, int] | None:
+        return (
+            None if self.problem.quantized else (self.k_slices, self.k_splits, self.unroll if self.k_slices > 1 else 1)
+        )
+
+    @property
+    def dot(self) -> Dot:
+        return word_dot(self.facts)
+
+    @property
+    def tap_words(self) -> int:
+        """The rows of the im2col matrix for each tap. In a quantised layer a row has four channels."""
+        return ceil_div(self.problem.group_channels, 4 if self.problem.quantized else 1)
+
+    @property
+    def k_words(self) -> int:
+        return self.problem.taps * self.tap_words
 
     @property
     def steps(self) -> int:
-        return steps_per_split(self.problem.gemm_k, self.tile_k, self.k_splits)
+        return steps_per_split(self.k_words, self.tile_k, self.k_splits)
 
     @constraint(MAIN_LOOP_FITS)
     def fits(self) -> bool:
@@ -58,13 +76,15 @@ class Gemm(DoubleBuffered):
     def waste(self) -> float:
         problem = self.problem
         outputs = (problem.group_filters, self.tile_filters), (problem.pixels, self.tile_pixels)
-        return overhang(*outputs, (problem.gemm_k, self.k_splits * self.tile_k))
+        return overhang(*outputs, (self.k_words, self.k_splits * self.tile_k))
 
     @property
     def load_width(self) -> int:
         problem = self.problem
+        if problem.quantized and (problem.layout == "nchw" or problem.group_channels % 4):
+            return 1
         if problem.layout == "nhwc":
-            return vector_width(problem.group_channels, self.tile_k)
+            return vector_width(self.tap_words, self.tile_k)
         return vector_width(problem.out_height * problem.out_width) if is_pointwise(problem) else 1
 
     @property
@@ -90,10 +110,12 @@ class Gemm(DoubleBuffered):
         self.define_inner_loop(plan)
         problem = self.problem
         padded_k = self.k_splits * self.steps * self.tile_k
+        if problem.quantized:
+            plan.define(TAP_VALUES=4 * self.tap_words)
         pack_weights(plan, problem, panel=self.tile_filters, padded_k=padded_k, tap_major=True)
-        needs_table = problem.taps > 1 and problem.group_channels % self.tile_k != 0
+        needs_table = problem.taps > 1 and self.tap_words % self.tile_k != 0
         kernel, dilation = (problem.z.kernel, *problem.kernel), (problem.z.dilation, *problem.dilation)
-        plan.constant("rows", _rows(kernel, dilation, problem.group_channels, padded_k if needs_table else 1))
+        plan.constant("rows", _rows(kernel, dilation, self.tap_words, padded_k if needs_table else 1))
 
         plan.define(**self.local_memory, SLICED_K=self.k_slices)
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)
@@ -130,7 +152,7 @@ class Split(Gemm):
 
     @constraint(LAST_SPLIT_HAS_WORK)
     def splits_have_work(self) -> bool:
-        return last_split_has_work(self.problem.gemm_k, self.tile_k, self.split_k)
+        return last_split_has_work(self.k_words, self.tile_k, self.split_k)
 
 
 @lru_cache(maxsize=64)

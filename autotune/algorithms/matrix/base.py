@@ -85,7 +85,11 @@ class Matrix(MatrixParameters):
     def subgroups_share_the_tile(self) -> bool:
         return self.producers > 0 or (self.consumers == 1 and self.mma_n % self.stride_n == 0)
 
-    @constraint("WMMA and DPAS multiply only 16-bit tensors")
+    @constraint("on integers, wgmma's N is a multiple of 16")
+    def width_exists(self) -> bool:
+        return self.mma_n % self.stride_n == 0
+
+    @constraint("WMMA and DPAS multiply only 8-bit and 16-bit tensors")
     def instruction_takes_the_format(self) -> bool:
         takes_parts = self.operands.parts == 1 or self.instruction != Instruction.WMMA_DPAS
         return takes_parts and self.operands.format in self.mma.formats

@@ -11,13 +11,14 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, is_pointw
 from autotune.algorithms.counts import Counts, split_k_traffic
 from autotune.algorithms.matrix.base import Matrix
 from autotune.algorithms.matrix.instructions import MMA_M, Instruction, instructions_of
-from autotune.algorithms.matrix.operands import OPERANDS, TF32_FLOATS, VECTOR_BYTES, Operands
+from autotune.algorithms.matrix.operands import BYTES, OPERANDS, TF32_FLOATS, VECTOR_BYTES, Operands
 from autotune.algorithms.matrix.schedule import GemmShape, dynamic_vector_width
 from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result
 from autotune.algorithms.winograd.base import phase_taps
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Pair, Problem
 from autotune.problems.phases import Placement
+from autotune.problems.precisions import PRECISIONS
 
 #: A step holds the weights of every tap that shares a patch, and the patch reaches as far as they do.
 MAX_SHIFTS, MAX_SPAN = 25, 17
@@ -35,6 +36,7 @@ class ConvolutionShape(GemmShape):
 @dataclass(frozen=True)
 class MatrixConvolution(Matrix):
     kinds = ("2-D", "3-D")
+    precisions = tuple(PRECISIONS)
     takes_slices = True
 
     split_k: int = parameter(1, range(1, 65), meaning="work-groups that share each sum, through the workspace")
@@ -47,12 +49,17 @@ class MatrixConvolution(Matrix):
         """The taps that lengthen K: see kernels/matrix/taps.h."""
 
     @property
-    def operands(self) -> Operands:
-        return OPERANDS[self.problem.precision][-1 if self.precise else 0]
+    def formats(self) -> tuple[Operands, ...]:
+        problem = self.problem
+        return (BYTES[problem.operands["input"].dtype],) if problem.quantized else OPERANDS[problem.precision]
 
-    @constraint("16-bit numbers are multiplied exactly, so there is no more exact format")
+    @property
+    def operands(self) -> Operands:
+        return self.formats[-1 if self.precise else 0]
+
+    @constraint("8-bit and 16-bit numbers are multiplied exactly, so there is no more exact format")
     def format_exists(self) -> bool:
-        return self.precise < len(OPERANDS[self.problem.precision])
+        return self.precise < len(self.formats)
 
     @constraint(LAST_SPLIT_HAS_WORK)
     def splits_have_work(self) -> bool:
@@ -94,7 +101,7 @@ class MatrixConvolution(Matrix):
             rows_per_load=vector_width(problem.height * problem.width) if adjacent_rows else 1,
             origin_registers=(3 if pitch or any(problem.padding) else 1) + len(problem.axes[:-2]),
             channels_last=problem.layout == "nhwc" or bool(self.placement),
-            target=problem.dtype if self.split_k == 1 else problem.number_type.accumulator,
+            target=problem.operands["output"].dtype if self.split_k == 1 else problem.number_type.accumulator,
             residual=self.split_k == 1 and bool(problem.epilogue.residual),
             block=block,
             pitch=pitch,
@@ -154,7 +161,7 @@ class MatrixGemm(MatrixConvolution):
 
     @classmethod
     def searched_by_default(cls, problem: Problem, facts: Facts) -> bool:
-        has_format = problem.element_bytes == 2 or Instruction.WMMA_DPAS not in instructions_of(facts)
+        has_format = problem.element_bytes <= 2 or Instruction.WMMA_DPAS not in instructions_of(facts)
         return has_format and problem.group_filters >= 8
 
     @property

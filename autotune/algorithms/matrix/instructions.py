@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from enum import IntEnum
 
 from autotune.algorithms.counts import HOPPER_LOCAL_BYTES
-from autotune.algorithms.matrix.operands import BF16, F16, TF32, Format
+from autotune.algorithms.matrix.operands import BF16, F16, S8, TF32, U8, Format
 from autotune.plans.facts import Facts
 
 #: On NVIDIA's GPUs, the lanes of a warp, and the filters or channels that `mma.sync` takes together.
@@ -30,7 +30,7 @@ class Mma:
     _: KW_ONLY
     #: Whose GPUs may have it: "nvidia", "amd" or "intel".
     vendor: str
-    formats: tuple[Format, ...] = (F16, BF16)
+    formats: tuple[Format, ...] = (F16, BF16, U8, S8)
     #: The lanes of a subgroup, and the rows and columns of their results.
     subgroup: int
     m: int
@@ -60,7 +60,7 @@ class Mma:
 
         def spelled_out(width: int) -> str:
             names = ", ".join(f"%{i}" for i in range(width // 2))
-            operands = ", ".join(f'"+f"(d[{i}])' for i in range(width // 2))
+            operands = ", ".join(f"SUM_OPERAND(d[{i}])" for i in range(width // 2))
             return f'DO({width}, "{names}", {operands})'
 
         return f"#define EACH_WIDTH(DO) {' '.join(map(spelled_out, widths))}\n" if self is WGMMA else ""
@@ -77,7 +77,7 @@ MMA_SYNC = Mma(
     lane_columns=2,
     interleaved=True,
     registers=(4, 2),
-    formats=(F16, BF16, TF32),
+    formats=(F16, BF16, TF32, U8, S8),
 )
 #: Four warps run it together. Each holds its 16 rows in the same way, for every eight columns.
 WGMMA = replace(MMA_SYNC, name="WGMMA", feature="wgmma", registers=(0, 0))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from autotune.algorithms.counts import SPARE_REGISTERS
 from autotune.algorithms.matrix.instructions import MMA_M, WARPGROUP
 from autotune.algorithms.matrix.schedule import Registers, Schedule
 
@@ -39,7 +40,11 @@ class MultistageSchedule(Schedule):
         for_a, for_b = mma.registers
         operands = config.operands.parts * (a_fragments * for_a + for_b)
         accumulators = config.repeats_m * self.shape.pixels // 2
-        return Registers(most, most, most) if accumulators + operands + self._loading_needs <= most else None
+        # A quantised layer's epilogue has three constants for each of a lane's rows.
+        rows = a_fragments * mma.m * mma.n // (mma.subgroup * mma.lane_columns)
+        finishing = (3 * rows + SPARE_REGISTERS) * config.problem.quantized
+        needs = accumulators + max(operands + self._loading_needs, finishing)
+        return Registers(most, most, most) if needs <= most else None
 
     def residual_ahead(self, store_bytes: int) -> int:
         return 0

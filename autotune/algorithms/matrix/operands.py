@@ -13,9 +13,12 @@ class Format:
     operand: str
     operand_bytes: int
     accumulator: str = "f32"
+    #: The weights' type, if it is not that of the pixels.
+    weights: str = ""
 
 
 F16, BF16, TF32 = Format("f16", 2), Format("bf16", 2), Format("tf32", 4)
+U8, S8 = Format("u8", 1, "s32", "s8"), Format("s8", 1, "s32")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Operands:
     def defines(self) -> dict[str, int | str]:
         return {
             "FORMAT": self.format.operand.upper(),
-            "VALUE_TYPE": f'"{self.format.operand}"',
+            "VALUE_TYPES": f'"{self.format.weights or self.format.operand}.{self.format.operand}"',
             "SUM_TYPE": f'"{self.format.accumulator}"',
             "VECTOR_K": self.vector_k,
             "MMA_K": 2 * self.vector_k,
@@ -60,3 +63,5 @@ TF32_PAIRS = Operands(TF32, 2, 1e-7)
 
 #: Each precision's operands in a GEMM of the tensors themselves, and then those for `precise`.
 OPERANDS = {"fp32": (F16_PAIRS, TF32_PAIRS), "tf32": (TF32_FLOATS, BF16_PAIRS), "fp16": (HALVES,), "bf16": (BFLOATS,)}
+#: Those of int8, by the input's type.
+BYTES = {"uint8": Operands(U8, 1, 0.0), "int8": Operands(S8, 1, 0.0)}

@@ -42,7 +42,8 @@ class MatrixParameters(BuiltIn):
     @property
     def stride_n(self) -> int:
         """The pixels that one instruction of each subgroup covers. A tile has a multiple of them."""
-        return self.subgroups_n * self.mma.n
+        is_coarse = self.problem.quantized and self.instruction == Instruction.WGMMA  # It has no N of 40, 56 and so on.
+        return 16 if is_coarse else self.subgroups_n * self.mma.n
 
     @property
     def local_limit(self) -> int:

@@ -67,6 +67,11 @@ class GemmShape:
     def target_bytes(self) -> int:
         return np.dtype(self.target).itemsize
 
+    @property
+    def staged_bytes(self) -> int:
+        """The size of a result in the staging buffer. One that becomes a byte waits for its residual as a float."""
+        return 4 if self.residual and self.target_bytes == 1 else self.target_bytes
+
 
 class Registers(NamedTuple):
     """The registers that every thread starts with, and those that the two kinds of warpgroup then keep."""
@@ -164,13 +169,13 @@ class Schedule:
     @cached_property
     def local_layout(self) -> dict[str, int]:
         """The sizes of the parts of `SharedStorage`, as the kernel's defines."""
-        size, b_rows = self.shape.target_bytes, round_up(self.b_rows, 8)
+        size, b_rows = self.shape.staged_bytes, round_up(self.b_rows, 8)
         subtile_n = SUBTILE_BYTES // size
         # Lines of the staging buffer are padded against bank conflicts.
         if self.shape.channels_last:
             lines, line_bytes = subtile_n, MMA_M * size + VECTOR_BYTES
         else:
-            lines, line_bytes = MMA_M, (subtile_n + 8) * size
+            lines, line_bytes = MMA_M, SUBTILE_BYTES + max(8 * size, VECTOR_BYTES)
         # A tile has one vector of scales, or else each of four threads has a byte for each of its columns.
         scales = 1 if self.shape.taps > 1 else 4 * ceil_div(self.shape.pixels // 4, VECTOR_BYTES)
         return {
@@ -224,7 +229,8 @@ class Schedule:
     def widths(self) -> list[int]:
         """The values of N that the program has instructions for."""
         shares = WIDTH_SHARES if self.dynamic else (1,)
-        return sorted({8 * max(1, round(share * self.shape.pixels / 8)) for share in shares}, reverse=True)
+        step = self.config.stride_n
+        return sorted({step * max(1, round(share * self.shape.pixels / step)) for share in shares}, reverse=True)
 
     @property
     def ping_pong_steps(self) -> int:
@@ -249,6 +255,7 @@ class Schedule:
         config = self.config
         accumulators = config.repeats_m * self.shape.pixels // 2 * (1 + config.promotes)
         rows = 4 * config.repeats_m * (config.operands.scaled and self.shape.taps == 1)  # RowConstants
+        rows += 4 * config.repeats_m * config.problem.quantized
         return round_up(accumulators + rows + CONSUMER_SPARE[Instruction(config.instruction)], 8)
 
     @cached_property
@@ -280,7 +287,7 @@ class Schedule:
         """The subtiles of a residual that fit the registers which a consumer does not need in its main loop."""
         assert self.registers
         subtiles = self.config.repeats_m * ceil_div(self.shape.pixels, self.local_layout["SUBTILE_N"])
-        each = SUBTILE_REGISTERS * 4 // min(store_bytes, 4)
+        each = SUBTILE_REGISTERS * 4 // min(store_bytes, 4) * self.shape.target_bytes // self.shape.staged_bytes
         return min(subtiles, max(0, self.registers.consumer - self._consumer_needs) // each)
 
     def defines(self) -> dict[str, int | str]:
@@ -309,6 +316,7 @@ class Schedule:
             "UNROLL_LOADS": self.unrolls_loads and config.instruction != Instruction.WMMA_DPAS,  # RDNA 3 would spill.
             "CHANNELS_LAST": shape.channels_last,
             "TARGET_BYTES": shape.target_bytes,
+            "STAGED_BYTES": shape.staged_bytes,
             "STAGES": self.stages,
             "A_STAGES": self._a_stages(self.stages),
             "WEIGHT_STATIONARY": self.weight_stationary,

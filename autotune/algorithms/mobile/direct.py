@@ -33,6 +33,11 @@ class MobileConvolution(Mobile):
         """Whether it has a chance. In int8 it has one on every device, since it takes all shapes there."""
         return problem.quantized or super().searched_by_default(problem, facts)
 
+    @classmethod
+    def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
+        """Whether it is made for the layer. A desktop GPU has better kernels for the dense ones in int8."""
+        return not problem.quantized or facts.profile != "desktop"
+
     @property
     def dot(self) -> Dot:
         return word_dot(self.facts)
