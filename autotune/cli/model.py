@@ -1,6 +1,6 @@
 """What `run`, `bench`, `report` and `export` do with `--model`: a whole ONNX network instead of a list of layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,8 +96,8 @@ class GivenModel:
             _print_times(report, steps)
         _note_untuned(steps)
 
-    def reference(self, inputs: Arrays) -> Sequence[Any]:
-        return self._planner.model.reference(inputs)
+    def reference(self, inputs: Arrays, changed: Callable[[Any], Any]) -> Sequence[Any]:
+        return self._planner.model.reference(inputs, changed)
 
     def _stages(self, facts: Facts, *, remote: bool) -> "list[Stage]":
         """A device in another machine has no ONNX Runtime beside it, so it must run the whole network."""

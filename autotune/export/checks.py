@@ -22,8 +22,8 @@ from autotune.runners.serial import Field, fields
 LAYER_SAMPLES, NETWORK_SAMPLES = 128, 1024
 #: A network's error may be this many of its layers' budgets, but never so large that half of the digits are lost.
 NETWORK_BUDGETS = 30
-#: To that comes this many times what the outputs move by when the inputs move by one budget.
-SENSITIVITY = 10
+#: To that comes this many times what the outputs move by when each input and weight moves by about one budget.
+SENSITIVITY = 2
 #: One of its outputs misses if it is off by this many times that error.
 OUTLIER_ERRORS = 10
 #: Beyond this, a sum in half may overflow where the reference does not.
@@ -31,8 +31,9 @@ LARGEST_SAFE = 1e4
 #: In the order of check.h: unsigned and signed integers, and then these.
 FLOATS = ("float32", "float16", BFLOAT16, "float64")
 
-#: Computes a network's outputs from its inputs by name.
-Compute = Callable[[Mapping[str, NDArray[Any]]], Sequence[NDArray[Any]]]
+Change = Callable[[NDArray[Any]], NDArray[Any]]
+#: Computes a network's outputs from its inputs by name, after a change to those and to its weights.
+Compute = Callable[[Mapping[str, NDArray[Any]], Change], Sequence[NDArray[Any]]]
 
 
 class Recording(NamedTuple):
@@ -61,28 +62,20 @@ def of_layer(problem: Tunable, operands: tuple[str, ...]) -> Recording:
 
 def of_network(graph: Graph, compute: Compute | None) -> Recording:
     """The outputs that `compute` gives for noise. Without that, the network only has to run."""
-    precisions = [one.problem.precision for one in graph.operations if isinstance(one, Convolution)]
-    precisions += (
-        name for one in graph.operations if one.output.dtype in FLOATS for name in precisions_for(one.output.dtype)[:1]
-    )
-    # In int8, a rounding that goes the other way moves a value by a whole step, as it does in bfloat16.
-    budget = max(BUDGETS["bf16" if name == "int8" else name] for name in ("fp32", *precisions))
+    budget = _budget(graph)
     outputs, given = own_outputs(graph).values(), list(enumerate(graph.inputs.items(), start=1))
+    inputs, rng = {name: _input(view, seed, graph) for seed, (name, view) in given}, np.random.default_rng(0)
 
-    def results(moved_by: float) -> list[NDArray[np.float64]]:
-        rng, arrays = np.random.default_rng(0), {}
-        for seed, (name, view) in given:
-            scale, mean = _input_range(view.dtype, graph)
-            noise = Noise(view.size, seed, scale, PRECISIONS["fp32"]).at(np.arange(view.size))
-            values = (mean + noise).astype(np.float32)
-            moved = (
-                values * (1 + moved_by * rng.standard_normal(view.size)) if view.dtype in FLOATS else np.rint(values)
-            )
-            arrays[name] = moved.astype(view.dtype).reshape(view.shape)
-        found = compute(arrays) if compute else [np.array(np.nan)] * len(outputs)
+    def moved(x: NDArray[Any]) -> NDArray[Any]:
+        if x.dtype.name not in FLOATS:
+            return x
+        return np.asarray(x * (1 + budget * rng.standard_normal(x.shape, np.float32))).astype(x.dtype)
+
+    def results(change: Change) -> list[NDArray[np.float64]]:
+        found = compute(inputs, change) if compute else [np.array(np.nan)] * len(outputs)
         return [np.asarray(one, np.float64).ravel() for one in found]
 
-    described = zip(outputs, results(0), results(budget), strict=True)
+    described = zip(outputs, results(lambda x: x), results(moved), strict=True)
     return Recording(
         fields(*((b"", *_type(view.dtype), seed, *_input_range(view.dtype, graph)) for seed, (_, view) in given)),
         expected=fields(*(_network_output(view.dtype, exact, moved, budget) for view, exact, moved in described)),
@@ -92,6 +85,14 @@ def of_network(graph: Graph, compute: Compute | None) -> Recording:
 def own_outputs(graph: Graph) -> dict[str, View]:
     """The model's outputs, without the last one that tells of faults in the inputs."""
     return dict(list(graph.outputs.items())[: -1 if graph.checks else None])
+
+
+def _budget(graph: Graph) -> float:
+    """The budget of the least exact operation. In int8 a rounding can move a value by a whole step, as in bfloat16."""
+    floats = {one.output.dtype for one in graph.operations} & {*FLOATS}
+    precisions = {name for dtype in floats for name in precisions_for(dtype)[:1]}
+    precisions |= {one.problem.precision for one in graph.operations if isinstance(one, Convolution)}
+    return max(BUDGETS["bf16" if name == "int8" else name] for name in ("fp32", *precisions))
 
 
 def _network_output(dtype: str, exact: NDArray[np.float64], moved: NDArray[np.float64], budget: float) -> Field:
@@ -120,6 +121,12 @@ def _near_edges(shape: Sequence[int]) -> list[int]:
         np.where(at < 0, rng.integers(size, size=LAYER_SAMPLES), at) for at, size in zip(places, shape, strict=True)
     ]
     return list(map(int, np.ravel_multi_index(drawn, shape)))
+
+
+def _input(view: View, seed: int, graph: Graph) -> NDArray[Any]:
+    scale, mean = _input_range(view.dtype, graph)
+    values = (mean + Noise(view.size, seed, scale, PRECISIONS["fp32"]).at(np.arange(view.size))).astype(np.float32)
+    return np.asarray(values if view.dtype in FLOATS else np.rint(values)).astype(view.dtype).reshape(view.shape)
 
 
 def _input_range(dtype: str, graph: Graph) -> tuple[float, float]:

@@ -26,8 +26,8 @@ class SizedModel(Protocol):
 
     def graph(self, facts: Facts) -> Graph: ...
 
-    def reference(self, inputs: Mapping[str, NDArray[Any]]) -> Sequence[NDArray[Any]]:
-        """Its outputs, computed without our kernels."""
+    def reference(self, inputs: Mapping[str, NDArray[Any]], changed: checks.Change) -> Sequence[NDArray[Any]]:
+        """Its outputs, computed without our kernels, with its inputs and weights `changed`."""
 
 
 class ModelBundle:

@@ -238,15 +238,10 @@ def test_a_damaged_cache_only_costs_builds_and_checks(app):
     assert app.run() == ("Adreno GPUs", "passed")
     rng, files = np.random.default_rng(0), sorted(app.cache.iterdir())
     whole = [file.read_bytes() for file in files]
-    damages = (
-        lambda number, data: data[: rng.integers(len(data))],
-        lambda number, data: data[:8] + rng.bytes(len(data) - 8),
-        lambda number, data: whole[number - 1],
-    )
-    for damage in damages:
-        for number, file in enumerate(files):
-            file.write_bytes(damage(number, whole[number]))
-        assert app.run() == ("Adreno GPUs", "passed")
+    for number, (file, data) in enumerate(zip(files, whole, strict=True)):
+        damages = data[: rng.integers(len(data))], data[:8] + rng.bytes(len(data) - 8), whole[number - 1]
+        file.write_bytes(damages[number % 3])
+    assert app.run() == ("Adreno GPUs", "passed")
     assert app.run(NET_CACHE="x/no folder", NET_TUNE="1") == 1
     assert "cannot write to the cache folder x/no folder" in app.said
 

@@ -1,7 +1,7 @@
 """Loads an ONNX model, and translates it for each shape of its inputs: into one graph, or else into stages."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
@@ -124,11 +124,11 @@ class OnnxModel:
                 raise refusal(sized)
             return whole
 
-    def reference(self, inputs: Arrays) -> list[Any]:
-        """Its outputs, as ONNX Runtime computes them."""
-        return self._sized({name: x.shape for name, x in inputs.items()}, {}, "nchw", None).scope.compute(
-            self.outputs, inputs
-        )
+    def reference(self, inputs: Arrays, changed: Callable[[Any], Any]) -> list[Any]:
+        """Its outputs in ONNX Runtime, with each input and each matrix or kernel of weights `changed` first."""
+        scope = self._sized({name: x.shape for name, x in inputs.items()}, {}, "nchw", None).scope
+        weights = {one.name: scope.value(one.name) for one in self.proto.graph.initializer if len(one.dims) > 1}
+        return scope.compute(self.outputs, {name: changed(x) for name, x in {**weights, **inputs}.items()})
 
     def stages(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> list[Stage] | Graph:
         """The same graph, or the stages of a model that needs the host."""
