@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from autotune.graph.builder import GraphBuilder
-from autotune.graph.expressions import Call, Expression, call, substituted
+from autotune.graph.expressions import Call, Expression, call, substituted, without_factor
 from autotune.graph.operations import ARGUMENT, EmptyRows, Map, Origin
 from autotune.graph.reindexing import Reindexing
 from autotune.graph.sources import Product, Softmax
@@ -108,14 +108,14 @@ class _Spelling:
 
     def _unscaled(self, x: View) -> tuple[View, float]:
         """A view and a number whose product is `x`."""
-        match self._step(x):
-            case View() as copied:
-                return self._unscaled(copied)
-            case Call("multiply", (View() as inner, float(scale))) if inner.dtype == x.dtype and 0 < scale <= 1:
-                self._origins |= dict.fromkeys(self._builder.sources[x.tensor].origins)
-                inner, more = self._unscaled(inner)
-                return inner, scale * more
-        return x, 1.0
+        if (value := self._step(x)) is None:
+            return x, 1.0
+        inner, scale = without_factor(value)
+        if not isinstance(inner, View) or (inner is not value and inner.dtype != x.dtype):
+            return x, 1.0
+        self._origins |= dict.fromkeys(self._builder.sources[x.tensor].origins)
+        inner, more = self._unscaled(inner)
+        return inner, scale * more
 
     def _uncopied(self, x: View) -> View:
         return self._uncopied(copied) if isinstance(copied := self._step(x), View) else x

@@ -214,6 +214,19 @@ def substituted(expression: Expression, replacements: Mapping[Any, Expression]) 
     return result
 
 
+def without_factor(expression: Expression) -> tuple[Expression, float]:
+    """An expression and a moderate, positive number whose product it is."""
+    match expression:
+        case Call("multiply", (inner, float(factor))) | Call("multiply", (float(factor), inner)):
+            pass
+        case Call("divide", (inner, float(divisor))) if divisor:
+            factor = 1 / divisor
+        case _:
+            return expression, 1.0
+    inner, more = without_factor(inner)
+    return (inner, factor * more) if 2.0**-32 <= factor * more <= 2.0**32 else (expression, 1.0)
+
+
 def evaluate(expression: Expression, operands: Mapping[Any, Any]) -> Any:
     """In NumPy, given an array for each operand, and for each table a function of the steps from its places."""
     values = dict(operands)

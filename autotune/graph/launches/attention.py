@@ -8,7 +8,7 @@ from autotune.algorithms.cpu.base import LINE_FLOATS, CpuAlgorithm, off_cache_se
 from autotune.algorithms.matrix.instructions import EMULATED, MMA_SYNC, WARP
 from autotune.algorithms.matrix.operands import BFLOATS, HALVES
 from autotune.algorithms.matrix.warp_level import WarpLevel
-from autotune.graph.expressions import Call, Expression, literal
+from autotune.graph.expressions import literal, without_factor
 from autotune.graph.launches.common import RESIDENT_GROUPS, Access, GeneratedPlan, Grid, function_macro, with_rank
 from autotune.graph.operations import ARGUMENT, Attention, EmptyRows
 from autotune.graph.tensors import View, merged_axes
@@ -42,7 +42,7 @@ def has_kernel(attention: Attention, facts: Facts) -> bool:
 def launch_attention(plan: GeneratedPlan, attention: Attention, facts: Facts) -> None:
     *heads, queries, channels = attention.query.shape
     keys, value_channels = attention.value.shape[-2:]
-    score, gain = _without_gain(attention.score)
+    score, gain = without_factor(attention.score)
     masks = {view: f"x{number}" for number, view in enumerate(attention.masks, start=3)}
     generated = function_macro("EXPRESSION", score, {**masks, ARGUMENT: "product"}, plan.number)
     defines: Defines = {"HEADS": plan.sized(math.prod(heads)), "QUERIES": plan.sized(queries), "KEYS": plan.sized(keys)}
@@ -94,19 +94,6 @@ def _on_tensor_cores(attention: Attention, facts: Facts, dynamic_shape: bool) ->
 def _adjacent(view: View) -> int:
     """The most channels that make aligned vectors."""
     return math.gcd(view.shape[-1], view.offset, *view.strides[:-1]) if view.strides[-1] == 1 else 1
-
-
-def _without_gain(score: Expression) -> tuple[Expression, float]:
-    """Takes off a last positive factor, which the softmax applies at no cost."""
-    match score:
-        case Call("multiply", (inner, float(factor))) | Call("multiply", (float(factor), inner)):
-            pass
-        case Call("divide", (inner, float(divisor))) if divisor:
-            factor = 1 / divisor
-        case _:
-            return score, 1.0
-    inner, gain = _without_gain(inner)
-    return (inner, gain * factor) if 2.0**-32 <= gain * factor <= 2.0**32 else (score, 1.0)
 
 
 def _with_all_axes(attention: Attention, rank: int) -> list[View]:
