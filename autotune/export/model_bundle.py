@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.common.errors import InputError
+from autotune.common.errors import InputError, MissingExtraError
 from autotune.export import checks, manifest, names, sources
 from autotune.export.steps import WeightsFile, divided, undivided
 from autotune.export.tables import Tables, Whole
@@ -92,7 +92,7 @@ def _recorded(graph: Graph, model: SizedModel) -> checks.Recording:
     try:
         with np.errstate(all="ignore"):
             return checks.of_network(graph, model.reference)
-    except Unsupported as reason:
+    except (Unsupported, MissingExtraError) as reason:
         log.warning("the bundle will check only the model's convolutions and matrix products, because %s", reason)
         return checks.of_network(graph, None)
 

@@ -286,6 +286,9 @@ def test_a_bundle_of_layers_checks_them_too(tmp_path):
     wrong_in_half = {"PHONE_FIND": "run[i] += a * b", "PHONE_PUT": "run[i] += a * b * (half)1.02f"}
     assert app.start(**MALI, **wrong_in_half) == 0
     assert re.search("Warning: on Mali-G57 MC2.* mobile_pointwise .* computes wrong values", app.said)
+    records, untuned = app.records(), len(app.launches)
+    assert app.start(**MALI, **wrong_in_half, NET_TUNE="0.5") == 0
+    assert (app.records() != records, len(app.launches) > untuned) == (True, True)
 
 
 @pytest.mark.slow

@@ -127,7 +127,9 @@ class OnnxModel:
     def reference(self, inputs: Arrays, changed: Callable[[Any], Any]) -> list[Any]:
         """Its outputs in ONNX Runtime, with each input and each matrix or kernel of weights `changed` first."""
         scope = self._sized({name: x.shape for name, x in inputs.items()}, {}, "nchw", None).scope
-        weights = {one.name: scope.value(one.name) for one in self.proto.graph.initializer if len(one.dims) > 1}
+        kinds = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16
+        floats = (one for one in self.proto.graph.initializer if one.data_type in kinds)
+        weights = {one.name: scope.value(one.name) for one in floats if len(one.dims) > 1 and all(one.dims)}
         return scope.compute(self.outputs, {name: changed(x) for name, x in {**weights, **inputs}.items()})
 
     def stages(self, shapes: Mapping[str, Shape], layout: str, precision: str | None) -> list[Stage] | Graph:

@@ -148,6 +148,9 @@ static inline void at_release_replays(at_network* network) {
   network->replays = NULL;
 }
 
+// The first start waits for the trial, so a slow network gets fewer turns.
+enum { AT_REPLAY_TRIAL_NANOSECONDS = 30000000 };
+
 // Whether the network gives the expected outputs from its command buffers, and takes less time that way.
 static inline bool at_replays_faster(at_network* network) {
   const at_target* target = network->target;
@@ -163,6 +166,7 @@ static inline bool at_replays_faster(at_network* network) {
     ok = ok && at_enqueue_network(network, bench.memories) && at_finish(&network->session.device);
     const uint64_t time = wall_clock() - start;
     if (time < least[turn % 2]) least[turn % 2] = time;
+    if (turn % 2 && (uint64_t)turn * time > AT_REPLAY_TRIAL_NANOSECONDS) break;
   }
   network->replays = ways[1];
   ok = ok && at_has_expected_outputs(&bench, &target->check);

@@ -1,5 +1,5 @@
 // Runs each layer on random numbers, and prints its time. If BUNDLE_CACHE names a folder, built programs and
-// verdicts are kept there.
+// verdicts are kept there, and it then tunes for BUNDLE_TUNE seconds.
 //
 //   cc -O2 example.c bundle_layers.c -ldl -o example
 
@@ -85,6 +85,7 @@ int main(void) {
     printf("%s (%s) runs kernels that were chosen for another device or driver.\n", status.device,
            status.driver);
   for (int layer = 0; layer < BUNDLE_LAYERS; ++layer) run(session, (bundle_layer)layer);
+  if (getenv("BUNDLE_TUNE")) check(bundle_tune(session, atof(getenv("BUNDLE_TUNE")), NULL));
   bundle_close(session);
   return EXIT_SUCCESS;
 }
