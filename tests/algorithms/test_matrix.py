@@ -209,7 +209,7 @@ def test_shared_programs_fit_their_tiles_to_each_image(name, instruction, device
         assert np.array_equal(y, run_plan(queue, problem, own, *data))
         programs.add(shared.programs)
         widths.add(algorithm.schedule.shape.pixels)
-    assert len(programs) == 2  # for the narrow tiles, and for the wide ones
+    assert len(programs) == 1
     assert len(widths) >= 4
 
 
