@@ -150,6 +150,18 @@ def test_a_slow_layer_splits_the_graph(driver, speed_up, x, monkeypatch):
     assert len(driver.replays) == 2
 
 
+def test_a_product_of_two_activations_races_pytorchs_bmm(driver, x, monkeypatch):
+    class Gram(nn.Conv2d):
+        def forward(self, x):
+            y = super().forward(x)
+            return y @ y.mT + x
+
+    raced, bmm = [], torch.bmm
+    monkeypatch.setattr(torch, "bmm", lambda *operands: raced.append([one.shape for one in operands]) or bmm(*operands))
+    agree(model := Gram(4, 4, 1), compiled(model), x)
+    assert [(4, 8, 8), (4, 8, 8)] in raced
+
+
 def test_a_layer_leaves_a_region_only_if_that_pays_for_another_launch():
     won, close, lost = Times(10, 100), Times(110, 100), Times(200, 100)
     assert left_to_framework([won, close, won, lost, won]) == [False, False, False, True, False]
