@@ -24,7 +24,7 @@ GUIDE = "tuning", "library", "pytorch", "onnx", "export", "mobile"
 SOURCES = ".py", ".cl", ".h", ".c", ".yaml"
 BUNDLED = files.bundled_networks()
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS_ANOTHER_MACHINE = re.compile(r"adb:|ssh:|phone\.db")
+NEEDS_ANOTHER_MACHINE = re.compile(r"adb:|ssh:|Mali-G78")
 
 
 def prose(page):

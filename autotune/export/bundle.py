@@ -1,4 +1,4 @@
-"""The files of a bundle of single layers. docs/export.md describes them, and what a version promises."""
+"""The files of a bundle of single layers. docs/reference/bundles.md describes them, and what a version promises."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The files of a bundle that runs a whole network. docs/export.md describes them."""
+"""The files of a bundle that runs a whole network. docs/reference/bundles.md describes them."""
 
 import logging
 import zlib
