@@ -83,6 +83,7 @@ typedef struct {
   const at_target* target;
   const char* verdict;
   char warning[AT_MAX_TEXT];
+  int loss;  // How much the warning is about: see choosing.h.
 } at_session;
 
 static inline bool at_ends_with(const at_opencl* cl, cl_device_id id, cl_uint query, const char* end) {
@@ -206,6 +207,6 @@ static inline void at_close_session(at_session* session) {
 // The members of the public NAME_status.
 #define AT_STATUS(session)                                                                   \
   {(session)->name, (session)->driver, (session)->target ? (session)->target->name : "none", \
-   (session)->target ? (session)->verdict : "none", *(session)->warning ? (session)->warning : NULL}
+   (session)->target ? (session)->verdict : "none", (session)->loss ? (session)->warning : NULL}
 
 #endif

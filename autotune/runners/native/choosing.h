@@ -9,9 +9,13 @@
 // For this long after its check was cut short, a target is tried only if no other one works.
 enum { AT_SUSPECT_SECONDS = 24 * 60 * 60 };
 
-// Keeps the device's last failure as the session's warning, unless there is one already.
-static inline void at_warn(at_session* session, const at_target* target, const char* what, const char* step) {
-  if (*session->warning) return;
+enum { AT_LOST_NOTHING, AT_LOST_A_CANDIDATE, AT_LOST_A_TARGET };
+
+// Keeps the device's last failure as the session's warning, unless there is one of as great a loss already.
+static inline void at_warn(at_session* session, int loss, const at_target* target, const char* what,
+                           const char* step) {
+  if (loss <= session->loss) return;
+  session->loss = loss;
   snprintf(session->warning, sizeof session->warning,
            "on %.100s (%.150s), %.50s%s%.100s of the Plan for %.100s was passed over: %.400s", session->name,
            session->driver, what, *step ? " for " : "", step, target->name, session->device.reason);
@@ -50,8 +54,9 @@ static inline const at_candidate* at_choose_candidate(at_session* session, const
       if (device->status != AT_INTERRUPTED) at_count_attempts(session, 1);
     }
     if ((trusted || record.passed & at_bit(i)) && !(record.failed & at_bit(i))) return &step->candidates[i];
-    at_warn(session, target, step->candidates[i].algorithm, step->name);
+    at_warn(session, AT_LOST_A_CANDIDATE, target, step->candidates[i].algorithm, step->name);
   }
+  at_warn(session, AT_LOST_A_TARGET, target, "every kernel", step->name);
   return NULL;
 }
 
@@ -73,7 +78,7 @@ static inline bool at_try_target(at_session* session, const at_target* target, b
                        : at_is_verified(session, target) ? "verified"
                                                          : "remembered";
   } else {
-    at_warn(session, target, "the whole", "");
+    at_warn(session, AT_LOST_A_TARGET, target, "the whole", "");
   }
   at_end_attempt(session);
   return ok;
@@ -84,7 +89,7 @@ static inline bool at_choose_target(at_session* session, at_loader load, void* w
   const at_bundle* bundle = session->bundle;
   const int lock = at_lock_folder(session);
   bool ok = false;
-  *session->warning = 0, session->target = NULL;
+  session->loss = AT_LOST_NOTHING, session->target = NULL;
   for (unsigned turn = 0; !ok && turn < 2 * AT_RANKS; ++turn) {
     for (const at_target* target = bundle->targets; !ok && target < bundle->targets + bundle->target_count;
          ++target) {

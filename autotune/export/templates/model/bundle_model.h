@@ -63,7 +63,7 @@ typedef struct {
   // How that is known to be right here: "verified" at export, "passed" its check just now, "remembered" from
   // an earlier check, or "none".
   const char* verdict;
-  // NULL, or what was passed over first, on which device, and why.
+  // NULL, or the first Plan or else the first kernel that was passed over, on which device, and why.
   const char* warning;
 } bundle_status;
 
