@@ -146,8 +146,8 @@ class Algorithm(ABC):
 
     @classmethod
     def least_flops(cls, problem: Problem) -> int:
-        """The fewest operations that any configuration does outside the tensor cores."""
-        return problem.flops
+        """The fewest operations that any configuration does outside the tensor cores. A dot product counts once."""
+        return problem.flops // 4 if problem.quantized else problem.flops
 
     @classmethod
     def is_searched(cls, problem: Tunable, facts: Facts) -> bool:

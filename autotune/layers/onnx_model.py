@@ -27,7 +27,8 @@ from autotune.layers.onnx_tensors import Arrays, type_of
 from autotune.layers.onnx_windows import check_axes, geometry
 
 TYPES = {TensorProto.FLOAT: "fp32", TensorProto.FLOAT16: "fp16", TensorProto.BFLOAT16: "bf16"}
-OTHER_OPERATORS = {"ConvInteger": INTEGER, "QLinearConv": INTEGER}
+OTHER_OPERATORS = {"ConvInteger": INTEGER}
+BYTE_TYPES = {TensorProto.UINT8: "uint8", TensorProto.INT8: "int8"}
 
 
 @reading_errors()
@@ -47,6 +48,9 @@ def read(path: Path, network: Network, input_shapes: Sequence[str], sample: Path
             continue
         name = name_of(node)
         with network.reading(name):
+            if operator_of(node) == "QLinearConv":
+                network.add(_quantized_fields(node, scope, graph, network) | {"name": name})
+                continue
             fields = _fields(node, scope, graph)
             tensor, shape = scope.stored(node.input[1]), (scope.sizes(node.input[1]) or [])[:2] + fields["kernel"]
             network.add(fields | {"name": name}, tensor and partial(_weights, model, tensor, shape))
@@ -89,11 +93,27 @@ def _fields(node: NodeProto, scope: Scope, graph: GraphProto) -> dict[str, Any]:
     check_axes(node, max(len(x.shape.dim), len(w.shape.dim)) - 2)
     if (kind := x.elem_type or w.elem_type) and kind not in TYPES:
         raise wrong_type(type_name(kind))
+    return _geometry(node, node.input[:2], scope, graph) | {"precision": TYPES[kind]}
 
-    sizes, filters = (scope.sizes(name) for name in node.input[:2])
+
+def _quantized_fields(node: NodeProto, scope: Scope, graph: GraphProto, network: Network) -> dict[str, Any]:
+    """The keys of a QLinearConv, whose tensors have the types of their zero points."""
+    if len(node.input) < 8:
+        raise InputError("it lacks its weights or their scales; export the model again")
+    fields = _geometry(node, (node.input[0], node.input[3]), scope, graph)
+    if str(network.overrides.get("precision", "int8")).lower() != "int8":
+        return fields
+    if "depth" in fields:
+        raise Unsupported(f"{INTEGER} in 3-D")
+    source, target = (BYTE_TYPES.get(scope.tensor(node.input[index]).elem_type, "uint8") for index in (2, 7))
+    return fields | {"precision": "int8", "input_type": source, "output_type": target}
+
+
+def _geometry(node: NodeProto, operands: Sequence[str], scope: Scope, graph: GraphProto) -> dict[str, Any]:
+    sizes, filters = map(scope.sizes, operands)
     if sizes is None or filters is None:
         onnx_inputs.check_inputs(graph)
-        blocker = scope.blocker(node.input[sizes is not None])
+        blocker = scope.blocker(operands[sizes is not None])
         which = "weights" if sizes else "input"
         raise Unsupported(f"ONNX cannot infer the size of its {which}{blocker} (--sample may find it)")
-    return geometry(node, sizes, filters) | {"precision": TYPES[kind]}
+    return geometry(node, sizes, filters)

@@ -94,6 +94,15 @@ def test_every_kind_of_plan_passes_its_check_and_gives_the_right_outputs(tmp_pat
         assert error_of(y, np.maximum(reference_for(problem, *own), 0)) < BUDGETS[problem.precision], number
 
 
+def test_an_int8_layer_takes_its_scales(tmp_path, cpu_device):
+    problem = shape("1,1,1,3,2,1,1,precision=int8")
+    write(bundle_of([sample("mobile_direct", problem, cpu_device.facts)]), tmp_path)
+    assert build_and_run(tmp_path, ROOT / "tests/export/quantized.c").splitlines() == [
+        "an int8 layer needs its scales too; call set_quantized_weights",
+        "8 20 255 9 5 0",
+    ]
+
+
 def test_a_layer_is_exported_with_its_epilogue(tmp_path, cpu_device):
     problem = shape("1,1,1,1,1,1,1,activation=leaky_relu,residual=before")
     write(bundle_of([choice_of(Direct.configure(problem, {}, cpu_device.facts))]), tmp_path)

@@ -11,8 +11,9 @@ from onnx.reference import ReferenceEvaluator
 import autotune
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
+from autotune.layers import read_layers
 from autotune.problems.limits import Limits
-from tests.helpers import GPU
+from tests.helpers import GPU, shape
 from tests.support.graphs import run_graph
 from tests.support.models import Net, in_onnx_runtime
 
@@ -193,3 +194,10 @@ def test_tensors_stay_in_8_bits_through_pooling_and_concatenation():
 def test_int8_convolutions_on_the_device(name):
     model, inputs = fusion_model(name)
     assert_as_defined(autotune.Model(model, fallback=False)(*inputs.values()), model, inputs)
+
+
+def test_a_qlinearconv_is_read_as_an_int8_layer(tmp_path):
+    quantized(network(), tmp_path, "QOperator", "QInt8")
+    first, second = (layer.problem for layer in read_layers(tmp_path / "quantized.onnx"))
+    assert first == shape("2,3,8,8,8,3,3,pad=1,precision=int8,input_type=int8,output_type=int8")
+    assert (second.groups, second.precision) == (8, "int8")

@@ -9,8 +9,19 @@ import pyopencl as cl
 from autotune.devices import choose_device
 from autotune.problems.precisions import BUDGETS
 from tests.helpers import error_of, random_algorithm, random_configuration, reference_for, run_plan, shape, tensors
+from tests.support.quantized import assert_rounded, random_layer, unrounded
 
 CASES = 3
+#: One more for some algorithms that take int8. Their channels leave partial words.
+INT8_LAYERS = {
+    "cpu_gemm": "1,5,4,5,19,3,3,pad=1,layout=nhwc,residual=before",
+    "cpu_depthwise": "1,7,4,5,7,3,3,pad=1,groups=7,layout=nhwc",
+    "gemm": "1,6,4,5,7,3,3,pad=1,layout=nhwc",
+    "mobile_depthwise": "1,6,4,5,6,3,3,pad=1,groups=6,layout=nhwc",
+    "mobile_direct": "1,5,4,5,7,3,3,pad=1,input_type=int8,residual=after",
+    "mobile_pointwise": "1,8,4,5,12,1,1,layout=nhwc,residual=before",
+}
+SMALL = {"gemm": {"tile_filters": 32, "tile_pixels": 32}}
 
 
 def cases(name, facts):
@@ -38,6 +49,12 @@ def main(name):
         x, w, bias = tensors(problem)
         error = error_of(run_plan(queue, problem, plan, x, w, bias), reference_for(problem, x, w, bias))
         print("right" if error < BUDGETS[problem.precision] else "wrong", name, problem)
+    if name in INT8_LAYERS:
+        problem = shape(INT8_LAYERS[name], precision="int8")
+        plan = random_configuration(name, problem, device.facts, random.Random(name), **SMALL.get(name, {})).plan()
+        x, w, bias, residual, quantization = random_layer(problem)
+        y = run_plan(queue, problem, plan, x, w, quantization.packed(bias), residual=residual)
+        assert_rounded(y, unrounded(problem, x, w, bias, residual, quantization))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autotune.algorithms.builder import PlanBuilder, ceil_div, overhang
+from autotune.algorithms.builder import PlanBuilder, balanced, ceil_div, overhang
 from autotune.algorithms.cpu.base import CpuBlocked, off_cache_sets
 from autotune.algorithms.packing import pack_weights
 from autotune.plans.facts import Facts
@@ -25,6 +25,12 @@ class CpuGemm(CpuBlocked):
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         scatters = problem.layout == "nchw" and max(problem.output_size) > 1
         return problem.group_filters >= 8 and (not scatters or problem.quantized or problem.gemm_k >= MIN_SCATTERED_K)
+
+    @property
+    def panel(self) -> int:
+        """The filters in a panel. A quantised layer's are as equal as can be, since its epilogue is much of its time."""
+        vectors = ceil_div(self.problem.group_filters, self.vector)
+        return self.vector * (balanced(vectors, self.work_vectors) if self.problem.quantized else self.work_vectors)
 
     @property
     def rows(self) -> int:

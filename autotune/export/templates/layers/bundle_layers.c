@@ -7,6 +7,7 @@
 #include "bundle_layers.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "runtime/tuning.h"
 #include "bundle_plans.h"
@@ -17,6 +18,7 @@ struct bundle_session {
 
 struct bundle_conv {
   at_layer self;
+  const bundle_layer_info* info;
   bool takes_slope;
 };
 
@@ -62,6 +64,7 @@ const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_la
   if (!session || !session->self.device.queue) return "the session is not open";
   if ((unsigned)layer >= BUNDLE_LAYERS) return "there is no such layer";
   if (!(*conv = calloc(1, sizeof **conv))) return at_out_of_memory;
+  (*conv)->info = &bundle_layers[layer];
   (*conv)->takes_slope = at_takes_slope[layer];
   at_wanted_layer wanted = {&(*conv)->self, layer};
   if (at_choose_target(&session->self, at_load_layer, &wanted)) return NULL;
@@ -70,8 +73,29 @@ const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_la
   return session->self.device.reason;
 }
 
+static bool at_is_quantized(const bundle_conv* conv) { return !strcmp(conv->info->precision, "int8"); }
+
 const char* bundle_set_weights(bundle_conv* conv, const void* weights, const void* bias) {
+  if (at_is_quantized(conv)) return "an int8 layer needs its scales too; call set_quantized_weights";
   return at_last_error(conv->self.session, at_set_weights(&conv->self, weights, bias));
+}
+
+// The kernels take one table for the bias. It starts with the quantization, and ends with three words for each
+// filter: the biases, the scales, and real biases, which stay zero.
+const char* bundle_set_quantized_weights(bundle_conv* conv, const int8_t* weights, const float* weight_scales,
+                                         const int32_t* bias, const bundle_quantization* quantization) {
+  if (!at_is_quantized(conv)) return "the layer is not in int8; call set_weights";
+  if (!weight_scales || !quantization) return "the scales are NULL";
+  if (!(quantization->input_scale > 0 && quantization->output_scale > 0)) return "a scale must be above 0";
+  const size_t size = conv->info->bias_bytes, each = 4 * (size_t)conv->info->out_channels;
+  char* table = calloc(1, size);
+  if (!table) return at_out_of_memory;
+  memcpy(table, quantization, sizeof *quantization);
+  if (bias) memcpy(table + size - 3 * each, bias, each);
+  memcpy(table + size - 2 * each, weight_scales, each);
+  const bool ok = at_set_weights(&conv->self, weights, table);
+  free(table);
+  return at_last_error(conv->self.session, ok);
 }
 
 const char* bundle_enqueue(bundle_conv* conv, bundle_buffer input, bundle_buffer output,

@@ -7,6 +7,7 @@
 #define BUNDLE_LAYERS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -77,6 +78,21 @@ const char* bundle_create(bundle_conv** conv, bundle_session* session, bundle_la
 // A transposed layer's weights are [in_channels][out_channels / groups][rows][columns].
 // An image filter has one float bias, and float weights: [rows][columns], or [rows + columns] if separable.
 const char* bundle_set_weights(bundle_conv* conv, const void* weights, const void* bias);
+
+// An integer q of an int8 layer stands for (q - zero point) * scale. Scales are above 0. Give a float32 output
+// or residual the scale 1 and the zero point 0.
+typedef struct {
+  float input_scale;
+  int32_t input_zero_point;
+  float output_scale;
+  int32_t output_zero_point;
+  float residual_scale;
+  int32_t residual_zero_point;
+} bundle_quantization;
+// What an int8 layer takes in the place of `set_weights`: a scale for each filter, and a bias or NULL.
+const char* bundle_set_quantized_weights(bundle_conv* conv, const int8_t* weights, const float* weight_scales,
+                                         const int32_t* bias, const bundle_quantization* quantization);
+
 // Puts the layer on the queue, and does not wait. A layer that was exported with an activation other than
 // these always applies that one instead.
 const char* bundle_enqueue(bundle_conv* conv, bundle_buffer input, bundle_buffer output,

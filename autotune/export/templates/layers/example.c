@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "bundle_layers.h"
@@ -53,7 +54,14 @@ static void run(bundle_session* session, bundle_layer layer) {
   bundle_buffer input, residual, output;
   check(bundle_create(&conv, session, layer));
   if (bundle_status_of(session).warning) printf("Warning: %s.\n", bundle_status_of(session).warning);
-  check(bundle_set_weights(conv, weights, bias));
+  if (strcmp(info->precision, "int8")) {
+    check(bundle_set_weights(conv, weights, bias));
+  } else {
+    const bundle_quantization quantization = {0.02f, 0, 0.05f, 0, 0.05f, 0};
+    float* scales = bias;
+    for (int filter = 0; filter < info->out_channels; ++filter) scales[filter] = 1e-3f;
+    check(bundle_set_quantized_weights(conv, weights, scales, NULL, &quantization));
+  }
   check(bundle_allocate(session, &input, info->input_bytes));
   check(bundle_allocate(session, &residual, info->output_bytes));
   check(bundle_allocate(session, &output, info->output_bytes));
