@@ -71,7 +71,7 @@ def family_cases(algorithms: Iterable[type[Algorithm]], facts: Facts) -> Iterato
         yield from map(partial(_case, family, facts), VARIANTS, found)
         if any(default and not default[0].portable for default in found):
             yield _case(family, facts, TF32, _default(family, TF32, facts))
-        if default := _default(family, INT8, facts):
+        if "int8" in family.precisions and (default := _default(family, INT8, facts)):
             yield _case(family, facts, INT8, default)
 
 

@@ -28,7 +28,7 @@ class CpuGemm(CpuBlocked):
 
     @property
     def panel(self) -> int:
-        """The filters in a panel. A quantised layer's are as equal as can be, since its epilogue is much of its time."""
+        """The filters in a panel. A quantised layer's are as equal as can be, since its sums are often short."""
         vectors = ceil_div(self.problem.group_filters, self.vector)
         return self.vector * (balanced(vectors, self.work_vectors) if self.problem.quantized else self.work_vectors)
 
