@@ -23,7 +23,7 @@ from autotune.devices import choose_device
 from autotune.layers import problem_from, read_layers
 from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
-from autotune.problems.precisions import BUDGETS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.torch.options import LAYOUTS
 from benchmarks import pytorch
 from benchmarks.contender import TORCH_DEVICE, torch_convolution
@@ -95,7 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--batch", type=int)
     add("--pretrained", action="store_true", help="ResNet-18 with real weights and activations instead")
     add("--weights", type=Path, help="its model.safetensors, where that cannot be downloaded")
-    add("--precision", default="fp32", choices=BUDGETS, help="for both sides")
+    add("--precision", default="fp32", choices=FLOAT_PRECISIONS, help="for both sides")
     add("--max-error", type=float, help="a tighter error budget for our side")
     add("--portable", action="store_true", help="use no tensor cores")
     add("--device", help="as for autotune run")

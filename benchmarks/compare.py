@@ -22,7 +22,7 @@ from autotune.devices import Device, choose_device
 from autotune.layers import Layer, read_layers
 from autotune.problems.convolution import Problem
 from autotune.problems.limits import Limits
-from autotune.problems.precisions import BUDGETS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.torch.options import LAYOUTS
 from autotune.tuning import LocalMeasurer, Settings
 from benchmarks import others, ours, pytorch
@@ -42,7 +42,7 @@ def parser() -> argparse.ArgumentParser:
     add("--only", choices=KINDS, help="keep only the layers of this kind")
     add("--batch", type=int, action="append", help="repeatable; each batch is tuned and timed by itself")
     add("--budget", type=float, default=120, help="seconds of tuning for each batch and layout; 0 only times")
-    add("--precision", default="fp32", choices=BUDGETS, help="for both sides")
+    add("--precision", default="fp32", choices=FLOAT_PRECISIONS, help="for both sides")
     add("--layout", action="append", choices=LAYOUTS, help="ours; nchw unless given; repeatable")
     add("--portable", action="store_true", help="use no tensor cores")
     add("--without", action="append", default=[], help="tune and time without this feature, such as wgmma; repeatable")

@@ -17,7 +17,7 @@ from autotune.layers import read_layers
 from autotune.problems.epilogue import PLAIN, Activation, Epilogue, Residual
 from autotune.problems.limits import Limits
 from autotune.problems.operand import LAYOUTS
-from autotune.problems.precisions import BUDGETS
+from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.selection import Selector
 from autotune.tuning.timing import time_network
 
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--layers", default="resnet50", help="a layers file or a bundled network")
     add("--only", default="", help="only the layers whose names contain this")
     add("--batch", type=int, default=32)
-    add("--precision", default="fp16", choices=BUDGETS)
+    add("--precision", default="fp16", choices=FLOAT_PRECISIONS)
     add("--layout", default="nhwc", choices=LAYOUTS)
     add("--device", help="as for autotune run")
     add("--db", type=Path, help="tuned results; else the shipped ones")

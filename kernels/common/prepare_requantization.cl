@@ -6,22 +6,25 @@
 #include "epilogue_numbers.h"
 #include "quantization.h"
 
-kernel void prepare_requantization(global const char* restrict weights,
-                                   global const QuantizationHeader* restrict given,
-                                   global Requantization* restrict prepared, const uint filters,
+// The tables come as words, since Rusticl 22.3 drops an index into one that was cast from this header.
+kernel void prepare_requantization(global const char* restrict weights, global const uint* restrict bias,
+                                   global uint* restrict requantization, const uint filters,
                                    const uint filter_weights) {
   const uint filter = get_global_id(0);
   if (filter >= filters) return;
+  global const QuantizationHeader* given = (global const QuantizationHeader*)bias;
+  global Requantization* prepared = (global Requantization*)requantization;
   const PIXEL_TYPE zero_point = given->input_zero_point ^ PIXEL_FLIP;
   const bool rounds_sums = EPILOGUE_RESIDUAL && given->sums_scale > 0;
   const float unit = COUNTS_IN_STEPS ? given->output_scale : 1, step = rounds_sums ? given->sums_scale : unit;
 
   int total = 0;
   for (uint k = 0; k < filter_weights; ++k) total += weights[filter * filter_weights + k];
-  global uint* offsets = (global uint*)(prepared + 1);  // They may wrap around, and the sums then do too.
-  offsets[filter] = (uint)FILTER_INTEGERS(given)[filter] - (uint)(zero_point * total);
-  offsets[filters + filter] = as_uint(given->input_scale * FILTER_FACTORS(given, filters)[filter] / step);
-  offsets[2 * filters + filter] = as_uint(FILTER_SHIFTS(given, filters)[filter] / step);
+  global const uint* from = bias + sizeof *given / 4 + filter;
+  global uint* to = requantization + sizeof *prepared / 4 + filter;
+  to[0] = from[0] - (uint)(zero_point * total);  // It may wrap around, and the sums then do too.
+  to[filters] = as_uint(given->input_scale * as_float(from[filters]) / step);
+  to[2 * filters] = as_uint(as_float(from[2 * filters]) / step);
   if (filter > 0) return;
 
   prepared->padding = (uint4)((uchar)zero_point * 0x01010101u);

@@ -128,9 +128,9 @@ def _block(net, x, activation="Relu", scale=0.02, then=None, zero_point=9):
     return requantized(net, net.LeakyRelu(net.Add(x, sums)), 0.037, zero_point)
 
 
-def _pooled_and_joined(net, x):
+def _pooled_and_joined(net, x, scale=1 / 32):
     pooled = requantized(net, net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), 1 / 32, 120)
-    parts = pooled, requantized(net, int8_conv(net, x, 8, 24), 1 / 32, 120)
+    parts = pooled, requantized(net, int8_conv(net, x, 8, 24), scale, 120)
     return int8_conv(net, requantized(net, net.Concat(*parts[::-1], axis=1), 1 / 32, 120), 32, 4)
 
 
@@ -157,6 +157,7 @@ FUSIONS = {
         ["uint8 "],
     ),
     "pooled and joined": (_pooled_and_joined, ["uint8 ", "float32 "]),
+    "joined from two scales": (partial(_pooled_and_joined, scale=0.047), ["uint8 ", "float32 "]),
 }
 
 
@@ -182,8 +183,9 @@ def test_convolutions_become_int8_and_keep_the_models_meaning(name):
     assert_as_defined(*run_graph(graph, inputs), model, inputs)
 
 
-def test_tensors_stay_in_8_bits_through_pooling_and_concatenation():
-    graph = graph_of(*fusion_model("pooled and joined"))
+@pytest.mark.parametrize("name", ["pooled and joined", "joined from two scales"])
+def test_tensors_stay_in_8_bits_through_pooling_and_concatenation(name):
+    graph = graph_of(*fusion_model(name))
     *earlier, last, _ = graph.operations  # The last convolution's result is copied into the model's layout.
     assert isinstance(last, Convolution)
     assert {one.output.dtype for one in earlier} == {"uint8"}

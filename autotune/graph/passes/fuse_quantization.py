@@ -3,17 +3,18 @@
 Models quantise the result before they add a residual too. The epilogue then keeps that rounding.
 """
 
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from autotune.graph.expressions import FLOAT, Call, Expression, nodes_of
+from autotune.graph.expressions import FLOAT, Call, Expression, nodes_of, substituted
 from autotune.graph.operations import ARGUMENT, Graph, Map, Operation, QuantizedConvolution
 from autotune.graph.passes.fuse_activation import recognised
 from autotune.graph.passes.fuse_maps import fuse_maps
 from autotune.graph.passes.keep_bytes import Encoding, encoded
 from autotune.graph.passes.merging import merge_pairs, replaced_view
-from autotune.graph.tensors import View, views_of
+from autotune.graph.tensors import Tensor, View, views_of
 from autotune.problems.epilogue import PLAIN, Epilogue, Residual
 from autotune.problems.quantized import UNROUNDED, RoundedSums
 
@@ -27,7 +28,28 @@ def fuse_quantization(graph: Graph) -> Graph:
 
     if not any(isinstance(one, QuantizedConvolution) for one in graph.operations):
         return graph
-    return merge_pairs(merge_pairs(graph, gather), _fuse)
+    return merge_pairs(merge_pairs(_with_parts_quantized(graph), gather), _fuse)
+
+
+def _with_parts_quantized(graph: Graph) -> Graph:
+    """Where a concatenation of floats is only quantised, each part is quantised on its way in."""
+    readers = Counter(tensor for one in graph.operations for tensor in one.inputs)
+    readers.update(view.tensor for view in graph.outputs.values())
+    operations, places = list(graph.operations), defaultdict[Tensor, list[int]](list)
+    for place, one in enumerate(graph.operations):
+        places[one.output.tensor].append(place)
+        x, encoding = (isinstance(one, Map) and encoded(one.value, "quantize")) or (None, None)
+        if not (isinstance(one, Map) and encoding and type(x) is View and x.dtype == FLOAT and readers[x.tensor] == 1):
+            continue
+        parts = {at: part for at in places[x.tensor] if isinstance(part := operations[at], Map) and not part.reduction}
+        if len(parts) == len(places[x.tensor]) > 1:
+            joined = Tensor(x.tensor.size, encoding.dtype)
+            operations[place] = replace(one, value=x.of(joined))
+            for at, part in parts.items():
+                operations[at] = replace(
+                    part, output=part.output.of(joined), value=substituted(one.value, {x: part.value})
+                )
+    return replace(graph, operations=tuple(operations))
 
 
 def _fuse(producer: Operation, consumer: Map) -> Operation | None:
