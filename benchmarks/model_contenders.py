@@ -15,18 +15,18 @@ import torch
 import autotune.torch
 from autotune.devices import device_of
 from autotune.graph.partition import Times
-from autotune.problems.convolution import Problem
 from autotune.problems.precisions import PRECISIONS
-from autotune.runtime.choosing import LayerChoices, checked_choice
 from autotune.torch import private, rival
 from autotune.torch.options import Options
-from autotune.torch.places import OnCard, OnQueue, place_for
+from autotune.torch.places import OnCard, place_for
 from benchmarks.contender import TORCH_DEVICE, wall_clock_us
 from benchmarks.pytorch import graph_us
 from benchmarks.torch_networks import network
 
 #: The error is measured on this many images of the batch, and a sample of the wall clock has this many calls.
 CHECKED_IMAGES, CALLS = 2, 40
+#: The workers that each contender builds with. All contenders build at once, and each worker takes memory on the card.
+BUILDERS = 2
 
 
 class Case(NamedTuple):
@@ -66,10 +66,7 @@ class Eager:
         self._case, self._model = case, model.to(**kind)
         self._x, self._fast = torch.randn(case.batch, *shape, device=TORCH_DEVICE).to(**kind), self._model
         torch.backends.cudnn.benchmark = True
-
-    def problems(self) -> list[Problem]:
-        """Our layers, whose kernels other processes can build meanwhile."""
-        return []
+        mock.patch("autotune.devices.building.builder_count", return_value=BUILDERS).start()
 
     def build(self) -> None:
         """Leaves all of our kernels and their checks in the caches on disk."""
@@ -123,11 +120,8 @@ class Backend(Eager):
     def _sped_up(self) -> Any:
         return torch.compile(self._model, backend="autotune")
 
-    def problems(self) -> list[Problem]:
-        place(self.without)
-        return [layer.problem for layer in autotune.torch.layers(self._sped_up(), self._x)]
-
     def build(self) -> None:
+        withhold(self.without)
         with mock.patch.object(rival, "times", return_value=Times(0, 1)) as untimed:
             self._sped_up()(self._x)
         self._races = list(untimed.call_args_list)
@@ -187,26 +181,10 @@ CONTENDERS = {"Inductor": Inductor, "eager": Eager, "backend": Backend, "freezin
 CONTENDERS |= {"mma.sync": HeldToMmaSync, "convert": Converted, "Model": Onnx}
 
 
-def place(without: tuple[str, ...]) -> OnCard | OnQueue:
-    """Where this process runs its models. From now on its card lacks those features."""
+def withhold(without: tuple[str, ...]) -> None:
+    """From now on this process's card lacks those features."""
     if isinstance(found := place_for(torch.empty(0, device=TORCH_DEVICE).device, Options()), OnCard):
         facts = (device := device_of(found.card.gpu.opencl)).facts
         features = tuple(name for name in facts.features if name not in without)
         name = " without ".join([facts.name, *without])  # No winners ship for such a card.
         found.device = found.card.device = replace(device, facts=replace(facts, name=name, features=features))
-    return found
-
-
-def build_layer(problem: Problem, without: tuple[str, ...]) -> None:
-    where, options = place(without), Options()
-    with suppress(autotune.AutotuneError):  # PyTorch will run it.
-        checked_choice(
-            problem,
-            where.device,
-            options.limits,
-            options.database,
-            where.through,
-            exact=False,
-            preparing=False,
-            layer=LayerChoices(),
-        )

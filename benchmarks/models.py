@@ -26,7 +26,7 @@ import timm  # noqa: F401  # The forked processes then need not import it.
 import torch
 
 from benchmarks.contender import TORCH_DEVICE
-from benchmarks.model_contenders import CONTENDERS, Case, Eager, Result, build_layer
+from benchmarks.model_contenders import CONTENDERS, Case, Eager, Result
 
 PEER = "Inductor" if TORCH_DEVICE == "cuda" else "eager"
 STARTED = time.monotonic()
@@ -49,7 +49,10 @@ def contender(case: Case, name: str) -> Eager:
 
 
 def perform(entry: Entry, method: str) -> Any:
-    return getattr(contender(*entry), method)()
+    try:
+        return getattr(contender(*entry), method)()
+    finally:
+        torch.cuda.empty_cache()  # All contenders share the card's memory.
 
 
 def progress(stage: str) -> None:
@@ -60,14 +63,13 @@ class Schedule:
     """A contender that fails is reported and left out, and the others go on."""
 
     def __init__(self, entries: Iterable[Entry], stack: ExitStack) -> None:
-        def processes(count: int) -> Executor:
+        def process() -> Executor:
             # Forking spares each process the imports. It is safe, since this one never opens a device.
-            pool = stack.enter_context(ProcessPoolExecutor(count, multiprocessing.get_context("fork")))
-            pool.submit(int).result()  # They start now, while no other pool's thread is busy.
+            pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("fork")))
+            pool.submit(int).result()  # It starts now, while no other pool's thread is busy.
             return pool
 
-        self.homes = {entry: processes(1) for entry in entries}
-        self._builders, self._built = processes(max(1, (os.cpu_count() or 1) - 4)), dict[Any, Any]()
+        self.homes = {entry: process() for entry in entries}
         self.failed: set[Entry] = set()
 
     def ask(self, method: str, entry: Entry) -> Any:
@@ -80,10 +82,6 @@ class Schedule:
         return None
 
     def build(self, entry: Entry) -> None:
-        layers = [(problem, CONTENDERS[entry[1]].without) for problem in self.ask("problems", entry) or ()]
-        self._built |= {one: self._builders.submit(build_layer, *one) for one in set(layers) - self._built.keys()}
-        for layer in layers:
-            self._built[layer].exception()
         self.ask("build", entry)
         progress(f"{entry[0]}: {entry[1]} has built and checked its kernels")
 
