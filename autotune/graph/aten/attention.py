@@ -12,9 +12,9 @@ from autotune.graph.operations import ARGUMENT
 from autotune.graph.tensors import View
 from autotune.layers.network import Unsupported
 
-#: On a card, PyTorch's kernels gain more on longer attention than leaving our graph costs. These are the most
-#: multiply-adds that we take in one launch, and as two products with a softmax.
-MAX_FUSED, MAX_SPLIT = 2**32, 2**27
+#: On a card, PyTorch's kernels are up to three times as fast on long attention, unless they need their channels padded.
+#: These are the most multiply-adds that we take: where they do, where they do not, and as two products with a softmax.
+MAX_PADDED, MAX_FUSED, MAX_SPLIT = 2**32, 2**30, 2**27
 
 
 def _attention(
@@ -57,7 +57,8 @@ def _on_a_card(
     scale: float | None = None,
 ) -> list[View]:
     channels = query.shape[-1], value.shape[-1]
-    most = MAX_FUSED if op.dtype in OPERANDS and max(channels) <= MAX_CHANNELS else MAX_SPLIT
+    fused = MAX_FUSED if op.builder.unpadded(query) == query else MAX_PADDED
+    most = fused if op.dtype in OPERANDS and max(channels) <= MAX_CHANNELS else MAX_SPLIT
     if math.prod(query.shape[:-1]) * key.shape[-2] * sum(channels) > most:
         raise Unsupported("PyTorch's kernel is faster for attention of its size")
     if is_causal and query.shape[-2] != key.shape[-2]:

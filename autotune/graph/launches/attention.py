@@ -80,7 +80,9 @@ def _on_tensor_cores(attention: Attention, facts: Facts, dynamic_shape: bool) ->
     # Larger work-groups load the keys less often, and smaller ones give more compute units work.
     is_ample = math.prod(heads) * blocks >= RESIDENT_GROUPS * MAX_WARPS * facts.compute_units
     warps = MAX_WARPS // 2 if dynamic_shape else balanced(blocks, MAX_WARPS if is_ample else MAX_WARPS // 2)
-    most = max(1, min(MAX_TILE_BLOCKS, MAX_AHEAD * warps * WARP // (BLOCK * (channels + value_channels))))
+    # Smaller tiles take fewer registers, so that more work-groups share a compute unit, if there are that many.
+    largest = MAX_TILE_BLOCKS // 2 if is_ample and not dynamic_shape else MAX_TILE_BLOCKS
+    most = max(1, min(largest, MAX_AHEAD * warps * WARP // (BLOCK * (channels + value_channels))))
     # A tile's barriers and its scaling of the sums cost about as much as another block.
     fewest = min(range(most, 0, -1), key=lambda blocks: ceil_div(keys, BLOCK * blocks) * (blocks + 1))
     tile = most if dynamic_shape else fewest
