@@ -205,9 +205,7 @@ class Model(Saved):
             results = bound.on_device(inputs) if on_device else bound.on_host(inputs)
         if self._watch and self._watch.suspects(inputs, results, partial(_on_host, place)):
             self._find_overflow(place, [_on_host(place, x) for x in inputs])
-        if recording.open_records:
-            for choice in filter(None, (step.choice for step in bound.steps)):
-                recording.note(choice)
+        recording.note_steps(bound.steps)
         return results
 
     def _find_overflow(self, place: Place, inputs: Sequence[Any]) -> None:

@@ -1,9 +1,10 @@
 """Notes the untuned shapes that a program uses, as a layers file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -23,6 +24,13 @@ def note(choice: Choice) -> None:
         for seen in list(open_records.values()):
             if len(seen) < MAX_LAYERS:
                 seen[choice.algorithm.problem.whole] = None
+
+
+def note_steps(steps: Iterable[Any]) -> None:
+    """Notes the kernels of a network's steps. It costs nothing while no block is open."""
+    for step in steps if open_records else ():
+        if step.choice:
+            note(step.choice)
 
 
 @contextmanager

@@ -119,9 +119,8 @@ def in_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometr
     weight = weight.unsqueeze(2) if weight.dim() == 3 else weight
     operands = x, weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
     flags = cudnn.benchmark, cudnn.deterministic or torch.are_deterministic_algorithms_enabled(), cudnn.enabled, tf32
-    return private.convolution(
-        *operands, stride, padding, dilation, bool(output_padding), output_padding or zeros, groups, *flags
-    )
+    transposition = bool(output_padding), output_padding or zeros
+    return private.convolution(*operands, stride, padding, dilation, *transposition, groups, *flags)
 
 
 def autocast_type(tensor: Tensor) -> torch.dtype:

@@ -29,10 +29,7 @@ from autotune.torch.private import CONV_FORWARD, is_script_tracing, is_transform
 #: The arguments of `torch.conv1d`, `conv2d` and `conv3d`, in order, and their defaults.
 ARGUMENTS = {"input": None, "weight": None, "bias": None, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 #: Likewise for the transposed ones.
-TRANSPOSED_ARGUMENTS = {
-    **{"input": None, "weight": None, "bias": None, "stride": 1, "padding": 0},
-    **{"output_padding": 0, "groups": 1, "dilation": 1},
-}
+TRANSPOSED_ARGUMENTS = dict(list(ARGUMENTS.items())[:5], output_padding=0, groups=1, dilation=1)
 
 
 class TunedLayer:

@@ -11,6 +11,7 @@ from autotune.torch.options import Settings
 
 #: The value of each symbol in a graph's dynamic sizes.
 Symbols = Mapping[Any, int]
+Values = dict[fx.Node, Any]
 
 
 def concrete(symbols: Symbols, size: Any) -> int:

@@ -15,7 +15,7 @@ from autotune.layers.network import wrong_type
 from autotune.problems.limits import Limits
 from autotune.problems.precisions import FLOAT_PRECISIONS, precisions_for
 
-LAYOUTS = ("nchw", "nhwc")
+LAYOUTS, LIMITS = ("nchw", "nhwc"), ("max_workspace", "max_error")
 #: The precisions that each type can be computed in, the most accurate first.
 PRECISIONS = {getattr(torch, name): precisions_for(name) for name in ("float32", "float16", "bfloat16")}
 
@@ -49,18 +49,10 @@ class Options:
             raise unknown("layout for PyTorch", raw.layout, LAYOUTS)
         if raw.precision not in (None, *FLOAT_PRECISIONS):
             raise unknown("precision", raw.precision, FLOAT_PRECISIONS)
-        limits = raw.limits
-        return cls(
-            layout=raw.layout,
-            precision=raw.precision,
-            max_workspace=None if limits.max_workspace is None else float(limits.max_workspace),
-            max_error=None if limits.max_error is None else float(limits.max_error),
-            portable=bool(raw.portable),
-            exact=bool(raw.exact),
-            device=None if raw.device is None else device_text(raw.device),
-            db=paths.alias(raw.db) if raw.db else None,
-            freezing=bool(raw.freezing),
-        )
+        limits = {name: None if (one := getattr(raw.limits, name)) is None else float(one) for name in LIMITS}
+        switches = {name: bool(getattr(raw, name)) for name in ("portable", "exact", "freezing")}
+        device, db = None if raw.device is None else device_text(raw.device), paths.alias(raw.db) if raw.db else None
+        return cls(**{**keywords, **limits, **switches, "device": device, "db": db})
 
     @property
     def limits(self) -> Limits:

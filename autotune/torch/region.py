@@ -31,7 +31,7 @@ from autotune.runtime.convolution import device_failed, remember
 from autotune.runtime.sizes import Provisional, Sizes
 from autotune.torch import private
 from autotune.torch.geometry import Geometry, in_pytorch
-from autotune.torch.nodes import Symbols, concrete, name_of, settings_of
+from autotune.torch.nodes import Symbols, Values, concrete, name_of, settings_of
 from autotune.torch.options import LAYOUTS
 from autotune.torch.places import Bound, OnCard, OnQueue, is_capturing, place_for
 from autotune.torch.policy import Policy
@@ -94,11 +94,9 @@ class Region:
         key = kind, place.stream(), *map(Tensor.data_ptr, weights)
         ready = self._by_weights[weights[0]] if weights else self._without_weights
         try:
-            found = ready.get(key)
-            if not found or (
-                found[0].provisional and not is_capturing(self.device) and found[0].provisional.is_outdated()
-            ):
-                found = remember(ready, key, self._bind(kind, inputs, weights, sizes, found), MAX_BOUND)
+            provisional = (found := ready.get(key)) and found[0].provisional
+            if not found or (provisional and not is_capturing(self.device) and provisional.is_outdated()):
+                found = remember(ready, key, self._bind(kind, [*inputs, *weights], sizes, found), MAX_BOUND)
             self.latest, bound, results = found
             if bound is None:
                 return self._in_pytorch(tensors, sizes)
@@ -106,9 +104,7 @@ class Region:
             bound(inputs, outputs)
         except (cl.Error, Failure) as error:
             raise device_failed(error) from error
-        if recording.open_records:
-            for choice in filter(None, (step.choice for step in self.latest.network.steps)):
-                recording.note(choice)
+        recording.note_steps(self.latest.network.steps)
         return outputs
 
     def graph(self, symbols: Symbols, facts: Facts | None, tensors: Sequence[Tensor] = (), layout: str = "") -> Graph:
@@ -128,34 +124,24 @@ class Region:
         options, place = self.policy.options, self.place
         return Request.of(place.device, options.limits, options.database, place.through, options.exact)
 
-    def planned(
-        self, graph: Graph, values: dict[fx.Node, Any], symbols: Symbols
-    ) -> tuple[PlannedNetwork, Provisional | None]:
+    def planned(self, graph: Graph, values: Values, symbols: Symbols) -> tuple[PlannedNetwork, Provisional | None]:
         """Checked kernels. None depends on where the zeros are, so later edits can only make it suit less."""
         describe = partial(self._described, values, symbols)
         return self.sizes.plan(graph, self.request, will_vary=bool(symbols), describe=describe)
 
-    def _bind(
-        self,
-        kind: Hashable,
-        inputs: Sequence[Tensor],
-        weights: Sequence[Tensor],
-        sizes: Sequence[int],
-        old: Ready | None,
-    ) -> Ready:
-        symbols, place = dict(zip(self.symbols, sizes, strict=True)), self.place
+    def _bind(self, kind: Hashable, tensors: Sequence[Tensor], sizes: Sequence[int], old: Ready | None) -> Ready:
+        symbols, place, weights = dict(zip(self.symbols, sizes, strict=True)), self.place, tensors[len(self.inputs) :]
         for node, weight in zip(self.weights, weights, strict=True):
             if (weight.shape, weight.dtype) != (traced(node).shape, traced(node).dtype):
                 raise AutotuneError("a weight has changed its shape or its type; call torch.compiler.reset()")
         kind = kind, *((weight.data_ptr() % place.alignment, weight.stride()) for weight in weights)
         with first_use:
             if not (planned := self._planned.get(kind)) or (old and planned is old[0]):
-                planned = remember(self._planned, kind, self._plan([*inputs, *weights], symbols), MAX_PLANNED)
+                planned = remember(self._planned, kind, self._plan(tensors, symbols), MAX_PLANNED)
             if not planned.network:
                 return planned, None, []
-            bound = place.bind(
-                planned.network, weights, self.sizes.pool(planned.network), watched=not self.policy.options.freezing
-            )
+            pool = self.sizes.pool(planned.network)
+            bound = place.bind(planned.network, weights, pool, watched=not self.policy.options.freezing)
         values = [traced(node) for node in self.part.outputs]
         shapes = [[[concrete(symbols, size) for size in sizes] for sizes in (y.shape, y.stride())] for y in values]
         allocate = partial(partial, torch.empty_strided, device=self.device)
@@ -176,7 +162,7 @@ class Region:
         convolutions = (one for one in graph.operations if isinstance(one, Convolution))
         return Planned(None, network, {one.origins[0].name: fused_names(one) for one in convolutions}, provisional)
 
-    def _described(self, values: dict[fx.Node, Any], symbols: Symbols, layer: Layer) -> Layer:
+    def _described(self, values: Values, symbols: Symbols, layer: Layer) -> Layer:
         """The layer with its module's name, and its real weights where those are known before the region runs."""
         node, problem = self.by_name[layer.name], layer.problem
         layer = replace(layer, name=name_of(node))
@@ -204,7 +190,7 @@ class Region:
             evaluate(node, values, partial(concrete, symbols), _call_in_pytorch)
         return [values[node] for node in self.part.outputs]
 
-    def _values(self, tensors: Sequence[Tensor]) -> dict[fx.Node, Any]:
+    def _values(self, tensors: Sequence[Tensor]) -> Values:
         return dict(zip((*self.inputs, *self.weights), tensors, strict=True))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from operator import getitem
-from typing import Any
 
 import pyopencl as cl
 import torch
@@ -20,7 +19,7 @@ from autotune.runtime.convolution import device_failed
 from autotune.selection import Choice, Selector
 from autotune.selection.warning import warn_once
 from autotune.torch import private, rival
-from autotune.torch.nodes import concrete, is_known, settings_of
+from autotune.torch.nodes import Values, concrete, is_known, settings_of
 from autotune.torch.options import Settings
 from autotune.torch.places import OnCard, is_nvidia, place_for
 from autotune.torch.policy import Policy
@@ -33,7 +32,6 @@ NEEDS_GRADIENTS = "it needs gradients; call the model under torch.no_grad()"
 MAX_WATCHED_BYTES, MIN_ROWS = 2**25, 64
 
 Nodes = Collection[fx.Node]
-Values = dict[fx.Node, Any]
 
 
 class Takeover:

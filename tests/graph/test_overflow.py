@@ -65,7 +65,10 @@ def test_a_nan_that_float32_would_give_too_is_no_overflow():
     assert np.isnan(model(lambda net, y: net.Softmax(net.Sqrt(net.Neg(y))))(SMALL)).all()
 
 
-def test_a_mask_that_is_finite_only_in_float32():
+def test_a_mask_that_is_finite_only_in_float32(device):
+    if device.facts.profile == "desktop":
+        pytest.skip("the mask joins the softmax's kernel there, and so never has to fit a half")
+
     def masked(value):
         return model(lambda net, y: net.Softmax(net.Where(net.Greater(y, 0.0), value, y)))(SMALL)
 
