@@ -67,15 +67,17 @@ def session(file: Path, threads: int) -> Callable[[Images], Any]:
     return lambda x: opened.run(None, {"x": x})[0]
 
 
-def milliseconds(contenders: dict[str, Callable[[Images], Any]], x: Images) -> dict[str, list[float]]:
+def milliseconds(
+    contenders: dict[str, Callable[[Images], Any]], x: Images, clock: Callable[[], float]
+) -> dict[str, list[float]]:
     """The time of each call. The contenders take turns."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):
         for name, run in contenders.items():
             for _ in range(CALLS):
-                start = time.perf_counter()
+                start = clock()
                 run(x)
-                times[name].append(1e3 * (time.perf_counter() - start))
+                times[name].append(1e3 * (clock() - start))
     return times
 
 
@@ -97,7 +99,8 @@ def compare(name: str, folder: Path, images: Images, options: argparse.Namespace
             model.tune(budget=options.budget)
         contenders: dict[str, Any] = {"ours": model, "ONNX Runtime": session(file, options.threads)}
         logits = {who: np.array(list(map(run, tested))) for who, run in contenders.items()}
-        for who, times in milliseconds(contenders, tested[0]).items():
+        clock = time.process_time if options.cpu_time else time.perf_counter
+        for who, times in milliseconds(contenders, tested[0], clock).items():
             error = np.linalg.norm(logits[who] - exact) / np.linalg.norm(exact)
             same = (logits[who].argmax(-1) == exact.argmax(-1)).sum()
             print(
@@ -115,7 +118,9 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder that keeps the models from run to run")
     parser.add_argument("--threads", type=int, default=0, help="ONNX Runtime's; by default one for each core")
     parser.add_argument("--budget", type=float, default=0, help="seconds of tuning")
+    parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
     options = parser.parse_args()
+    onnxruntime.set_default_logger_severity(3)
     noise = np.random.default_rng(0).standard_normal((10, 3, 224, 224), np.float32)
     images = np.array(list(photographs(options.photos))) if options.photos else noise
     with tempfile.TemporaryDirectory() as folder:

@@ -32,11 +32,9 @@ INLINE floatv add_sums(floatv sums, const floatv more) {
   EACH (i, VECTOR) ((float*)&sums)[i] = as_float(as_int(LANE(sums, i)) + as_int(LANE(more, i)));
   return sums;
 }
-#define AS_SUM as_int
 #else
 #define multiply_add(weight, pixels, sums) fma((floatv)(weight), pixels, sums)
 #define add_sums(sums, more) ((sums) + (more))
-#define AS_SUM
 #endif
 
 #ifndef OPERANDS
@@ -85,7 +83,14 @@ INLINE void clear(Accumulators* accumulators) {
 
 INLINE ACCUMULATOR_TYPE accumulator_at(const Accumulators* accumulators, const int i, const int j) {
   const floatv vector = accumulators->at[i][j / VECTOR];
-  return AS_SUM(LANE(vector, j % VECTOR));
+#ifdef QUANTIZED  // Intel's compiler may leave this longer epilogue rolled, and an index would then need
+                  // memory.
+  int sum = 0;
+  EACH (lane, VECTOR) sum = lane == j % VECTOR ? as_int(LANE(vector, lane)) : sum;
+  return sum;
+#else
+  return LANE(vector, j % VECTOR);
+#endif
 }
 
 INLINE void multiply(Accumulators* accumulators, const ThreadCoordinate thread, OPERANDS const float* weights,
