@@ -63,6 +63,15 @@ class Gemm(DoubleBuffered):
         return self.main_loop_fits()
 
     @property
+    def gathers_bytes(self) -> bool:
+        """Whether each word of the input takes four loads."""
+        return self.problem.quantized and (self.problem.layout == "nchw" or self.problem.group_channels % 4 != 0)
+
+    @constraint("with more than four words to gather in a step, Intel's compiler keeps them in memory")
+    def gathers_are_few(self) -> bool:
+        return not self.gathers_bytes or self.facts.profile == "cpu" or self.panel_loads(self.tile_pixels, 1) <= 4
+
+    @property
     def local_memory(self) -> dict[str, int]:
         """The layout of local memory. In NHWC a work-item stores a column, so padding avoids bank conflicts."""
         padding = max(self.vector, 4) if self.problem.layout == "nhwc" else 0
@@ -81,7 +90,7 @@ class Gemm(DoubleBuffered):
     @property
     def load_width(self) -> int:
         problem = self.problem
-        if problem.quantized and (problem.layout == "nchw" or problem.group_channels % 4):
+        if self.gathers_bytes:
             return 1
         if problem.layout == "nhwc":
             return vector_width(self.tap_words, self.tile_k)
