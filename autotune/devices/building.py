@@ -25,7 +25,7 @@ POLL_SECONDS = 0.1
 class Builds:
     """Builds in progress. One that fails is repeated by whoever loads the program, and is reported there."""
 
-    _builds: Mapping[Program, futures.Future[None]]
+    _builds: Mapping[Program, futures.Future[bool]]
 
     def waiting_for(self, plans: Iterable[Plan]) -> Iterator[float]:
         """Gives the share of all builds that is done, at once and then now and again, until the Plans' are."""
@@ -49,15 +49,33 @@ def building(device: Device, plans: Iterable[Plan], launcher: Launcher | None, w
     # Giving way to timings would be a deadlock for a caller that holds the processor's lock itself.
     builders = Builders(device.index, count, LONG_TIMEOUTS, give_way=False)
 
-    def build(program: Program) -> None:
+    def build(program: Program) -> bool:
         with suppress(AutotuneError, Failure):
-            if builders.build(program) is None and launcher:
-                launcher.load(program)
+            return builders.build(program) is None
+        return False
 
-    threads = futures.ThreadPoolExecutor(2 * count if launcher else count)
-    try:
-        yield Builds({program: submit(threads, build, program) for program in missing})
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    def load(program: Program) -> bool:
+        with suppress(Failure):
+            if launcher and built[program].result():
+                launcher.load(program)
+        return True
+
+    def close_when_built() -> None:
+        """A GPU's workers take a second to end, which the checks can hide."""
+        with suppress(futures.CancelledError):
+            for one in built.values():
+                one.result()
         builders.close()
-        threads.shutdown()
+
+    # CUDA loads one program at a time, so more threads would only keep the checks from the driver.
+    pools = threads, loader = futures.ThreadPoolExecutor(count), futures.ThreadPoolExecutor(1)
+    try:
+        built = {program: submit(threads, build, program) for program in missing}
+        submit(threads, close_when_built)
+        yield Builds({program: submit(loader, load, program) for program in missing} if launcher else built)
+    finally:
+        for pool in pools:
+            pool.shutdown(wait=False, cancel_futures=True)
+        builders.close()
+        for pool in pools:
+            pool.shutdown()

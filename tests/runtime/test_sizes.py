@@ -14,6 +14,7 @@ from autotune.common import progress
 from autotune.devices import building
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Launch, Plan, Program
+from autotune.runners.base import Launcher
 from autotune.runners.opencl import programs
 from autotune.runtime import jobs, sizes
 from autotune.runtime.bound_network import BoundNetwork
@@ -135,8 +136,10 @@ def test_workers_build_ahead_and_leave_a_failure_to_whoever_loads_the_program(de
         Plan((), (), tuple(Launch(Program("", one), "k", (1,), (1,), ()) for one in sources)),
         psutil.Process().children(),
     )
-    with building.building(device, [plan], None, 2) as builds:
+    loaded = []
+    with building.building(device, [plan], Launcher("other", None, loaded.append), 2) as builds:
         list(builds.waiting_for([plan]))
+    assert loaded == list(plan.programs[:2])
     assert [programs.is_built(device.opencl, program) for program in plan.programs] == [True, True, False]
     assert set(psutil.Process().children()) <= set(children)
 

@@ -90,7 +90,7 @@ class Gpu:
             return int(checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)))
 
     def module(self, program: Program) -> Loaded:
-        """A program as CUDA has compiled and loaded it. Threads may load several at once."""
+        """A program as CUDA has compiled and loaded it. Any thread may ask."""
         return self._modules.get(program) or self._modules.setdefault(program, self._load(program))
 
     def kernel(self, program: Program, name: str) -> Loaded:
