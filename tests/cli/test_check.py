@@ -34,5 +34,5 @@ def test_a_kernel_that_is_wrong_or_does_not_build_fails_and_the_rest_still_run(c
     monkeypatch.setattr(Direct, "plan", faulty)
     status, output, errors = cli("check", "--device", cpu_device.index, "--algorithm", "direct", "--algorithm", "gemm")
     assert (status, "2 case(s) failed" in errors) == (1, True)
-    assert "1 build_failed, 1 wrong, 2 ok" in output
+    assert "1 build_failed, 1 wrong, 3 ok" in output
     assert "direct, fp32 nchw: {'tile_filters'" in output
