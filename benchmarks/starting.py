@@ -78,7 +78,8 @@ def copies(given: argparse.Namespace) -> str:
     if torch.cuda.is_available():
         on_device = median_ms(partial(model, torch.from_numpy(x).cuda()))
     else:
-        array = to_device(cl.CommandQueue(cl.Context([choose_device().opencl])), x)
+        context = cl.Context([choose_device().opencl])  # On Intel's runtime, a queue does not keep it alive.
+        array = to_device(cl.CommandQueue(context), x)
         on_device = median_ms(lambda: model(array).finish())
     return f"{median_ms(partial(model, x)) - on_device:.1f} ms more than {on_device:.1f} ms"
 
