@@ -108,3 +108,8 @@ def takes_overlapping_sub_buffers(facts: Facts) -> bool:
     A portable Plan, whose facts name no driver, may come to run on that one.
     """
     return bool(facts.driver) and "NVIDIA" not in facts.vendor
+
+
+def replays_on_one_core(device: cl.Device) -> bool:
+    """Intel's runtime for CPUs runs a command buffer's kernels on one core. On a busy host a probe would miss that."""
+    return device.type == cl.device_type.CPU and "Intel" in device.platform.name

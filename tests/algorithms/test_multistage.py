@@ -132,7 +132,7 @@ def test_a_probe_passes_only_with_the_instruction_and_its_layout(mma, cpu_device
 def test_floats_are_left_to_the_portable_kernels(mma):
     facts, problem = dataclasses.replace(GPU, features=(mma.feature,)), shape("2,48,10,12,72,3,3")
     assert not ALGORITHMS["matrix_gemm"].searched_by_default(problem, facts)
-    with pytest.raises(NotApplicable, match="only 16-bit"):
+    with pytest.raises(NotApplicable, match="only 8-bit and 16-bit"):
         ALGORITHMS["matrix_gemm"].configure(problem, instruction_for(mma), facts)
 
 

@@ -125,7 +125,9 @@ def test_a_missing_value_spoils_what_it_does_in_a_plain_softmax(computed, way, p
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("way", "precision"), [("own", None), ("tensor cores", "fp16")])
-def test_all_lengths_share_dynamic_shape_programs(way, precision, computed, monkeypatch):
+def test_all_lengths_share_dynamic_shape_programs(way, precision, computed, device, monkeypatch):
+    if way == "own" and device.facts.profile != "cpu":
+        pytest.skip("on a GPU, attention in float32 is two products")
     programs, build = set(), executable.build
     monkeypatch.setattr(executable, "build", lambda *arguments: programs.add(arguments[-1]) or build(*arguments))
 

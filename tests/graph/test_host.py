@@ -16,7 +16,7 @@ import autotune
 from autotune.common.errors import InputError
 from autotune.graph.planning import Planner
 from autotune.layers import onnx_shapes
-from autotune.runtime.bound_network import BoundNetwork
+from autotune.runtime.split_network import SplitNetwork
 from tests.support import fake_cuda
 from tests.support.commands import cli
 from tests.support.models import Net, in_onnx_runtime
@@ -155,7 +155,7 @@ def test_the_host_runs_what_the_device_cannot_and_says_so(build, cause, recwarn)
 def test_a_model_that_is_wholly_ours_is_one_plan():
     proto, inputs = built(lambda net: [conv(net, image(net))])
     (model := autotune.Model(proto))(**inputs)
-    assert [type(bound) for bound, _ in model._bound.values()] == [BoundNetwork]
+    assert [isinstance(bound, SplitNetwork) for bound, _ in model._bound.values()] == [False]
 
 
 def test_results_share_no_memory_with_each_other_or_the_next_call():

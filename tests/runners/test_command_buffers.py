@@ -19,18 +19,28 @@ def has_the_extension(device):
 
 
 def test_the_probe_sees_a_replay_that_does_nothing(context, device, monkeypatch):
+    monkeypatch.setattr("autotune.runners.opencl.replay_probe.LEAST_LONG_SPEEDUP", 1e-3)
     assert replay_speedup(context, device.opencl) > 0
     monkeypatch.setattr(CommandBuffer, "enqueue", lambda recording: True)
     assert replay_speedup(context, device.opencl) == 0
 
 
-@pytest.mark.parametrize(("least", "expected"), [(1e-3, True), (1e3, False)])
+def test_a_driver_that_slows_long_launches_down_is_not_used(context, device, monkeypatch):
+    speedups = iter([2.0, 0.5])
+    monkeypatch.setattr("autotune.runners.opencl.replay_probe.chain_speedup", lambda *arguments: next(speedups))
+    assert replay_speedup(context, device.opencl) == 0
+
+
+@pytest.mark.parametrize(("least", "expected"), [(0, True), (1e3, False)])
 def test_the_answer_is_that_of_a_worker_and_is_remembered(least, expected, device, monkeypatch, tmp_path):
     monkeypatch.setenv("AUTOTUNE_CACHE", str(tmp_path))
     monkeypatch.setattr(replaying, "MIN_SPEEDUP", least)
+    monkeypatch.setattr(replaying, "replays_on_one_core", lambda device: False)
     assert replaying.replays_faster.__wrapped__(device) == expected
     monkeypatch.setattr(replaying, "IsolatedRunner", None)
     assert replaying.replays_faster.__wrapped__(device) == expected
+    monkeypatch.setattr(replaying, "replays_on_one_core", lambda device: True)
+    assert not replaying.replays_faster.__wrapped__(device)
 
 
 @pytest.mark.parametrize("is_refused", [False, True])

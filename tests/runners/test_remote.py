@@ -177,7 +177,8 @@ def test_a_whole_model_is_tuned_and_compared_with_onnx_runtime(machine, request,
 def test_a_phone_is_tuned_over_adb_and_is_remembered_when_unplugged(phone, network, tmp_path, cpu_device):
     (listed,) = json_of("devices", "--device", f"{phone.address}#0")
     assert (listed["name"], listed["profile"]) == ("QUALCOMM Adreno(TM) 640", "mobile")
-    assert set(listed["features"]) == set(cpu_device.facts.features) - {"prefetch"}
+    # Which of the other features are probed for depends on the class of device.
+    assert set(listed["features"]) - {"khr_dot"} == set(cpu_device.facts.features) & {"half"}
 
     tuned = autotune.tune(network, device=phone.address, trials=2)
     assert [(row["source"], row["device"]) for row in tuned] == [("tuned", listed["name"])] * 2

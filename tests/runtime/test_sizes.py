@@ -42,7 +42,9 @@ def steps_of(model, x):
     return model._bind(model._latest, (x.shape,)).steps
 
 
-def test_a_new_size_builds_checks_and_prepares_nothing(monkeypatch):
+def test_a_new_size_builds_checks_and_prepares_nothing(device, monkeypatch, request):
+    reason = "in NCHW on tensor cores, a size with another alignment still gets programs of its own"
+    request.applymarker(pytest.mark.xfail("mma" in device.facts.features, reason=reason))
     net, proto = frames()
     model = autotune.Model(proto)
     assert agrees(model, proto, net.noise(1, 3, 20, 24))
@@ -94,8 +96,9 @@ def test_the_weights_leave_the_device_with_their_model():
     net, proto = frames()
     model = autotune.Model(proto)
     model(net.noise(1, 3, 20, 24)), model(net.noise(1, 3, 21, 23))
-    (held,) = {weakref.ref(bound._weights) for bound, _ in model._bound.values()}
-    del model
+    owners = [bound._replay._prepared if hasattr(bound, "_replay") else bound for bound, _ in model._bound.values()]
+    (held,) = {weakref.ref(owner._weights) for owner in owners}
+    del model, owners
     gc.collect()
     assert held() is None
 

@@ -179,7 +179,7 @@ def test_a_frozen_backbone_under_a_head_that_trains_is_ours(graphs, x, freeze):
 def test_another_makers_gpu_keeps_a_region_with_one_copy_in_and_one_out(graphs, x, monkeypatch):
     import pyopencl as cl
 
-    monkeypatch.setattr("autotune.runtime.bound_network.HOST_ALIGNMENT", 2**60)  # No tensor is used where it lies.
+    monkeypatch.setattr("autotune.runtime.queues.QueueContext.in_place", lambda *_, written: None)
     agree(model := nn.Sequential(Block(), nn.MaxPool2d(2), Block()), fast := compiled(model), x)
     copies, copy = [], cl.enqueue_copy
     monkeypatch.setattr(cl, "enqueue_copy", lambda *given: copies.append(copy(*given)))

@@ -28,7 +28,7 @@ class Mixed(nn.Module):
     def __init__(self):
         super().__init__()
         self.shared, self.norm = nn.Conv2d(4, 4, 3, padding="same"), nn.BatchNorm2d(4)
-        self.up, self.volume = nn.ConvTranspose2d(4, 4, 2, 2), nn.ConvTranspose3d(1, 1, 1)
+        self.up, self.volume = nn.ConvTranspose2d(4, 4, 2, 2), nn.ConvTranspose3d(1, 1, (3, 1, 1), padding=(1, 0, 0))
         self.line = nn.Conv1d(4, 6, 3, stride=2, padding=1, groups=2)
 
     def forward(self, x, scale=1):
@@ -59,7 +59,7 @@ def test_layers_lists_what_ran_and_leaves_the_model_alone():
     assert (line.name, line.problem) == ("line", shape("2,4,1,120,6,1,3,stride=1x2,pad=0x1,groups=2"))
     assert (line.weights()[:, :, 0] == model.line.weight.detach().numpy()).all()
     assert (up.name, up.problem) == ("up", shape("2,4,5,6,4,2,2,stride=2,transposed=true"))
-    assert [str(warning.message).split()[-2:] for warning in caught] == [["dimensions:", "volume"]]
+    assert [str(warning.message).split()[-1] for warning in caught] == ["volume"]
     assert model.norm.training
     assert not model.shared._forward_hooks
     assert all(torch.equal(before[key], value) for key, value in model.state_dict().items())

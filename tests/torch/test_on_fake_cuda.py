@@ -97,7 +97,7 @@ def test_each_stream_has_a_graph_and_memory_goes_with_the_model(driver, x):
         driver.replays.clear()
         agree(model, converted, x)
         assert driver.replays == [driver.stream]
-    assert len(driver.allocations) == 2 * one_stream
+    assert len(driver.allocations) == 2 * one_stream - 1  # Streams share only the constants.
     del converted
     gc.collect()
     assert not driver.allocations

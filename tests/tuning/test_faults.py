@@ -105,7 +105,8 @@ def test_a_run_with_no_correct_candidate_says_so_and_does_not_try_them_again(tun
 def test_a_kernel_that_no_longer_builds_gets_the_compilers_message_and_no_count_of_old_trials(tune):
     tune(0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Faulty, "plan", lambda self, plan=Faulty.plan: plan(dataclasses.replace(self, fault=len(FAULTS))))
+        plan = Faulty.plan
+        patch.setattr(Faulty, "plan", lambda self, **how: plan(dataclasses.replace(self, fault=len(FAULTS)), **how))
         failure = tune(0)[0].failure
     assert re.search(r"\(1 build_failed\); the compiler says: .*epilogue.h", failure)
     assert "more trials" not in failure

@@ -10,20 +10,28 @@ from autotune.common import paths
 from autotune.plans.plan import Launch, Program
 from autotune.runners.opencl.executable import Executable
 
-LINKS, ITEMS, SAMPLES = 64, 32, 15
+ITEMS, SAMPLES = 32, 15
+#: The links of a chain, their work-groups for each compute unit, and the rounds of each work-item.
+SHORT, LONG = (64, 0, 1), (16, 2, 10000)
+#: Long launches may lose no more speed than this. A driver may replay each on a single compute unit.
+LEAST_LONG_SPEEDUP = 0.85
 
 
 def replay_speedup(context: cl.Context, device: cl.Device) -> float:
-    """How many times as fast a chain of short launches is from a command buffer, or 0 if its result is wrong."""
-    program, queue = (
-        Program("", (paths.packaged("kernels") / "device/probe_replay.cl").read_text("ascii")),
-        cl.CommandQueue(context, device),
-    )
-    links = [Launch(program, "probe_replay", (1,), (ITEMS,), ("values", struct.pack("<I", n))) for n in range(LINKS)]
-    values, chains = (
-        cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * ITEMS),
-        [Executable(queue, links) for _ in range(2)],
-    )
+    """How many times as fast short launches are from a command buffer. It is 0 if they are wrong, or long ones slow."""
+    queue = cl.CommandQueue(context, device)
+    short = chain_speedup(queue, *SHORT)
+    return short if short and chain_speedup(queue, *LONG) >= LEAST_LONG_SPEEDUP else 0.0
+
+
+def chain_speedup(queue: cl.CommandQueue, count: int, waves: int, rounds: int) -> float:
+    """The same for one chain of launches, or 0 if its result is wrong."""
+    program = Program("", (paths.packaged("kernels") / "device/probe_replay.cl").read_text("ascii"))
+    groups = max(1, waves * queue.device.max_compute_units)
+    arguments = (("values", struct.pack("<I", link), struct.pack("<I", rounds)) for link in range(count))
+    links = [Launch(program, "probe_replay", (groups,), (ITEMS,), own) for own in arguments]
+    values = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4 * groups * ITEMS)
+    chains = [Executable(queue, links) for _ in range(2)]
     for chain in chains:
         chain.bind({"values": values})
     chains[1].record(set())
@@ -31,7 +39,7 @@ def replay_speedup(context: cl.Context, device: cl.Device) -> float:
     def seconds(chain: Executable, result: np.ndarray) -> float:
         return timeit.timeit(lambda: (chain.enqueue(watched=1), cl.enqueue_copy(queue, result, values)), number=1)
 
-    results, times = np.zeros((SAMPLES, 2, ITEMS), np.uint32), []
+    results, times = np.zeros((SAMPLES, 2, groups * ITEMS), np.uint32), []
     for pair in results:
         times.append(list(map(seconds, chains, pair)))
     plain, replayed = np.min(times, axis=0)
