@@ -22,6 +22,7 @@ from autotune.plans.outcome import Status
 from autotune.plans.plan import Role
 from autotune.problems.epilogue import RESIDUAL
 from autotune.runtime.queues import LoadedPlan, queue_context
+from autotune.selection.verification import Verifier
 from autotune.store import Measurement
 from tests.support.configurations import NoConfiguration, random_configuration
 
@@ -257,3 +258,8 @@ def json_of(*arguments):
     done = run_command(*arguments, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def verify(problem, plan, device, context):
+    """A Plan's error on an OpenCL queue, which is infinite if it is wrong."""
+    return Verifier(device, context=context).verify(problem, plan)

@@ -97,16 +97,16 @@ def stand_ins(tmp_path, monkeypatch):
     net = Net()
     Path("resnet50.onnx").write_bytes(net.model(residual_network(net, batch=1)).SerializeToString())
     Path("photo.raw").write_bytes(net.data["x0"].tobytes())
-    return {"autotune": autotune, "np": np, "x": net.data["x0"]}
+    return {"autotune": autotune, "np": np, "x": net.data["x0"], "frame": np.ones((20, 30, 3), np.uint8)}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", GUIDE)
 def test_the_guides_examples_run(name, stand_ins):
-    """Each search is cut down to one trial."""
+    """Each search is cut down to one trial, and each image to the stand-ins' size."""
     for language, text in BLOCK.findall((DOCS / f"{name}.md").read_text(encoding="utf-8")):
         if language == "python":
-            exec(re.sub(r"(budget|trials)=\d+", "trials=1", text), stand_ins)
+            exec(re.sub(r"(budget|trials)=\d+", "trials=1", text.replace("224", "12")), stand_ins)
         elif language == "yaml":
             Path("given.yaml").write_text(text)
             run("autotune layers given.yaml")

@@ -106,11 +106,6 @@ class Verifier:
         return self._key("error at any size", repr(layer), plan.code_digest)
 
 
-def verify(problem: Tunable, plan: Plan, device: Device, context: cl.Context | None) -> float:
-    """A Plan's error on an OpenCL queue: see `Verifier`."""
-    return Verifier(device, context=context).verify(problem, plan)
-
-
 def _number(stored: bytes | None) -> float | None:
     return float(struct.unpack("<d", stored)[0]) if stored else None
 

@@ -13,10 +13,9 @@ from autotune.common.errors import InputError
 from autotune.layers import problem_from
 from autotune.problems.convolution import PADDING_MODES
 from autotune.problems.precisions import FLOAT_PRECISIONS
-from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401
-from tests.helpers import error_of, reference_for, shape, tensors
+from tests.helpers import error_of, reference_for, shape, tensors, verify
 from tests.support.configurations import NoConfiguration, random_configuration
 
 pytestmark = pytest.mark.slow

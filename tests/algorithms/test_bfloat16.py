@@ -9,10 +9,9 @@ from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.direct import Direct
 from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.problems.precisions import BUDGETS
-from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, TYPICAL, check
 from tests.algorithms.test_matrix import instruction  # noqa: F401
-from tests.helpers import CONVOLUTIONS, for_algorithm, run_plan, shape, with_epilogue
+from tests.helpers import CONVOLUTIONS, for_algorithm, run_plan, shape, verify, with_epilogue
 from tests.support.configurations import random_configuration
 
 pytestmark = pytest.mark.slow

@@ -15,11 +15,10 @@ from autotune.plans.plan import Program
 from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.problems.limits import Limits
 from autotune.selection.fitting import fitter_for
-from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS
 from tests.algorithms.test_matrix import instruction  # noqa: F401
 from tests.algorithms.test_multistage import by_feature, facts, instruction_for, run  # noqa: F401
-from tests.helpers import random_problem, run_plan, shape
+from tests.helpers import random_problem, run_plan, shape, verify
 from tests.support.activations import ACTIVATIONS
 from tests.support.configurations import random_configuration
 from tests.support.quantized import assert_rounded, random_layer, unrounded

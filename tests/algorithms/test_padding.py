@@ -8,9 +8,8 @@ import pytest
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.direct import Direct
 from autotune.problems.convolution import PADDING_MODES
-from autotune.selection.verification import verify
 from tests.algorithms.test_contract import ROUNDS, check
-from tests.helpers import CONVOLUTIONS, for_algorithm, shape
+from tests.helpers import CONVOLUTIONS, for_algorithm, shape, verify
 from tests.support.configurations import random_configuration
 
 pytestmark = pytest.mark.slow

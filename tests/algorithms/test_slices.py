@@ -8,8 +8,7 @@ import pytest
 from autotune.algorithms.direct import Direct
 from autotune.checking.slices import in_wider_tensors
 from autotune.problems.epilogue import Activation, Epilogue, Residual
-from autotune.selection.verification import verify
-from tests.helpers import for_algorithm, shape
+from tests.helpers import for_algorithm, shape, verify
 from tests.support.configurations import random_configuration
 
 DENSE, POINTWISE, DEPTHWISE = "2,16,7,12,24,3,3,pad=1", "2,16,6,6,24,1,1", "2,16,7,12,16,3,3,pad=1,groups=16"

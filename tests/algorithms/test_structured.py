@@ -19,7 +19,6 @@ from autotune.runners.base import Timeouts
 from autotune.runners.opencl.runner import LocalRunner
 from autotune.selection import Selector
 from autotune.selection.fitting import Fitter
-from autotune.selection.verification import verify
 from autotune.store import Store
 from autotune.tuning.benchmarker import Benchmarker
 from tests.helpers import (
@@ -32,6 +31,7 @@ from tests.helpers import (
     run_plan,
     shape,
     tensors,
+    verify,
 )
 
 pytestmark = pytest.mark.slow

@@ -18,8 +18,7 @@ from autotune.problems.epilogue import Activation, Epilogue, Residual
 from autotune.problems.limits import Limits
 from autotune.problems.phases import Placement, phases_fill_output, phases_of
 from autotune.selection.fitting import fitter_for
-from autotune.selection.verification import verify
-from tests.helpers import GPU, error_of, reference, reference_for, run_plan, shape, tensors, with_epilogue
+from tests.helpers import GPU, error_of, reference, reference_for, run_plan, shape, tensors, verify, with_epilogue
 from tests.support.configurations import random_configuration
 
 pytestmark = pytest.mark.slow

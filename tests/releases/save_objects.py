@@ -19,7 +19,7 @@ import autotune.torch
 from tests.releases.user_modules import Adapter, Doubled
 from tests.support.models import Net, residual_network
 
-#: The first release had no `Model`, and only plain 2-D layers.
+#: Release 7d1894e had no `Model`, and only plain 2-D layers.
 FIRST = not hasattr(autotune, "Model")
 #: Where the pickled models' ONNX files were.
 MODELS = Path("/tmp/models")

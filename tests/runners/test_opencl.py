@@ -8,8 +8,7 @@ from autotune.algorithms import ALGORITHMS
 from autotune.plans.plan import Program
 from autotune.runners.opencl import launching, programs, stopwatch
 from autotune.runners.opencl import runner as local
-from autotune.selection.verification import verify
-from tests.helpers import error_of, reference_for, run_plan, shape, tensors
+from tests.helpers import error_of, reference_for, run_plan, shape, tensors, verify
 
 
 def test_a_buffer_is_poisoned_in_parts_and_its_guards_are_not(queue, monkeypatch):
