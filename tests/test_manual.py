@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, its examples run, and what it says of the algorithms is true."""
 
 import ast
+import importlib.util
 import os
 import re
 import shlex
@@ -104,6 +105,8 @@ def stand_ins(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", GUIDE)
 def test_the_guides_examples_run(name, stand_ins):
     """Each search is cut down to one trial, and each image to the stand-ins' size."""
+    if name == "pytorch":
+        pytest.importorskip("torch", reason="PyTorch is not installed")
     for language, text in BLOCK.findall((DOCS / f"{name}.md").read_text(encoding="utf-8")):
         if language == "python":
             exec(re.sub(r"(budget|trials)=\d+", "trials=1", text.replace("224", "12")), stand_ins)
@@ -119,6 +122,8 @@ def run(script):
     lines = script.replace("\\\n", " ").splitlines()
     while lines and lines[0].startswith("autotune "):
         _, command, *arguments = shlex.split(lines.pop(0), comments=True)
+        if command == "report" and not importlib.util.find_spec("plotly"):  # It comes with the report extra.
+            continue
         status, _, errors = cli(command, *arguments, *["--trials=1"] * (command == "run"))
         assert status == 0, errors
     subprocess.run(["sh", "-ec", "\n".join(lines)], check=True, env=os.environ | opencl_environment())
