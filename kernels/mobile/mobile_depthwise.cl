@@ -7,7 +7,7 @@
 
 #include "spatial_tile.h"
 
-kernel void mobile_depthwise(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, OUTPUT_PARAMETERS,
+kernel void mobile_depthwise(INPUT_PARAMETERS, SOURCE(IMAGE_WEIGHTS) weights, OUTPUT_PARAMETERS,
                              SLICES_PARAMETER const int4 sizes) {
   ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(FILTER_QUADS);
@@ -20,7 +20,7 @@ kernel void mobile_depthwise(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, OUT
     LOOP(UNROLL_ROWS) for (int r = 0; r < KERNEL_HEIGHT; ++r) {
       LOOP(UNROLL_COLUMNS) for (int s = 0; s < KERNEL_WIDTH; ++s) {
         quad pixels[ITEM_PIXELS];
-        load_tap(pixels, input, PADDING_QUAD, tile, 0, q, r, s, sizes);
+        load_tap(pixels, INPUT_ARGUMENTS, PADDING_QUAD, tile, 0, q, r, s, sizes);
         const quad filters = GET(IMAGE_WEIGHTS, weights, WEIGHT_COLUMNS, q, r * KERNEL_WIDTH + s);
         sample_products(&accumulators, filters, pixels[0], 0.25f);
         EACH (p, ITEM_PIXELS) add_product(&accumulators, p, filters, pixels[p]);

@@ -9,7 +9,7 @@
 #define PART_BLOCKS CEIL_DIV(FILTER_QUADS, WORK_QUADS)
 #define SPLIT_QUADS CEIL_DIV(CHANNEL_QUADS, SPLIT_K)
 
-kernel void mobile_direct(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, RESULT_PARAMETERS,
+kernel void mobile_direct(INPUT_PARAMETERS, SOURCE(IMAGE_WEIGHTS) weights, RESULT_PARAMETERS,
                           SLICES_PARAMETER const int4 sizes) {
   ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(PARTS * PART_BLOCKS);
@@ -25,7 +25,7 @@ kernel void mobile_direct(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, RESULT
       LOOP(UNROLL_ROWS) for (int r = 0; r < KERNEL_HEIGHT; ++r) {
         LOOP(UNROLL_COLUMNS) for (int s = 0; s < KERNEL_WIDTH; ++s) {
           quad pixels[ITEM_PIXELS];
-          load_tap(pixels, input, PADDING_QUAD, tile, part, q, r, s, sizes);
+          load_tap(pixels, INPUT_ARGUMENTS, PADDING_QUAD, tile, part, q, r, s, sizes);
           const int column = 4 * ((q * KERNEL_HEIGHT + r) * KERNEL_WIDTH + s);
           multiply(&accumulators, pixels, weights, part * FILTER_QUADS + first, PARTS * FILTER_QUADS - 1,
                    column);

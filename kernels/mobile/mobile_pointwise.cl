@@ -8,7 +8,7 @@
 
 #define PIXELS (BATCH * OUT_HEIGHT * OUT_WIDTH)
 
-kernel void mobile_pointwise(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, OUTPUT_PARAMETERS,
+kernel void mobile_pointwise(INPUT_PARAMETERS, SOURCE(IMAGE_WEIGHTS) weights, OUTPUT_PARAMETERS,
                              SLICES_PARAMETER const int4 sizes) {
   ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(CEIL_DIV(FILTER_QUADS, WORK_QUADS));
@@ -26,8 +26,8 @@ kernel void mobile_pointwise(INPUT_PARAMETER, SOURCE(IMAGE_WEIGHTS) weights, OUT
     ROLLED for (int q = 0; q < CHANNEL_QUADS; ++q) {
       quad pixels[WORK_PIXELS];
       EACH (p, WORK_PIXELS)
-        pixels[p] =
-            load_pixel(input, true, PADDING_QUAD, n[p], 0, q, y[p] * STRIDE_Y, x[p] * STRIDE_X, sizes);
+        pixels[p] = load_pixel(INPUT_ARGUMENTS, true, PADDING_QUAD, n[p], 0, q, y[p] * STRIDE_Y,
+                               x[p] * STRIDE_X, sizes);
       multiply(&accumulators, pixels, weights, first, FILTER_QUADS - 1, 4 * q);
       count_products(&accumulators, 4);
     }

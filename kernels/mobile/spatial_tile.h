@@ -24,12 +24,12 @@ INLINE SpatialTile tile_at(uint index, const int4 sizes) {
   return tile;
 }
 
-INLINE void load_tap(quad* pixels, INPUT_PARAMETER, const quad padding, const SpatialTile tile,
+INLINE void load_tap(quad* pixels, INPUT_PARAMETERS, const quad padding, const SpatialTile tile,
                      const int part, const int q, const int r, const int s, const int4 sizes) {
   EACH (p, ITEM_PIXELS) {
     const int y = tile.top * STRIDE_Y + (p / WORK_WIDTH * STRIDE_Y + r * DILATION_Y - PAD_TOP);
     const int x = tile.left * STRIDE_X + (p % WORK_WIDTH * STRIDE_X + s * DILATION_X - PAD_LEFT);
-    pixels[p] = load_pixel(input, INSIDE(y, x), padding, tile.n, part, q, y, x, sizes);
+    pixels[p] = load_pixel(INPUT_ARGUMENTS, INSIDE(y, x), padding, tile.n, part, q, y, x, sizes);
   }
 }
 

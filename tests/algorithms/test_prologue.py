@@ -2,16 +2,22 @@
 
 import dataclasses
 
+import pyopencl as cl
 import pytest
 
 from autotune.algorithms import ALGORITHMS
 from autotune.checking.slices import in_wider_tensors
+from autotune.devices import Device
 from autotune.problems.epilogue import ACTIVATIONS
+from autotune.problems.limits import Limits
 from autotune.problems.prologue import Prologue
+from autotune.selection import Selector
 from tests.algorithms.test_multistage import needs_shuffles
+from tests.devices.test_compilers import spills
 from tests.helpers import shape, verify
-from tests.support.compilers import AMPERE, HOPPER, scratch_bytes
+from tests.support.compilers import AMPERE, HOPPER, TARGETS, scratch_bytes
 from tests.support.matrix_instructions import emulated
+from tests.support.prologues import MOBILE_CASES, share_of_budget
 
 BATCH_NORM = Prologue(*ACTIVATIONS["relu"])
 GROUP_NORM = Prologue(*ACTIVATIONS["silu"], per_image=True)
@@ -47,6 +53,11 @@ def passes(algorithm, plan, device, context):
         ("matrix_warp", PADDED, GROUP_NORM, {"sliced_k": 2}, True),
         ("gemm", POINTWISE, GROUP_NORM, {"unroll": 16}, True),
         ("split", POINTWISE + HALVES, BATCH_NORM, {"split_k": 2}, True),
+        ("mobile_pointwise", POINTWISE + HALVES, GROUP_NORM, {"work_pixels": 3, "work_quads": 2}, True),
+        ("mobile_direct", PADDED + ",layout=nhwc", BATCH_NORM, {"work_width": 2, "split_k": 2}, True),
+        ("mobile_direct", PADDED + ",padding_mode=reflect", GATE, {"repack": True}, True),
+        ("mobile_pointwise", POINTWISE + HALVES, BATCH_NORM, {"repack": True, "image_input": True}, True),
+        ("mobile_winograd", PADDED + ",layout=nhwc", BATCH_NORM, {}, False),
         ("direct", PADDED, GROUP_NORM, {}, False),
         ("direct", PADDED + HALVES, BATCH_NORM, {}, False),
     ],
@@ -56,6 +67,21 @@ def test_each_loader(name, text, prologue, config, is_fused, device, context):
     plan = algorithm.plan()
     assert (plan.launches[0].kernel != "apply_prologue") == is_fused
     assert passes(algorithm, plan, device, context)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", MOBILE_CASES)
+def test_the_padding_and_a_quad_s_spare_lanes_stay_zero(case, device, context):
+    assert share_of_budget(*case, cl.CommandQueue(context), device.facts) < 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["gfx1100", "arc"])  # The stand-in for NVIDIA's compiler has no images.
+def test_no_start_of_the_mobile_pointwise_kernel_spills(target):
+    problem = dataclasses.replace(shape("1,256,28,28,128,1,1" + HALVES), prologue=BATCH_NORM)
+    phone = Device(0, None, dataclasses.replace(TARGETS[target].facts, profile="mobile"))
+    fitter = Selector(phone, Limits(), None, None).fitter(problem)
+    assert {bool(spills(target, start.plan)) for start in fitter.starts("mobile_pointwise")} == {False}
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def error_of(algorithm, device, context):
         ("matrix_skinny", DENSE + ",layout=nhwc,precision=fp16", {}, 0),
         ("matrix_warp", POINTWISE, {}, 0),
         ("winograd", DENSE, {"tile_height": 2, "tile_width": 2}, 3),
-        ("mobile_direct", "2,6,7,12,10,3,3,pad=1,layout=nhwc,precision=fp16", {"image_input": True, "repack": True}, 3),
+        ("mobile_direct", "2,6,7,12,10,3,3,pad=1,layout=nhwc,precision=fp16", {"image_input": True, "repack": True}, 0),
     ],
 )
 def test_each_family(name, text, fixed, copies, device, context):

@@ -90,8 +90,19 @@ def test_only_a_scale_a_shift_and_an_activation_are_fused(name):
     assert prologues(built(build), HOPPER) == count
 
 
-def test_none_is_formed_where_no_kernel_takes_one():
-    assert prologues(built(dense_block), dataclasses.replace(GPU, profile="mobile")) == 0
+@pytest.mark.parametrize(
+    ("network", "count"),
+    [
+        (dense_block, 3),
+        (lambda net, x: net.conv(normalised(net, x), C, 256), 0),
+        (lambda net, x: net.conv(normalised(net, x), C, C, 3, 3), 0),
+        (layer_after(lambda net, x: net.Mul(x, net.Sigmoid(x))), 0),
+    ],
+    ids=["a dense block", "many filters", "taps", "SiLU"],
+)
+def test_a_phone_takes_one_that_is_cheap_to_repeat(network, count):
+    after_a_stem = built(lambda net, x: network(net, net.MaxPool(net.conv(x, C, C), kernel_shape=[2, 2])))
+    assert prologues(after_a_stem, dataclasses.replace(GPU, profile="mobile")) == count
 
 
 @pytest.mark.parametrize(

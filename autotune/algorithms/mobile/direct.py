@@ -24,6 +24,7 @@ class MobileConvolution(Mobile):
     """A convolution that reads the input, or a copy of it in whole quads: see kernels/mobile/input.h."""
 
     precisions = tuple(PRECISIONS)
+    takes_slices = takes_prologue = True
     depthwise: ClassVar[bool] = False
 
     repack: bool = parameter(False, SWITCH, meaning="the input is first copied into whole quads")
@@ -56,12 +57,8 @@ class MobileConvolution(Mobile):
         regrouped = problem.group_filters > 1 if self.depthwise else problem.groups > 1 and problem.group_channels % 4
         return not self.repack or self.image_input or problem.layout != "nc4hw4" or bool(regrouped)
 
-    @property
-    def takes_slices(self) -> bool:
-        return not self.repack
-
-    def pack(self, plan: PlanBuilder) -> str:
-        """Prepares the weights as `packed`, and repacks the input if need be. Gives the name of what to read."""
+    def pack(self, plan: PlanBuilder) -> tuple[str, ...]:
+        """Prepares the weights as `packed`, and repacks the input if need be. Gives a kernel's INPUT_ARGUMENTS."""
         problem = self.problem
         if self.depthwise:
             planes = rows = quads(problem.out_channels)
@@ -74,11 +71,11 @@ class MobileConvolution(Mobile):
         self._add_matrix(plan, "packed", Role.PREPARED, rows, columns, image=self.image_weights)
         plan.prepare("mobile/mobile_weights.cl", "weights", "packed", elements=rows * columns)
         if not self.repack:
-            return "input"
+            return *plan.affine, "input"
         rows, columns = problem.batch * problem.height, planes * problem.width
         self._add_matrix(plan, "copy", Role.SCRATCH, rows, columns, image=self.image_input)
-        plan.launch_plain("mobile/mobile_repack.cl", "input", "copy", elements=rows * columns)
-        return "copy"
+        plan.launch_plain("mobile/mobile_repack.cl", *plan.affine, "input", "copy", elements=rows * columns)
+        return *plan.affine, "copy"
 
     def _add_matrix(self, plan: PlanBuilder, name: str, role: Role, rows: int, columns: int, *, image: bool) -> None:
         """Adds a matrix of the tensors' type. No image format holds bfloat16, so such an image holds floats."""
@@ -150,7 +147,7 @@ class MobileDirect(SpatiallyTiled):
     def describe(self, plan: PlanBuilder) -> None:
         grid = self.grid(self.split_k * self.spatial_tiles, self.blocks)
         with split_k_result(plan, self.split_k) as result:
-            plan.launch("mobile/mobile_direct.cl", self.pack(plan), "packed", *result, **grid)
+            plan.launch("mobile/mobile_direct.cl", *self.pack(plan), "packed", *result, **grid)
 
 
 @dataclass(frozen=True)
@@ -194,7 +191,7 @@ class MobileDepthwise(SpatiallyTiled):
 
     def describe(self, plan: PlanBuilder) -> None:
         grid = self.grid(self.spatial_tiles, quads(self.problem.out_channels))
-        plan.launch("mobile/mobile_depthwise.cl", self.pack(plan), "packed", *OUTPUT, **grid)
+        plan.launch("mobile/mobile_depthwise.cl", *self.pack(plan), "packed", *OUTPUT, **grid)
 
 
 @dataclass(frozen=True)
@@ -219,4 +216,4 @@ class MobilePointwise(MobileConvolution, MobileGemm):
 
     def describe(self, plan: PlanBuilder) -> None:
         grid = self.grid(ceil_div(self.problem.pixels, self.work_pixels), self.filter_blocks)
-        plan.launch("mobile/mobile_pointwise.cl", self.pack(plan), "packed", *OUTPUT, **grid)
+        plan.launch("mobile/mobile_pointwise.cl", *self.pack(plan), "packed", *OUTPUT, **grid)

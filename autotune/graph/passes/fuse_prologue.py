@@ -29,6 +29,8 @@ from autotune.problems.prologue import PROLOGUE_ACTIVATIONS, Prologue
 #: On a GPU each tile of filters applies the prologue again. Past these filters, that costs more than a map does. The
 #: second bound is for SiLU, and for layers with taps, which have no time to spare beside their products.
 MAX_FILTERS, MAX_SLOW_FILTERS = 512, 128
+#: A mobile kernel has no local memory, so each work-item applies it again, for its 4 to 16 filters.
+MAX_MOBILE_FILTERS = 128
 
 
 def fuse_prologues(graph: Graph, facts: Facts) -> Graph:
@@ -60,8 +62,11 @@ def _pays(problem: Problem, prologue: Prologue, facts: Facts) -> bool:
     """Whether the kernels that win such a layer take a prologue, and apply it seldom enough to each input."""
     if problem.kind != "2-D" or problem.groups > 1 or not problem.has_constant_weights or problem.in_channels % 8:
         return False
-    if facts.profile != "desktop":
-        is_gemm = facts.profile == "cpu" and problem.layout == "nhwc" and CpuGemm.is_good_default(problem, facts)
+    if facts.profile == "mobile":
+        is_cheap = prologue.activation != Activation.SILU and problem.out_channels <= MAX_MOBILE_FILTERS
+        return is_cheap and is_pointwise(problem)
+    if facts.profile == "cpu":
+        is_gemm = problem.layout == "nhwc" and CpuGemm.is_good_default(problem, facts)
         return is_gemm and is_pointwise(problem) and problem.in_channels >= 16
     if problem.out_channels > (
         MAX_SLOW_FILTERS if problem.taps > 1 or prologue.activation == Activation.SILU else MAX_FILTERS
