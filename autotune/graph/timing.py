@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from autotune.common.errors import DeviceError
 from autotune.devices import Device
 from autotune.graph.lowering import PlannedNetwork
-from autotune.graph.tensors import Shape
+from autotune.graph.tensors import Shape, Tensor
 from autotune.plans.outcome import Failure
 from autotune.plans.plan import Plan
 from autotune.runners.base import Launcher, Runner
@@ -67,6 +67,11 @@ def timing_runner(device: Device, launcher: Launcher | None) -> Iterator[Runner]
         raise DeviceError(f"the network failed ({failure}); check the device's free memory") from None
 
 
+def read_whole(runner: Runner, name: str, tensor: Tensor) -> NDArray[Any]:
+    pieces = (runner.read(name, [at], min(READ_BYTES, tensor.bytes - at)) for at in range(0, tensor.bytes, READ_BYTES))
+    return np.frombuffer(b"".join(pieces), tensor.dtype)
+
+
 def time_planned(
     network: PlannedNetwork, inputs: Arrays, device: Device, launcher: Launcher | None = None
 ) -> NetworkTiming:
@@ -80,11 +85,8 @@ def time_planned(
                 raise DeviceError(f"a kernel of the network wrote outside {overrun[0]}; please report this")
             return median_us(runner, ["timed"], once_us, len(plan.launches))
 
-        network_us, outputs = timed(network.plan), []
-        for number, view in enumerate(network.outputs.values()):
-            size, name = view.tensor.bytes, f"output{number}"
-            pieces = (runner.read(name, [at], min(READ_BYTES, size - at)) for at in range(0, size, READ_BYTES))
-            outputs.append(np.frombuffer(b"".join(pieces), view.dtype).reshape(view.shape))
+        network_us, views = timed(network.plan), enumerate(network.outputs.values())
+        outputs = [read_whole(runner, f"output{number}", view.tensor).reshape(view.shape) for number, view in views]
         return NetworkTiming(network_us, [timed(step.plan) for step in network.steps], outputs)
 
 

@@ -1,6 +1,7 @@
 """The last round of a network's tuning: its layers' fastest kernels are timed inside the whole network.
 
 There a kernel finds its weights outside the cache, and may overlap its neighbours, so another one may win than alone.
+The vector widths and work-groups of the generated kernels are tuned here too.
 """
 
 import itertools
@@ -14,11 +15,14 @@ from functools import partial
 
 from autotune.common.wording import duration
 from autotune.graph.blocks import Block
+from autotune.graph.launches.winners import Winner, store_winners, stored_winners
 from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Graph
 from autotune.graph.selecting import Selection, blocks_to_tune, layers_to_tune, separate_problems, wins
+from autotune.graph.sizing_search import SizingSearch, generated_steps
 from autotune.graph.timing import NetworkTimer, timing_runner
 from autotune.problems.tunable import Tunable
+from autotune.runners.base import Runner
 from autotune.runners.locks import DeviceLock
 from autotune.selection import Choice, Selector
 from autotune.selection.blocks import stored_us
@@ -37,6 +41,8 @@ TURNS = 8
 NOISE = 0.01
 #: Two copies of one network can differ by this share in every turn, since their memory lies elsewhere.
 PLACEMENT = 0.0025
+#: The generated steps may take this share of the round. Only those with this share of the network's time are searched.
+GENERATED_SHARE, LEAST_SHARE = 0.3, 0.005
 
 
 class NetworkRound:
@@ -62,6 +68,8 @@ class NetworkRound:
         deadline, chosen = time.monotonic() + self._seconds, self._select()
         with timing_runner(self._selector.device, self._selector.launcher) as runner:
             self._timer = NetworkTimer(runner)
+            self._tune_generated(runner, time.monotonic() + GENERATED_SHARE * self._seconds)
+            self._select()
             self._challenge(chosen, deadline - self._seconds / 2 * bool(self._blocks))
             self._challenge_blocks(deadline)
             chosen, after = self._select(), self._planned({})
@@ -81,6 +89,35 @@ class NetworkRound:
     def serving(self, problem: Tunable, found: Choice) -> Choice:
         """The search's result for a layer, or what has taken its place in this round."""
         return next(self._results(problem), found) if problem in self._reranked else found
+
+    def _tune_generated(self, runner: Runner, deadline: float) -> None:
+        """Searches the generated steps, the slowest first, and keeps the winners that make the network faster.
+
+        The network cannot show a small saving, so winners are confirmed together once theirs add up to enough.
+        """
+        selector, device, best = self._selector, self._selector.device, self._planned({})
+        facts = replace(device.facts, features=()) if selector.limits.portable else device.facts
+        search, steps = SizingSearch(runner, facts), generated_steps(self._graphs, facts)
+        if not (steps and selector.user):
+            return
+        with DeviceLock(device.hardware):
+            least_us = LEAST_SHARE * self._timer.time_us([best])[0]
+            timed = [(search.time_us(step), step) for step in steps if time.monotonic() < deadline]
+        waiting, saving_us = dict[str, Winner](), 0.0
+        for time_us, step in sorted(timed, key=lambda one: -one[0]):
+            if time_us < least_us or time.monotonic() > deadline:
+                return
+            with DeviceLock(device.hardware):
+                found = search.fastest(step)
+            if found:
+                waiting[step.plan.digest], saving_us = found[0], saving_us + found[1]
+            if saving_us >= least_us:
+                for selection in self._selections:
+                    selection.winners = {**stored_winners(selector), **waiting}
+                if not _are_same(changed := self._planned({}), best) and self._saving_us(changed, best):
+                    store_winners(selector, waiting)
+                    best = changed
+                waiting, saving_us = {}, 0.0
 
     def _challenge(self, chosen: Mapping[Tunable, Choice], deadline: float) -> None:
         """Swaps in one challenger at a time, and keeps it if the network is faster with it."""

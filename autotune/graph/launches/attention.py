@@ -9,7 +9,8 @@ from autotune.algorithms.matrix.instructions import EMULATED, MMA_SYNC, WARP
 from autotune.algorithms.matrix.operands import BFLOATS, HALVES
 from autotune.algorithms.matrix.warp_level import WarpLevel
 from autotune.graph.expressions import literal, without_factor
-from autotune.graph.launches.common import RESIDENT_GROUPS, Access, GeneratedPlan, Grid, function_macro, with_rank
+from autotune.graph.launches.common import Access, GeneratedPlan, function_macro, with_rank
+from autotune.graph.launches.sizing import RESIDENT_GROUPS, Grid
 from autotune.graph.operations import ARGUMENT, Attention, EmptyRows
 from autotune.graph.tensors import View, merged_axes
 from autotune.plans.facts import Facts

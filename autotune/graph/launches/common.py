@@ -5,12 +5,12 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from autotune.algorithms import sources
-from autotune.algorithms.builder import PLAIN_ITEMS, ceil_div, round_up
+from autotune.algorithms.builder import ceil_div
 from autotune.graph.expressions import (
     C_TYPES,
     FLOAT,
@@ -22,21 +22,13 @@ from autotune.graph.expressions import (
     spelled,
     type_of,
 )
+from autotune.graph.launches.sizing import Grid, Sizing
 from autotune.graph.operations import Operation, Reduction
-from autotune.graph.tensors import Shape, Table, Tensor, View
+from autotune.graph.tensors import Table, Tensor, View
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Buffer, Launch, Plan, Role
 from autotune.problems.precisions import BFLOAT16
 
-#: The work-group size on a desktop GPU, and the work-groups that keep one of its compute units busy.
-DESKTOP_ITEMS, RESIDENT_GROUPS = 256, 4
-#: On a CPU a work-group takes several rows, since starting one costs as much as a short row. These are its most
-#: work-items, the most in a row, and those that make a vector.
-CPU_ITEMS, CPU_ROW, CPU_VECTOR = 4096, 256, 16
-#: Rows that are shorter than this do not make vectors.
-MIN_ROW = 8
-#: The rows of a CPU's work-group with dynamic shapes.
-DYNAMIC_ROWS = 8
 #: A loop is unrolled only while its copies of an expression have at most this many nodes together.
 MAX_UNROLLED_NODES = 32
 #: A compiler makes much of these numbers, and only a tiny input has them for a size.
@@ -51,20 +43,6 @@ class Vectors(IntEnum):
     NONE = 0
     ALONG_LANES = 1
     DOWN_ROWS = 2
-
-
-class Grid(NamedTuple):
-    groups: int
-    items: int
-    #: On a CPU: the rows that the work-groups cover, of which each takes `group_rows`.
-    rows: int = 0
-    group_rows: int = 1
-
-    def dimensions(self) -> tuple[Shape, Shape]:
-        """The work-groups and their work-items along each dimension of a launch."""
-        if not self.rows:
-            return (self.groups,), (self.items,)
-        return (self.groups, ceil_div(self.rows, self.group_rows)), (self.items, self.group_rows)
 
 
 @dataclass(frozen=True)
@@ -141,42 +119,6 @@ def in_runs(views: Sequence[View], axis: int, length: int) -> list[View]:
     return list(map(cut, views))
 
 
-def fills(result: View, lanes: int, facts: Facts) -> bool:
-    """Whether each compute unit of a desktop GPU has a work-group, if each work-item has that many lanes."""
-    return result.size >= lanes * DESKTOP_ITEMS * facts.compute_units
-
-
-def vector_for(adjacent: int, views: Sequence[View], facts: Facts, dynamic_shape: bool = False) -> int:
-    """The places that a work-item loads at once. A CPU's compiler makes its vectors across work-items instead.
-
-    On a desktop GPU narrow numbers come eight at a time, unless compute units would then stay idle.
-    """
-    narrow = any(np.dtype(view.dtype).itemsize <= 2 for view in views)
-    if narrow and adjacent % 8 == 0 and facts.profile == "desktop" and (dynamic_shape or fills(views[0], 8, facts)):
-        return 8
-    return 4 if adjacent % 4 == 0 and facts.profile != "cpu" else 1
-
-
-def items_for(facts: Facts) -> int:
-    wanted = DESKTOP_ITEMS if facts.profile == "desktop" else PLAIN_ITEMS
-    return 1 << min(wanted, facts.max_work_items).bit_length() - 1
-
-
-def cpu_row(length: int, facts: Facts) -> int:
-    """The work-items of a CPU's work-group along a row: whole vectors, which cut it into about equal parts."""
-    return min(round_up(ceil_div(length, ceil_div(length, CPU_ROW)), CPU_VECTOR), facts.max_work_items)
-
-
-def grid_for(sizes: Sequence[int], lanes: int, facts: Facts, dynamic_shape: bool, sharers: int = 1) -> Grid:
-    rows, length, items = math.prod(sizes[:-1]), sizes[-1], items_for(facts)
-    if facts.profile != "cpu" or length < MIN_ROW:
-        return Grid(ceil_div(rows * length // lanes, items // sharers), items)
-    # With dynamic shapes all but the shortest rows share a program. Some drivers build again for each size of group.
-    items = items if dynamic_shape and length > CPU_VECTOR else cpu_row(length, facts)
-    spare = DYNAMIC_ROWS if dynamic_shape else rows // (2 * RESIDENT_GROUPS * facts.compute_units)
-    return Grid(ceil_div(length, items), items, rows, max(1, min(spare, min(CPU_ITEMS, facts.max_work_items) // items)))
-
-
 def batch_for(steps: int, most: int, value: Expression) -> int:
     """How many of a loop's steps have their loads in flight together. The batches come out about equal."""
     most = max(1, min(most, MAX_UNROLLED_NODES // len(nodes_of(value))))
@@ -208,8 +150,8 @@ class GeneratedPlan:
     all sizes share a few programs.
     """
 
-    def __init__(self, operation: Operation, facts: Facts, *, dynamic_shape: bool = False) -> None:
-        self.dynamic_shape = dynamic_shape
+    def __init__(self, operation: Operation, facts: Facts, sizing: Sizing, *, dynamic_shape: bool) -> None:
+        self.sizing, self.dynamic_shape = sizing, dynamic_shape
         inputs = {one: Buffer(f"operand{n}", Role.INPUT, one.bytes) for n, one in enumerate(operation.inputs)}
         self._buffers = inputs | {operation.output.tensor: Buffer("output", Role.OUTPUT, operation.output.tensor.bytes)}
         self._aliases: dict[Tensor, Tensor] = {}

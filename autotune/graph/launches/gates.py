@@ -1,6 +1,6 @@
 """The launches of a gate: see kernels/graph/gate.h."""
 
-from autotune.graph.launches.common import Access, GeneratedPlan, function_macro, items_for, vector_for
+from autotune.graph.launches.common import Access, GeneratedPlan, function_macro
 from autotune.graph.launches.tiles import columns_for, tiled
 from autotune.graph.operations import ARGUMENT, Gate
 from autotune.graph.tensors import View, views_of
@@ -13,7 +13,8 @@ MAX_WEIGHTS = 32
 def launch_gate(plan: GeneratedPlan, gate: Gate, facts: Facts) -> None:
     first, second = ([view.tensor for view in views_of(one.weights, one.bias)] for one in (gate.first, gate.second))
     (images, _, channels), hidden = gate.input.shape, views_of(gate.first.bias)[0].size
-    items, vector = items_for(facts), vector_for(channels, [gate.input], facts, plan.dynamic_shape)
+    vector = plan.sizing.vector_for(channels, [gate.input], facts, plan.dynamic_shape)
+    items = max(plan.sizing.items_for(facts), 1 << (hidden - 1).bit_length())  # Each hidden value needs a work-item.
     columns = columns_for(channels, vector, min(items, MAX_WEIGHTS * (items // hidden)))
     grid, _, defines = tiled(plan, gate.input.shape, gate.input, vector, columns, items, facts)
     partials, tiles = plan.scratch("partials", grid.groups * hidden), grid.groups // images

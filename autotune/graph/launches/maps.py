@@ -9,21 +9,15 @@ import numpy as np
 from autotune.algorithms.builder import ceil_div
 from autotune.graph.expressions import FLOAT, Call, nodes_of, substituted, type_of
 from autotune.graph.launches.common import (
-    CPU_VECTOR,
-    MIN_ROW,
-    RESIDENT_GROUPS,
     Access,
     GeneratedPlan,
     batch_for,
     combining,
-    fills,
     function_macro,
-    grid_for,
     in_runs,
-    items_for,
-    vector_for,
     with_rank,
 )
+from autotune.graph.launches.sizing import CPU_VECTOR, MIN_ROW, RESIDENT_GROUPS, Sizing, fills
 from autotune.graph.operations import Map
 from autotune.graph.tensors import View, merged_axes
 from autotune.plans.facts import Facts
@@ -52,7 +46,7 @@ STEPPED = ("round", "floor", "ceil", "trunc")
 
 
 def launch_map(plan: GeneratedPlan, operation: Map, facts: Facts) -> None:
-    whole = _Schedule(operation, facts, plan.dynamic_shape)
+    whole = _Schedule(operation, facts, plan.sizing, plan.dynamic_shape)
     if whole.gathers() and not plan.dynamic_shape:
         stages = _split(operation, whole.reduced[-1], CPU_VECTOR, plan, interleaved=True)
     elif (parts := whole.parts()) > 1:
@@ -60,13 +54,13 @@ def launch_map(plan: GeneratedPlan, operation: Map, facts: Facts) -> None:
     else:
         return whole.launch(plan)
     for stage in stages:
-        _Schedule(stage, facts, plan.dynamic_shape).launch(plan)
+        _Schedule(stage, facts, plan.sizing, plan.dynamic_shape).launch(plan)
 
 
 class _Schedule:
     """How one launch spreads a map's results and terms over work-items."""
 
-    def __init__(self, operation: Map, facts: Facts, dynamic_shape: bool) -> None:
+    def __init__(self, operation: Map, facts: Facts, sizing: Sizing, dynamic_shape: bool) -> None:
         self.operation, self.facts, output = operation, facts, operation.output
         views = output, *operation.operands
         # Reduced axes come first, each group in the order in which the memory is best visited.
@@ -91,15 +85,17 @@ class _Schedule:
 
         self.terms, self.results = math.prod(self.term_sizes), math.prod(sizes)
         self.adjacent_terms = lead.order[-1] in self.reduced if self.reduced else False
-        self.access = Access(merged, 1) if self.adjacent_terms else _access(merged, operation, facts, dynamic_shape)
+        self.access = (
+            Access(merged, 1) if self.adjacent_terms else _access(merged, operation, facts, sizing, dynamic_shape)
+        )
         self.access = Access(merged, 4, rows=4) if in_fours else self.access
         self.sharers, self.unsplit_terms = 1, DYNAMIC_UNSPLIT_TERMS if dynamic_shape else MAX_UNSPLIT_TERMS
         if self.terms > 1 and facts.profile != "cpu":
-            room = items_for(facts) // (1 if self.adjacent_terms else MIN_ADJACENT)
+            room = sizing.items_for(facts) // (1 if self.adjacent_terms else MIN_ADJACENT)
             wanted = DYNAMIC_SHARERS if dynamic_shape else self.terms // MIN_TERMS
             self.sharers = 1 << max(0, min(room, wanted).bit_length() - 1)
         sizes = list(self.access.views[0].shape[len(self.term_sizes) :])
-        self.grid = grid_for(sizes, self.access.lanes, facts, dynamic_shape, self.sharers)
+        self.grid = sizing.grid_for(sizes, self.access.lanes, facts, dynamic_shape, self.sharers)
 
     def gathers(self) -> bool:
         """Whether a CPU would gather many terms one by one, which it could load as whole vectors."""
@@ -141,45 +137,45 @@ def _interleaves(operation: Map, sizes: Sequence[int], strides: Sequence[Sequenc
     return copies and len(sizes) > 1 and sizes[-1] < 4 and sizes[-2] % 4 == 0 and strides[1][-2] == 1
 
 
-def _access(views: Sequence[View], operation: Map, facts: Facts, dynamic_shape: bool) -> Access:
+def _access(views: Sequence[View], operation: Map, facts: Facts, sizing: Sizing, dynamic_shape: bool) -> Access:
     """How work-items visit an operation's views, whose axes have been merged."""
     shape = views[0].shape
     if facts.profile == "desktop" and not operation.reduction and math.prod(shape[:-1]) > 1:
         if not dynamic_shape:
-            return _transposing(views, facts) or _in_rows(views, facts)
+            return _transposing(views, facts, sizing) or _in_rows(views, facts, sizing)
         if shape[-1] < 4:
             return Access(views, 1, rows=1)
     # Whether a vector divides the rows of an image or of a transpose changes with the size, and would cost a build.
     along_image = operation.output.rank > 3 and operation.output.order[-1] > 1
     if dynamic_shape and (along_image or any(view.strides[-1] not in (0, 1) for view in views)):
         return Access(views, 1)
-    return Access(views, vector_for(shape[-1], views, facts, dynamic_shape))
+    return Access(views, sizing.vector_for(shape[-1], views, facts, dynamic_shape))
 
 
-def _transposing(views: Sequence[View], facts: Facts) -> Access | None:
+def _transposing(views: Sequence[View], facts: Facts, sizing: Sizing) -> Access | None:
     """Visits a transpose so that neighbouring work-items fill whole sectors, both as they read and as they write."""
     result, source = views[0], max(views[1:] or views, key=lambda view: view.distinct)
     shape, written, read = result.shape, result.rank - 1, source.order[-1]
     if read == written or source.distinct < source.size or shape[written] < 4:
         return None
     if shape[read] < 4:
-        return _in_rows(in_runs(in_runs(views, written, shape[written]), read, shape[read]), facts)
+        return _in_rows(in_runs(in_runs(views, written, shape[written]), read, shape[read]), facts, sizing)
     # Vectors go along the axis that can have them, and that in the narrower tensor if both can.
     choices = ((written, read, result), (read, written, source))
     along, across, _ = max(choices, key=lambda one: (math.gcd(shape[one[0]], 8), -np.dtype(one[2].dtype).itemsize))
     widest = max(2, *(np.dtype(view.dtype).itemsize for view in (result, source)))
     if (run := math.gcd(shape[along], RUN_BYTES // widest)) < 4:
         return None
-    return Access(in_runs(in_runs(views, across, shape[across]), along, run), vector_for(run, views, facts))
+    return Access(in_runs(in_runs(views, across, shape[across]), along, run), sizing.vector_for(run, views, facts))
 
 
-def _in_rows(views: Sequence[View], facts: Facts) -> Access:
+def _in_rows(views: Sequence[View], facts: Facts, sizing: Sizing) -> Access:
     """Gives a work-item several rows if they are short, as an image's three colours are, or if they share values."""
     *_, rows, length = views[0].shape
     if length < 4:
-        vector = min(4, vector_for(rows, views, facts))
+        vector = min(4, sizing.vector_for(rows, views, facts))
         return Access(views, vector, rows=vector)
-    vector, last = vector_for(length, views, facts), views[0].rank - 1
+    vector, last = sizing.vector_for(length, views, facts), views[0].rank - 1
     shares = any(view.strides[-2:] == (0, 1) for view in views)
     if shares and vector > 1 and rows % SHARING_ROWS == 0 and fills(views[0], SHARING_ROWS * vector, facts):
         return Access(in_runs(in_runs(views, last - 1, SHARING_ROWS), last, vector), vector, rows=SHARING_ROWS)

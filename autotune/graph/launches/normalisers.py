@@ -3,16 +3,8 @@
 import math
 
 from autotune.algorithms.builder import ceil_div
-from autotune.graph.launches.common import (
-    CPU_VECTOR,
-    Access,
-    GeneratedPlan,
-    Grid,
-    cpu_row,
-    function_macro,
-    items_for,
-    vector_for,
-)
+from autotune.graph.launches.common import Access, GeneratedPlan, function_macro
+from autotune.graph.launches.sizing import CPU_VECTOR, Grid, cpu_row
 from autotune.graph.launches.tiles import columns_for, tiled
 from autotune.graph.operations import Normaliser
 from autotune.graph.tensors import View
@@ -23,12 +15,12 @@ def launch_normaliser(plan: GeneratedPlan, operation: Normaliser, facts: Facts) 
     x, (_, images, groups, group_channels) = operation.input, operation.output.shape
     length = x.shape[1] * group_channels
     # Where a group's elements are adjacent, it becomes an image of its own, with just enough channels for a vector.
-    width = math.gcd(length, CPU_VECTOR) if facts.profile == "cpu" else vector_for(length, [x], facts)
+    width = math.gcd(length, CPU_VECTOR) if facts.profile == "cpu" else plan.sizing.vector_for(length, [x], facts)
     width = 1 if plan.dynamic_shape else width
     planes = x.swapped.reshaped((images * groups, length // width, width))
     x, adjacent_groups = (planes, 1) if planes and planes.strides[2] <= 1 else (x, groups)
     channels = x.shape[2]
-    vector, items = vector_for(channels, [x], facts, plan.dynamic_shape), items_for(facts)
+    vector, items = plan.sizing.vector_for(channels, [x], facts, plan.dynamic_shape), plan.sizing.items_for(facts)
     columns, cell = columns_for(channels, vector, items), math.gcd(vector, channels // adjacent_groups)
     if facts.profile == "cpu":
         items = columns = min(cpu_row(channels, facts), channels)
@@ -36,7 +28,7 @@ def launch_normaliser(plan: GeneratedPlan, operation: Normaliser, facts: Facts) 
     partials = plan.scratch("partials", 3 * x.shape[0] * tiles * channels // cell)
     plan.launch("moments", Access([View(partials, x.shape, (0, 0, 0)), x], vector), grid, defines | {"CELL": cell})
 
-    operands, items = {view: f"x[{number}]" for number, view in enumerate(operation.used)}, items_for(facts)
+    operands, items = {view: f"x[{number}]" for number, view in enumerate(operation.used)}, plan.sizing.items_for(facts)
     generated = function_macro("GAIN", operation.gain, operands, plan.number)
     generated += function_macro("BIAS", operation.bias, operands, plan.number)
     defines = {"GROUP_CHANNELS": group_channels, "GROUP_CELLS": channels // adjacent_groups // cell}

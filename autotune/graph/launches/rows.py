@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from autotune.algorithms.builder import ceil_div, round_up
 from autotune.graph.expressions import Node, as_code
-from autotune.graph.launches.common import Access, GeneratedPlan, Grid, items_for, vector_for, with_rank
+from autotune.graph.launches.common import Access, GeneratedPlan, with_rank
+from autotune.graph.launches.sizing import BY_RULE, Grid, Sizing
 from autotune.graph.operations import RowMap
 from autotune.graph.tensors import merged_axes
 from autotune.plans.facts import Facts
@@ -15,7 +16,9 @@ MAX_SHARERS, STEPS, MAX_ELEMENTS = 64, 3, 32
 DYNAMIC_RANK = 2
 
 
-def schedule(operation: RowMap, facts: Facts, dynamic_shape: bool = False) -> tuple[Access, int] | None:
+def schedule(
+    operation: RowMap, facts: Facts, sizing: Sizing = BY_RULE, dynamic_shape: bool = False
+) -> tuple[Access, int] | None:
     """How work-items visit the rows, and how many share each. There is none for rows that are long or scattered."""
     output, views = operation.output, (operation.output, *operation.operands)
     (lengths, of_terms), (sizes, of_rows) = (
@@ -31,17 +34,17 @@ def schedule(operation: RowMap, facts: Facts, dynamic_shape: bool = False) -> tu
     ]
     (length,), vector, sharers = lengths, 1, 1
     if all(view.strides[-1] in (0, 1) for view in merged):  # Otherwise neighbours had better take adjacent rows.
-        vector = vector_for(length, merged, facts, dynamic_shape)
-        sharers = min(MAX_SHARERS, items_for(facts), 1 << (ceil_div(length, vector * STEPS) - 1).bit_length())
+        vector = sizing.vector_for(length, merged, facts, dynamic_shape)
+        sharers = min(MAX_SHARERS, sizing.items_for(facts), 1 << (ceil_div(length, vector * STEPS) - 1).bit_length())
     return (Access(merged, vector), sharers) if length <= sharers * MAX_ELEMENTS else None
 
 
 def launch_rows(plan: GeneratedPlan, operation: RowMap, facts: Facts) -> None:
-    found = schedule(operation, facts, plan.dynamic_shape) or schedule(operation, facts)
+    found = schedule(operation, facts, plan.sizing, plan.dynamic_shape) or schedule(operation, facts)
     assert found
     (access, sharers), statistics = found, operation.statistics
     length = access.views[0].shape[-1]
-    rows, items = operation.output.size // length, items_for(facts)
+    rows, items = operation.output.size // length, plan.sizing.items_for(facts)
     names: dict[Node, str] = {view: f"x[{number}]" for number, view in enumerate(operation.operands)}
     names |= {one: f"statistics[{number}]" for number, one in enumerate(statistics)}
     terms = (

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from autotune.algorithms.builder import ceil_div, round_up
 from autotune.graph.expressions import Expression
-from autotune.graph.launches.common import RESIDENT_GROUPS, GeneratedPlan, Grid, batch_for
+from autotune.graph.launches.common import GeneratedPlan, batch_for
+from autotune.graph.launches.sizing import RESIDENT_GROUPS, Grid
 from autotune.graph.tensors import Shape
 from autotune.plans.facts import Facts
 

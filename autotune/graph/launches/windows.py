@@ -8,16 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.graph.expressions import FLOAT, literal, number_in, type_of
-from autotune.graph.launches.common import (
-    Access,
-    GeneratedPlan,
-    combining,
-    fills,
-    grid_for,
-    in_runs,
-    listed,
-    vector_for,
-)
+from autotune.graph.launches.common import Access, GeneratedPlan, combining, in_runs, listed
+from autotune.graph.launches.sizing import Sizing, fills
 from autotune.graph.operations import Taps, Window
 from autotune.plans.facts import Facts
 
@@ -26,12 +18,12 @@ PLANES = 4
 
 
 def launch_window(plan: GeneratedPlan, operation: Window, facts: Facts) -> None:
-    (access, axes), fill = _access(operation, facts, plan.dynamic_shape), operation.fill
+    (access, axes), fill = _access(operation, facts, plan.sizing, plan.dynamic_shape), operation.fill
     defines, dtype = combining(operation.reduction, operation.output), type_of(operation.output)
     is_bytes = {view.dtype for view in access.views} in ({"uint8"}, {"int8"})
     if is_bytes and operation.reduction == "max" and facts.profile == "desktop" and access.is_all_vectors:
         words = list(map(plan.in_words, access.views))
-        access = Access(words, vector_for(words[0].shape[-1], words, facts, plan.dynamic_shape))
+        access = Access(words, plan.sizing.vector_for(words[0].shape[-1], words, facts, plan.dynamic_shape))
         least, fill = (int(number_in(one, dtype)) % 256 * 0x01010101 for one in (-math.inf, fill))
         defines, dtype = {"VALUE": "uint", "COMBINED": "larger_bytes(a, b, NEUTRAL)", "NEUTRAL": f"{least}u"}, "uint32"
     sizes = access.views[0].shape
@@ -42,10 +34,10 @@ def launch_window(plan: GeneratedPlan, operation: Window, facts: Facts) -> None:
     defines |= {"TABLE_STARTS": ", ".join(map(plan.sized, accumulate((one.size for one in tables[:-1]), initial=0)))}
     defines |= {"TERMS": math.prod(table.shape[1] or 1 for table in tables), "RESULTS": math.prod(sizes)}
     data = plan.constant("taps", b"".join(table.tobytes() for table in tables))
-    plan.launch("window", access, grid_for(sizes, access.lanes, facts, plan.dynamic_shape), defines, data)
+    plan.launch("window", access, plan.sizing.grid_for(sizes, access.lanes, facts, plan.dynamic_shape), defines, data)
 
 
-def _access(operation: Window, facts: Facts, dynamic_shape: bool) -> tuple[Access, list[int]]:
+def _access(operation: Window, facts: Facts, sizing: Sizing, dynamic_shape: bool) -> tuple[Access, list[int]]:
     """How work-items visit the views, and for each of their axes the operation's axis that it is, or is cut from."""
     axes = list(operation.output.order)
     views = [operation.output.transposed(axes), operation.input.transposed(axes)]
@@ -55,7 +47,7 @@ def _access(operation: Window, facts: Facts, dynamic_shape: bool) -> tuple[Acces
         if facts.profile == "desktop" and not dynamic_shape and planes and fills(views[0], PLANES, facts):
             return Access(in_runs(views, planes[-1], PLANES), 1, rows=1), [*axes, axes[planes[-1]]]
         return Access(views, 1), axes
-    return Access(views, vector_for(shape[-1], views, facts, dynamic_shape)), axes
+    return Access(views, sizing.vector_for(shape[-1], views, facts, dynamic_shape)), axes
 
 
 def _table(taps: Taps | None, repeats_taps: bool) -> NDArray[Any]:
