@@ -3,6 +3,7 @@
 //   output = activation(sum + bias + residual)      EPILOGUE_RESIDUAL is EPILOGUE_BEFORE
 //   output = activation(sum + bias) + residual      EPILOGUE_RESIDUAL is EPILOGUE_AFTER
 //
+// EPILOGUE_GAINS        the FILTERS biases are followed by as many gains, each of which multiplies sum + bias
 // EPILOGUE_ACTIVATION   a number from epilogue_numbers.h. Its own constants are an argument, so one program
 //                       serves ReLU, ReLU6 and no activation.
 //
@@ -18,8 +19,8 @@
 #define EACH_EPILOGUE_PASS(pass) \
   _Pragma("unroll") for (int pass = !EPILOGUE_RESIDUAL; pass <= EPILOGUE_STORE; ++pass)
 
-// One pass for the 1, 2 or 4 adjacent outputs at `index`, whose sums include their bias. `held` keeps their
-// residual from the first pass to the second.
+// One pass for the 1, 2 or 4 adjacent outputs at `index`, whose sums include their bias and gain. `held`
+// keeps their residual from the first pass to the second.
 INLINE void epilogue_pass(const int pass, float* held, const float* sums, const int index, const int width,
                           OUTPUT_PARAMETERS) {
 #if EPILOGUE_RESIDUAL

@@ -262,7 +262,8 @@ class Algorithm(ABC):
         if self.problem.prologue and not self.takes_prologue:
             return self._after_prologue(dynamic_shape)
         if any(self.problem.tensor_channels) and not (self.takes_slices and self.problem.kind in ("2-D", "block")):
-            whole = dataclasses.replace(self, problem=self.problem.whole).plan(dynamic_shape=dynamic_shape)
+            unsliced = dataclasses.replace(self.problem, tensor_channels=(0, 0))
+            whole = dataclasses.replace(self, problem=unsliced).plan(dynamic_shape=dynamic_shape)
             return through_copies(whole, self.problem, self.facts)
         fused = self.problem if self.fuses_epilogue else self.problem.plain
         builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
@@ -273,7 +274,7 @@ class Algorithm(ABC):
             builder.prepare_requantization(self.dot)
         self.describe(builder)
         if fused != self.problem:
-            builder.append_epilogue(self.problem.epilogue)
+            builder.append_epilogue(self.problem)
         plan = builder.finish() if self.problem.has_constant_weights else builder.finish().preparing_in_each_call()
         if any(math.prod(launch.items) > self.facts.max_work_items for launch in plan.launches):
             raise NotApplicable("its work-groups are larger than the device allows")

@@ -15,7 +15,7 @@ from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role, Variable
 from autotune.problems.block import DEPTHWISE, EXPAND, PROJECT, BlockProblem
 from autotune.problems.convolution import PADDING_MODES, Problem
-from autotune.problems.epilogue import RESIDUAL, UNBOUNDED, Epilogue
+from autotune.problems.epilogue import RESIDUAL, UNBOUNDED
 from autotune.problems.precisions import STORAGE_TYPES
 from autotune.problems.prologue import AFFINE, Prologue
 
@@ -108,6 +108,7 @@ def _block_defines(problem: BlockProblem) -> dict[str, int | str]:
     for name, layer in problem.layers.items():
         if layer.constants:
             low, high = struct.unpack("<2I", bytes(layer.constants))
+            defines[f"{name.upper()}_GAINS"] = bool(layer.problem.gains)
             defines[f"{name.upper()}_ACTIVATION"] = int(layer.problem.epilogue.activation)
             defines[f"{name.upper()}_CONSTANTS"] = f"as_float2((uint2)({low:#x}u, {high:#x}u))"
     return defines | {"WIDE_CHANNELS": problem.wide_channels}
@@ -163,7 +164,7 @@ class PlanBuilder:
         self._buffers = [buffer for buffer in caller_buffers(problem) if buffer.name != RESIDUAL]
         self._prepare: list[Launch] = []
         self._launches: list[Launch] = []
-        self._use_epilogue(problem.epilogue)
+        self._use_epilogue(problem)
         #: The arguments for a kernel's PROLOGUE_PARAMETER.
         self.affine: tuple[str, ...] = (AFFINE,) if problem.prologue else ()
 
@@ -260,13 +261,15 @@ class PlanBuilder:
         file = paths.packaged("kernels") / "common/finish_output.cl"
         self.launch_plain(file, *partials, *OUTPUT, elements=problem.elements["output"] // width)
 
-    def append_epilogue(self, epilogue: Epilogue) -> None:
-        """Adds `epilogue` as a launch in place, after kernels that can only clamp. Those run with no bounds."""
+    def append_epilogue(self, problem: Problem) -> None:
+        """Adds the epilogue as a launch in place, after kernels that can only clamp. Those run with no bounds."""
         for number, launch in enumerate(self._launches):
             arguments = tuple(bytes(UNBOUNDED) if argument == CONSTANTS else argument for argument in launch.arguments)
             self._launches[number] = dataclasses.replace(launch, arguments=arguments)
         self._defines = {"SPLIT_K": 1}
-        self._use_epilogue(epilogue)
+        bias = Buffer("bias", Role.BIAS, problem.operands["bias"].bytes)
+        self._buffers = [bias if one.name == "bias" else one for one in self._buffers]
+        self._use_epilogue(problem)
         self.launch_epilogue()
 
     def include(self, plan: Plan, prefix: str, given: Mapping[str, Argument]) -> None:
@@ -284,10 +287,10 @@ class PlanBuilder:
             _check(launch, names)
         return Plan(tuple(self._buffers), tuple(self._prepare), tuple(self._launches))
 
-    def _use_epilogue(self, epilogue: Epilogue) -> None:
-        self.epilogue = epilogue
+    def _use_epilogue(self, problem: Problem) -> None:
+        self.epilogue = epilogue = problem.epilogue
         self.define(**self._layer, EPILOGUE_ACTIVATION=int(epilogue.activation))
-        self.define(EPILOGUE_RESIDUAL=int(epilogue.residual))
+        self.define(EPILOGUE_RESIDUAL=int(epilogue.residual), EPILOGUE_GAINS="bias" in problem.gains)
         if epilogue.residual:
             self.buffer(RESIDUAL, Role.INPUT, self.problem.operands["output"].tensor.bytes)
 

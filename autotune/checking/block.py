@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import CONSTANTS, caller_buffers
-from autotune.checking.convolution import SCALES, ConvolutionReference, coordinates, flat_indices
+from autotune.checking.convolution import GAINS_SCALE, SCALES, ConvolutionReference, coordinates, flat_indices
 from autotune.checking.noise import Noise
 from autotune.checking.patterns import Floats
 from autotune.checking.reference import TOLERANCE, Reference, exact_activation, reference_of
@@ -48,6 +48,7 @@ class BlockReference(Reference):
                 size = round(
                     math.sqrt(np.mean(exact_activation(sample, problem.epilogue.activation, constants) ** 2)), 2
                 )
+        scales |= dict.fromkeys(self.problem.gains, GAINS_SCALE)
         names = (name for name in self.problem.operands if name != "output")
         return {
             name: Noise(self.problem.elements[name], seed, scales[name], self.problem.number_type)
@@ -59,7 +60,7 @@ class BlockReference(Reference):
         return TOLERANCE * len(self.problem.block)
 
     def plan(self) -> Plan:
-        buffers = {buffer.name: buffer for buffer in caller_buffers(self.problem.whole)}
+        buffers = {buffer.name: buffer for buffer in caller_buffers(replace(self.problem, tensor_channels=(0, 0)))}
         launches, source = list[Launch](), "input"
         for name, (problem, weights, bias, constants) in self.problem.layers.items():
             target, role = (name, Role.SCRATCH) if constants else ("output", Role.OUTPUT)
@@ -85,9 +86,10 @@ class BlockReference(Reference):
         residual = float(self.noise[RESIDUAL].at(np.array([index]))[0]) if problem.epilogue.residual else 0.0
         before, after = (residual, 0.0) if problem.epilogue.residual == Residual.BEFORE else (0.0, residual)
         for name, (layer, weights_name, bias_name, constants) in problem.layers.items():
-            weights, bias = self._values[weights_name].reshape(layer.out_channels, -1), self._values[bias_name][:, None]
+            weights = self._values[weights_name].reshape(layer.out_channels, -1)
+            bias, *gains = self._values[bias_name].reshape(-1, layer.out_channels, 1)
             sums = (weights[:, inside] * values).sum(1, keepdims=True) if name == DEPTHWISE else weights @ values
-            sums = sums + bias + (0.0 if constants else before)
+            sums = math.prod(gains, start=sums + bias) + (0.0 if constants else before)
             values = (
                 exact_activation(sums, layer.epilogue.activation, constants or self.constants) if sums.size else sums
             )

@@ -33,6 +33,8 @@ LAUNCH_PRODUCTS = 2**24
 CPU_BLOCK = 16, 10
 #: The sums have a root mean square near 1. The bias is small beside that, so it is checked and hides no error.
 SCALES = {"input": 1.0, "bias": 0.125, RESIDUAL: 0.5, AFFINE: 1.25}
+#: For a bias together with its gains, which must keep the sums near 1.
+GAINS_SCALE = 1.25
 
 
 @reference_of.register(Problem)
@@ -51,7 +53,7 @@ class ConvolutionReference(Reference):
             pattern = kept_weights(problem)
             terms = max(1.0, terms * pattern.mean(axis=(1, 2, 3)).max())
             kept = np.packbits(pattern).tobytes()
-        scales = SCALES | {"weights": 3 / math.sqrt(terms)}
+        scales = SCALES | {"weights": 3 / math.sqrt(terms)} | dict.fromkeys(problem.gains, GAINS_SCALE)
         types = dict.fromkeys(scales, problem.number_type) | {AFFINE: PRECISIONS["fp32"]}
         return {
             name: Noise(problem.elements[name], seed, scales[name], types[name], kept * (name == "weights"))
@@ -133,7 +135,8 @@ class ConvolutionReference(Reference):
         sizes: list[Sequence[int]] = [
             *(in_size, in_steps, out_size, out_steps),
             *(problem.kernel, problem.stride, problem.dilation, problem.padding[:2]),
-            *((z.size, z.outputs, in_slice, out_slice), (z.kernel, z.stride, z.dilation, z.before), (problem.groups,)),
+            *((z.size, z.outputs, in_slice, out_slice), (z.kernel, z.stride, z.dilation, z.before)),
+            *((problem.groups,), (bool(problem.gains),)),
         ]
         arguments: tuple[Argument, ...] = (*TENSORS, *(struct.pack(f"<{len(numbers)}i", *numbers) for numbers in sizes))
         program, (lanes, columns), items = self._program, self._block, plain_items(facts)
@@ -174,6 +177,8 @@ class ConvolutionReference(Reference):
         pixels = flat_indices(problem.operands["input"], np.full_like(c, n), channels, *under[:, inside])
         bias = self.noise["bias"].at(np.array([k % problem.elements["bias"]]))[0]
         total = self._inputs_at(pixels, n, channels) @ self._weights_at(k, c, taps) + bias
+        if problem.gains:
+            total *= self.noise["bias"].at(np.array([problem.out_channels + k]))[0]
         residual = float(self.noise[RESIDUAL].at(np.array([index]))[0]) if epilogue.residual else 0.0
         before, after = (residual, 0.0) if epilogue.residual == Residual.BEFORE else (0.0, residual)
         return float(exact_activation(np.array(total + before), epilogue.activation, self.constants)) + after

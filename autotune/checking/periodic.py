@@ -26,13 +26,14 @@ GPU_ROW_ITEMS = 8
 
 
 def filling_plan(pattern: Pattern, facts: Facts) -> Plan:
-    """A Plan that puts a pattern into the input and the weights, and zeros into the bias and any residual."""
+    """A Plan that puts a pattern into the input and the weights. The bias and any residual get 0, and gains 1."""
     problem, operands, zero = pattern.problem, pattern.problem.operands, np.zeros((1, 1, 1))
     extents, restart = pattern.weights_view
+    biases = 1, 1 + len(problem.gains), 1, problem.out_channels
     tensors = [
         PeriodicTensor("input", operands["input"], pattern.image, problem.group_channels),
         PeriodicTensor("weights", Operand(extents, problem.dtype), pattern.weights, restart),
-        PeriodicTensor("bias", Operand((1, 1, 1, problem.out_channels), problem.dtype), zero),
+        PeriodicTensor("bias", Operand(biases, problem.dtype), np.arange(2).reshape(2, 1, 1)),
         *([PeriodicTensor(RESIDUAL, operands[RESIDUAL], zero)] if RESIDUAL in operands else []),
     ]
     if affine := operands.get(AFFINE):  # Scales of 1, and shifts of 0.

@@ -36,7 +36,7 @@ def extra(name: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"this needs {error.name}; install the {name} extra (pip install '.[{name}]' in this package's folder)"
+            f"this needs {error.name}; install the {name} extra (pip install 'opencl-autotune[{name}]')"
         ) from None
 
 

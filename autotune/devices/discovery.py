@@ -24,7 +24,7 @@ from autotune.runners.remote.runner import Remote
 
 NO_DEVICE = (
     "no OpenCL device was found; install your GPU's OpenCL driver or, for the CPU, this package's cpu extra "
-    "(pip install '.[cpu]' in its folder; Linux x86-64) or PoCL (apt install pocl-opencl-icd)"
+    "(pip install 'opencl-autotune[cpu]'; Linux x86-64) or PoCL (apt install pocl-opencl-icd)"
 )
 ALL = "all"
 

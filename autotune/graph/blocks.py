@@ -75,6 +75,7 @@ def _block(parts: Sequence[Convolution]) -> Block | None:
     if not form or (DEPTHWISE not in form and first.out_channels <= first.in_channels):
         return None
     unsliced = [replace(one.problem, tensor_channels=(0, 0)) for one in parts]
+    biases = *(f"{name}_bias" for name in form[:-1]), "bias"
     with suppress(InputError):
         problem = BlockProblem(
             batch=first.batch,
@@ -86,6 +87,7 @@ def _block(parts: Sequence[Convolution]) -> Block | None:
             precision=last.precision,
             layout=last.layout,
             epilogue=last.epilogue,
+            gains=tuple(bias for bias, one in zip(biases, parts, strict=True) if one.problem.gains),
             axes=parts[depthwise.index(True) if DEPTHWISE in form else 0].problem.axes,
             tensor_channels=(first.tensor_channels[0], last.tensor_channels[1]),
         )

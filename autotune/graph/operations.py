@@ -239,13 +239,6 @@ class Graph:
     weights: frozenset[Tensor] = frozenset()
     #: The faults that each call checks for. If there are any, a last output has a boolean for each: its absence.
     checks: tuple[str, ...] = ()
-    #: Scales that the caller supplies, and that would take a convolution's weights out of their type's range.
-    extreme_scales: frozenset[Tensor] = frozenset()
-
-    @cached_property
-    def foldable(self) -> frozenset[Tensor]:
-        """The tensors that may be multiplied into a convolution's weights."""
-        return self.static - self.extreme_scales
 
     @cached_property
     def static(self) -> frozenset[Tensor]:

@@ -82,6 +82,7 @@ class BlockProblem(Problem):
         for name, inner in zip(self.block, (*self.inner_activations, None), strict=True):
             in_channels, out_channels, groups, axes = shapes[name]
             activation, constants = INNER_ACTIVATIONS[inner] if inner else (None, None)
+            prefix = f"{name}_" if inner else ""
             problem = Problem(
                 batch=self.batch,
                 in_channels=in_channels,
@@ -89,10 +90,10 @@ class BlockProblem(Problem):
                 groups=groups,
                 axes=axes,
                 epilogue=self.epilogue if activation is None else Epilogue(activation),
+                gains=("bias",) * (f"{prefix}bias" in self.gains),
                 precision=self.precision,
                 layout=self.layout,
             )
-            prefix = f"{name}_" if inner else ""
             layers[name] = BlockLayer(problem, f"{prefix}weights", f"{prefix}bias", constants)
         return layers
 

@@ -208,7 +208,7 @@ class Problem(Tunable):
                     (self.batch, self.in_channels, *self.input_size), self.dtype, self.layout, around_input
                 ),
                 "weights": Operand(self.weights_shape, self.dtype),
-                "bias": Operand((self.out_channels,), self.dtype),
+                "bias": Operand((self.out_channels * (1 + ("bias" in self.gains)),), self.dtype),
                 "output": output,
             }
             | ({RESIDUAL: output} if self.epilogue.residual else {})

@@ -110,8 +110,9 @@ def phases_of(problem: Problem) -> tuple[Phases, ...]:
 
 def _forward(problem: Problem, rows: AxisPhases, columns: AxisPhases) -> Problem:
     sizes = zip(problem.input_size, (rows, columns), strict=True)
+    kept = "batch", "in_channels", "groups", "precision", "layout", "epilogue", "gains"
     return Problem(
-        **{key: getattr(problem, key) for key in ("batch", "in_channels", "groups", "precision", "layout", "epilogue")},
+        **{key: getattr(problem, key) for key in kept},
         out_channels=problem.out_channels * len(rows.first_taps) * len(columns.first_taps),
         axes=tuple(Axis(size, one.taps, 1, one.dilation, one.before, one.after) for size, one in sizes),
     )

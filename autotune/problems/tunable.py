@@ -50,6 +50,9 @@ class Tunable(ABC):
     tensor_channels: tuple[int, int] = (0, 0)
     #: What is applied to its input as that is loaded. Like slices, it is no part of its identity.
     prologue: Prologue | None = None
+    #: The names of the biases that are followed by a gain for each filter, which multiplies the sum with its bias.
+    #: Gains make up for the range of half-precision weights, and are no part of its identity either.
+    gains: tuple[str, ...] = ()
     #: The class of its zero weights, such as "0.9 kernels": see layers/pruning.py.
     sparsity: str = DENSE
     #: A bit for each real weight, set unless it is zero. Without them, the class is tuned on a random pattern.
@@ -120,9 +123,9 @@ class Tunable(ABC):
 
     @cached_property
     def whole(self) -> Self:
-        """The same problem on whole tensors and without a prologue, which is how it is tuned."""
-        is_whole = not (any(self.tensor_channels) or self.prologue)
-        return self if is_whole else replace(self, tensor_channels=(0, 0), prologue=None)
+        """The same problem on whole tensors and without a prologue or gains, which is how it is tuned."""
+        is_whole = not (any(self.tensor_channels) or self.prologue or self.gains)
+        return self if is_whole else replace(self, tensor_channels=(0, 0), prologue=None, gains=())
 
     def variants_among(self, problems: Iterable[Kind]) -> list[Kind]:
         """The problems that differ from it at most in their fusions, in the order in which their results serve it."""

@@ -1,7 +1,7 @@
 """A part of an ATen graph that runs as one Plan. A warm call is one look-up, its outputs' allocation and a launch."""
 
 import threading
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -16,7 +16,6 @@ from torch import Tensor, fx
 from autotune.common.errors import AutotuneError, DeviceError, NotTunedError
 from autotune.graph.aten import AtenReader, fused_names, is_convolution
 from autotune.graph.aten.nodes import evaluate, traced, weight_source
-from autotune.graph.aten.scales import extreme_scales
 from autotune.graph.lowering import PlannedNetwork, layers_of
 from autotune.graph.operations import Convolution, Graph
 from autotune.graph.partition import Part
@@ -80,7 +79,6 @@ class Region:
         self._has_axes = [traced(node).dim() > 1 for node in self.weights]
         self._planned: dict[Hashable, Planned] = {}
         self._by_weights, self._without_weights = ByTensor(), dict[Hashable, Any]()
-        self._scales_by_weights = ByTensor()
 
     @cached_property
     def place(self) -> OnCard | OnQueue:
@@ -110,14 +108,7 @@ class Region:
         recording.note_steps(self.latest.network.steps)
         return outputs
 
-    def graph(
-        self,
-        symbols: Symbols,
-        facts: Facts | None,
-        tensors: Sequence[Tensor] = (),
-        layout: str = "",
-        extreme: Iterable[fx.Node] = (),
-    ) -> Graph:
+    def graph(self, symbols: Symbols, facts: Facts | None, tensors: Sequence[Tensor] = (), layout: str = "") -> Graph:
         """The fused graph, for real tensors or else for the traced ones. `facts` are None where there is no device."""
         options, first = self.policy.options, next(filter(is_convolution, self.part.nodes))
         layout = layout or options.layout or layout_for(facts, self.policy.precision(first), portable=options.portable)
@@ -127,7 +118,7 @@ class Region:
             reader.input(node, tensor.stride(), tensor.data_ptr() % self.place.alignment // tensor.itemsize)
         for node in self.part.nodes:
             reader.add(node)
-        return optimised(reader.finish(self.part.outputs, extreme), facts, portable=options.portable)
+        return optimised(reader.finish(self.part.outputs), facts, portable=options.portable)
 
     @property
     def request(self) -> Request:
@@ -144,11 +135,10 @@ class Region:
         for node, weight in zip(self.weights, weights, strict=True):
             if (weight.shape, weight.dtype) != (traced(node).shape, traced(node).dtype):
                 raise AutotuneError("a weight has changed its shape or its type; call torch.compiler.reset()")
-        extreme = self._extreme_scales(weights, symbols)
-        kind = kind, extreme, *((weight.data_ptr() % place.alignment, weight.stride()) for weight in weights)
+        kind = kind, *((weight.data_ptr() % place.alignment, weight.stride()) for weight in weights)
         with first_use:
             if not (planned := self._planned.get(kind)) or (old and planned is old[0]):
-                planned = remember(self._planned, kind, self._plan(tensors, symbols, extreme), MAX_PLANNED)
+                planned = remember(self._planned, kind, self._plan(tensors, symbols), MAX_PLANNED)
             if not planned.network:
                 return planned, None, []
             pool = self.sizes.pool(planned.network)
@@ -158,27 +148,16 @@ class Region:
         allocate = partial(partial, torch.empty_strided, device=self.device)
         return planned, bound, [allocate(*shape, dtype=y.dtype) for shape, y in zip(shapes, values, strict=True)]
 
-    def _extreme_scales(self, weights: Sequence[Tensor], symbols: Symbols) -> frozenset[fx.Node]:
-        """No value can be read while a CUDA graph is captured, so the answer from the call before it serves there."""
-        known = self._scales_by_weights[weights[0]] if weights else {}
-        if weights and not is_capturing(self.device):
-            values = dict(zip(self.weights, map(Tensor.detach, weights), strict=True))
-            value_of = partial(evaluate, values=values, concrete=partial(concrete, symbols), call=_call_in_pytorch)
-            known["latest"] = extreme_scales(self.part.nodes, self.inputs, value_of)
-        return frozenset(known.get("latest", ()))
-
-    def _plan(
-        self, tensors: Sequence[Tensor], symbols: Symbols, extreme: Iterable[fx.Node], layout: str = ""
-    ) -> Planned:
+    def _plan(self, tensors: Sequence[Tensor], symbols: Symbols, layout: str = "") -> Planned:
         options, facts, graph = self.policy.options, self.place.device.facts, None
         try:
-            graph = self.graph(symbols, facts, tensors, layout, extreme)
+            graph = self.graph(symbols, facts, tensors, layout)
             network, provisional = self.planned(graph, self._values(tensors), symbols)
         except AutotuneError as error:
             if isinstance(error, NotTunedError) and graph and not (layout or options.layout):
                 with suppress(NotTunedError):  # Its layers may have been tuned in the other layout.
                     other = LAYOUTS[layers_of(graph)[0].problem.layout == LAYOUTS[0]]
-                    return self._plan(tensors, symbols, extreme, other)
+                    return self._plan(tensors, symbols, other)
             if not self.policy.may_leave(self.device):
                 raise
             return Planned(error.with_traceback(None))
@@ -202,7 +181,7 @@ class Region:
         symbols, values, facts = dict(zip(self.symbols, sizes, strict=True)), self._values(tensors), None
         with suppress(DeviceError):  # The layers may be meant for another machine.
             facts = self.place.device.facts
-        graph = self.graph(symbols, facts, extreme=self._extreme_scales(tensors[len(self.inputs) :], symbols))
+        graph = self.graph(symbols, facts)
         for layer in layers_to_tune(graph, facts, self.policy.options.limits):
             if self.policy.lister and is_convolution(node := self.by_name[layer.name]):
                 source = None if settings_of(node) else values.get(weight_source(node, values))

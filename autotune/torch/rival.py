@@ -48,7 +48,9 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
     weights = noise(*problem.weights_shape, layout="nchw").div_(problem.gemm_k**0.5)
     if problem.pruned:
         weights.mul_(torch.tensor(kept_weights(problem), device=device))
-    tensors = {"input": x, "weights": weights, "bias": noise(problem.out_channels), "output": y, RESIDUAL: residual}
+    bias = noise(problem.elements["bias"])
+    bias[problem.out_channels :] = 1  # Any gains are as nearly all layers have them.
+    tensors = {"input": x, "weights": weights, "bias": bias, "output": y, RESIDUAL: residual}
     if problem.prologue:
         tensors[AFFINE] = noise(problem.elements[AFFINE], layout="nchw").float()
     stream, _ = current_stream(device)

@@ -28,6 +28,7 @@
 #define WIDE_OCTETS (WIDE_CHANNELS / 8)
 #define SHARE_OCTETS (FILTERS / 8 / SPLIT)
 #define OWN_WIDE_OCTETS (HAS_PROJECT ? WIDE_OCTETS : SHARE_OCTETS)
+#define WIDE_RUN (HAS_PROJECT ? 2 : RUN)  // of filter_at, in the layers before the projection
 #define PROJECT_STEPS CEIL_DIV(WIDE_OCTETS, 2)
 #define EXPAND_STEPS CEIL_DIV(SLICES, 2)
 #define TAP_VECTORS CEIL_DIV(KERNEL_HEIGHT* KERNEL_WIDTH, 4)
@@ -65,15 +66,30 @@ typedef struct {
   FragmentB expand[EXPAND_STEPS];
   uint4 taps[TAP_VECTORS];
   float4 expand_bias, depthwise_bias;
+  uint expand_gains, depthwise_gains;
 } Weights;
 
-INLINE void load_weights(Weights* weights, global const PackedExpand* expand,
-                         global const PackedDepthwise* depthwise) {
+// Where the layers before the projection have their packed weights, and their biases with any gains.
+typedef struct {
+  global const PackedExpand* expand;
+  global const PackedDepthwise* depthwise;
+  global const element *expand_bias, *depthwise_bias;
+} WideLayers;
+
+INLINE void load_weights(Weights* weights, const WideLayers layers, const int first) {
+  global const PackedExpand* expand = layers.expand + first;
+  global const PackedDepthwise* depthwise = layers.depthwise + first;
   EACH (octet, HAS_EXPAND ? OCTETS : 0) {
+    weights[octet].expand_gains =
+        EXPAND_GAINS ? load_gains(layers.expand_bias, WIDE_CHANNELS, first + octet, WIDE_RUN) : 0;
     weights[octet].expand_bias = expand[octet].bias[LANE % 4];
     EACH (step, EXPAND_STEPS) weights[octet].expand[step] = expand[octet].steps[step][LANE];
   }
   EACH (octet, OCTETS) {
+    weights[octet].depthwise_gains =
+        (HAS_PROJECT ? DEPTHWISE_GAINS : EPILOGUE_GAINS)
+            ? load_gains(layers.depthwise_bias, WIDE_CHANNELS, first + octet, WIDE_RUN)
+            : 0;
     weights[octet].depthwise_bias = depthwise[octet].bias[LANE % 4];
     EACH (i, TAP_VECTORS) weights[octet].taps[i] = depthwise[octet].taps[LANE % 4][i];
   }
@@ -100,7 +116,8 @@ INLINE WideRow wide_row(local const Vector* patch, const Weights* weights, const
       const uint kept = is_padding(tile, row, 2 * x + i) ? 0 : ~0u;
       EACH (octet, OCTETS)
         wide.words[octet][2 * x + i] =
-            activated(sums[octet] + 2 * i, EXPAND_ACTIVATION, EXPAND_CONSTANTS, kept);
+            activated(sums[octet] + 2 * i, EXPAND_GAINS, weights[octet].expand_gains, EXPAND_ACTIVATION,
+                      EXPAND_CONSTANTS, kept);
     }
 #else
     EACH (octet, OCTETS) {
@@ -168,10 +185,12 @@ INLINE void run_pass(local WideOutputs* wide, local const Vector* patch, const W
     EACH (octet, OCTETS) {
       uint words[2];
       EACH (i, 2)
-        words[i] = activated(sums[y][octet] + 2 * i, DEPTHWISE_ACTIVATION, DEPTHWISE_CONSTANTS, ~0u);
+        words[i] = activated(sums[y][octet] + 2 * i, DEPTHWISE_GAINS, weights[octet].depthwise_gains,
+                             DEPTHWISE_ACTIVATION, DEPTHWISE_CONSTANTS, ~0u);
       wide[y][first_octet + octet][LANE] = (uint2)(words[0], words[1]);
     }
 #else
+    EACH (octet, EPILOGUE_GAINS ? OCTETS : 0) apply_gains(sums[y][octet], weights[octet].depthwise_gains);
     Run held[4 * OCTETS / RUN];
     EACH_EPILOGUE_PASS (pass)
       finish_row(pass, held, sums[y][0], first_octet, OCTETS, tile, y, OUTPUT_ARGUMENTS);
@@ -241,6 +260,9 @@ INLINE void project(local WideOutputs* wide, global const PackedProject* packed,
       const int left = WIDE_OCTETS - 2 * ((CHUNKS - 1) * UNROLL + step);
       if (left > 0) project_step(&part, wide, CHUNKS - 1, step, LESSER(left, 2));
     }
+    EACH (octet, EPILOGUE_GAINS ? PROJECT_OCTETS : 0)
+      EACH (y, PROJECT_ROWS)
+        apply_gains(part.sums[y][octet], load_gains(bias, FILTERS, part.first_octet + octet, RUN));
     EACH (y, PROJECT_ROWS)
       finish_row(EPILOGUE_STORE, held[y], part.sums[y][0], part.first_octet, PROJECT_OCTETS, tile,
                  part.first_row + y, OUTPUT_ARGUMENTS);
@@ -248,10 +270,12 @@ INLINE void project(local WideOutputs* wide, global const PackedProject* packed,
 }
 #endif
 
-// The packed weights of a layer that the block lacks may be any buffer.
+// The packed weights of a layer that the block lacks may be any buffer, and so may a bias without gains.
 kernel void matrix_block(global const ushort* restrict input, global const PackedExpand* restrict expand,
                          global const PackedDepthwise* restrict depthwise,
-                         global const PackedProject* restrict projection, OUTPUT_PARAMETERS,
+                         global const PackedProject* restrict projection,
+                         global const element* restrict expand_bias,
+                         global const element* restrict depthwise_bias, OUTPUT_PARAMETERS,
                          SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   ENTER_SLICES;
@@ -260,10 +284,11 @@ kernel void matrix_block(global const ushort* restrict input, global const Packe
   const Tile tile = own_tile(sizes);
   const int begin = HAS_PROJECT ? 0 : tile.share * SHARE_OCTETS, end = begin + OWN_WIDE_OCTETS;
 
+  const WideLayers layers = {expand, depthwise, expand_bias, HAS_PROJECT ? depthwise_bias : bias};
   Weights weights[OCTETS];
   int octet = begin + WARP_NUMBER * OCTETS;
   load_patch(patch, input, tile);
-  if (octet < end) load_weights(weights, expand + octet, depthwise + octet);
+  if (octet < end) load_weights(weights, layers, octet);
   wait_for_copies();
   barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -271,7 +296,7 @@ kernel void matrix_block(global const ushort* restrict input, global const Packe
     run_pass(wide, patch, weights, tile, octet, OUTPUT_ARGUMENTS);
     octet += WARPS * OCTETS;
     if (OWN_WIDE_OCTETS <= WARPS * OCTETS || octet >= end) break;
-    load_weights(weights, expand + octet, depthwise + octet);
+    load_weights(weights, layers, octet);
   }
 #if HAS_PROJECT
   project(wide, projection, tile, OUTPUT_ARGUMENTS);

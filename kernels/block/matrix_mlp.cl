@@ -121,8 +121,18 @@ INLINE void store_pixels(const float* sums, const uint first, const int4 sizes, 
     }
 }
 
+// Whether any of a lane's gains in a layer is other than 1. That is rare, and otherwise they are left out.
+INLINE bool has_gain(global const element* bias, const int filters, const int run) {
+  uint others = 0;
+  _Pragma("unroll 24") for (int octet = 0; octet < filters / 8; ++octet) others |=
+      load_gains(bias, filters, octet, run) ^ pack_pair((float2)1);
+  return others;
+}
+
+// Without EXPAND_GAINS, `expand_bias` may be any buffer.
 kernel void matrix_mlp(global const ushort* restrict input, global const Stage* restrict packed,
-                       OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+                       global const element* restrict expand_bias, OUTPUT_PARAMETERS,
+                       SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   ENTER_SLICES;
   local Shared shared __attribute__((aligned(128)));
@@ -142,6 +152,8 @@ kernel void matrix_mlp(global const ushort* restrict input, global const Stage* 
     fence_stores();
     EACH (stage, STAGES) fill(&shared, packed, stage);
   }
+  const bool hidden_has_gain = EXPAND_GAINS && has_gain(expand_bias, WIDE_CHANNELS, 2);
+  const bool output_has_gain = EPILOGUE_GAINS && has_gain(bias, FILTERS, RUN);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   ROLLED for (uint step = 0; step < steps; first += stride) {
@@ -165,8 +177,13 @@ kernel void matrix_mlp(global const ushort* restrict input, global const Stage* 
       EACH (i, CHANNELS / 16) expand_step(hidden, pixels, stage->expand[0], i);
       end_wgmma(hidden, CHUNK / 2);
 
+      if (hidden_has_gain)
+        EACH (octet, CHUNK / 8)
+          apply_gains(hidden + 4 * octet,
+                      load_gains(expand_bias, WIDE_CHANNELS, chunk * CHUNK / 8 + octet, 2));
       uint words[CHUNK / 4];
-      EACH (i, CHUNK / 4) words[i] = activated(hidden + 2 * i, EXPAND_ACTIVATION, EXPAND_CONSTANTS, ~0u);
+      EACH (i, CHUNK / 4)
+        words[i] = activated(hidden + 2 * i, false, 0, EXPAND_ACTIVATION, EXPAND_CONSTANTS, ~0u);
       fence_words(words, CHUNK / 4);
       begin_wgmma(sums, FILTERS / 2);
       EACH (i, CHUNK / 16) {
@@ -181,6 +198,8 @@ kernel void matrix_mlp(global const ushort* restrict input, global const Stage* 
         fill(&shared, packed, step + STAGES);
     }
     if (step < steps) load_pixels(pixels, input, first + stride, sizes);
+    if (output_has_gain)
+      EACH (octet, FILTERS / 8) apply_gains(sums + 4 * octet, load_gains(bias, FILTERS, octet, RUN));
     store_pixels(sums, first, sizes, OUTPUT_ARGUMENTS);
   }
 }

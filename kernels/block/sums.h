@@ -10,12 +10,25 @@ INLINE void start_sums(float* sums, const float4 bias) {
   EACH (i, 4) sums[i] = ((const float*)&bias)[i];
 }
 
-// Activates two sums and rounds them. `kept` is all ones, or zero in the padding.
-INLINE uint activated(const float* sums, const int activation, const EpilogueConstants constants,
-                      const uint kept) {
-  const float2 pair = (float2)(sums[0], sums[1]);
-  if (activation == EPILOGUE_CLAMP && EPILOGUE_LOW(constants) == 0)
-    return lesser_pair(pack_rectified_pair(pair), pack_pair((float2)EPILOGUE_HIGH(constants)) & kept);
+// The gains of a lane's two columns in an octet, for a layer with that many filters.
+INLINE uint load_gains(global const element* bias, const int filters, const int octet, const int run) {
+  return *(global const uint*)(bias + filters + filter_at(octet, LANE % 4 * 2, run));
+}
+
+INLINE void apply_gains(float* sums, const uint gains) {
+  EACH (i, 4) sums[i] *= i % 2 ? unpack_pair(gains).y : unpack_pair(gains).x;
+}
+
+// Activates two sums and rounds them, after their `gains` if it has any. `kept` is all ones, or zero in the
+// padding.
+INLINE uint activated(const float* sums, const bool has_gains, const uint gains, const int activation,
+                      const EpilogueConstants constants, const uint kept) {
+  float2 pair = (float2)(sums[0], sums[1]);
+  if (activation == EPILOGUE_CLAMP && EPILOGUE_LOW(constants) == 0) {
+    const uint rectified = has_gains ? rectified_product(pack_pair(pair), gains) : pack_rectified_pair(pair);
+    return lesser_pair(rectified, pack_pair((float2)EPILOGUE_HIGH(constants)) & kept);
+  }
+  if (has_gains) pair *= unpack_pair(gains);
   if (activation == EPILOGUE_CLAMP && isinf(EPILOGUE_LOW(constants)) && isinf(EPILOGUE_HIGH(constants)))
     return pack_pair(pair) & kept;
   return kept & pack_pair((float2)(epilogue_function(activation, pair.x, constants),

@@ -41,7 +41,7 @@ kernel void reference(global const INPUT_TYPE* input, global const element* weig
                       const int2 taps, const int2 stride, const int2 dilation, const int2 padding,  // (y, x)
                       const int4 slices,   // the input's and the output's depth, and their steps
                       const int4 along_z,  // (taps, stride, dilation, padding)
-                      const int groups, const uint first) {
+                      const int groups, const int has_gains, const uint first) {
   const int channels = in_size.s1 / groups, filters = out_size.s1 / groups;
   uint index = first + get_global_id(0);
   const int first_x = COLUMNS * peel(&index, CEIL_DIV(out_size.s3, COLUMNS));
@@ -91,6 +91,8 @@ kernel void reference(global const INPUT_TYPE* input, global const element* weig
   expected += n * out_step.s0 + group * filters * out_step.s1 + z * slices.s3 + y * out_step.s2;
   EACH (i, COLUMNS) {
     STORE_FILTERS(sum[i], lanes);
+    if (has_gains)
+      EACH (lane, LANES) lanes[lane] *= READ(bias, out_size.s1 + group * filters + filter[lane]);
     if (first_x + i < out_size.s3)
       EACH (lane, LANES) expected[filter[lane] * out_step.s1 + (first_x + i) * out_step.s3] = lanes[lane];
   }

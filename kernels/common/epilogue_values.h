@@ -114,10 +114,12 @@ INLINE EpilogueValue epilogue_apply(const EpilogueValue sum, const EpilogueValue
   return EPILOGUE_RESIDUAL == EPILOGUE_AFTER ? y + residual : y;
 }
 
+#define EPILOGUE_GAIN(bias, filter) (EPILOGUE_GAINS ? READ(bias, FILTERS + (filter)) : 1)
+
 // A kernel that also serves quantised layers takes these two steps, from an accumulator to what it stores.
 #ifdef QUANTIZED
 #include "requantization.h"
 #else
-#define EPILOGUE_WITH_BIAS(sum, bias, filter) ((sum) + READ(bias, filter))
+#define EPILOGUE_WITH_BIAS(sum, bias, filter) (((sum) + READ(bias, filter)) * EPILOGUE_GAIN(bias, filter))
 #define epilogue_output(sum, residual, bias, constants) epilogue_apply(sum, residual, constants)
 #endif

@@ -34,6 +34,7 @@ kernel void finish_output(
   EACH (i, STORE_WIDTH) sums[i] = EPILOGUE_WITH_BIAS(totals[i], bias, filter + (NHWC || NC4HW4 ? i : 0));
 #else
   load_aligned(sums, output + index, STORE_WIDTH);
+  EACH (i, STORE_WIDTH) sums[i] *= EPILOGUE_GAIN(bias, filter + (NHWC || NC4HW4 ? i : 0));
 #endif
   const uint run = FILTERS * (NHWC ? 1 : PLANE),
              gap = (OUTPUT_TENSOR_CHANNELS - FILTERS) * (NHWC ? 1 : PLANE);

@@ -118,11 +118,11 @@ static __attribute__((noinline)) void convolve_tile(global float* sums, global c
 
 INLINE void finish_filter(global const float* sums, const Tile tile, const int filter, OUTPUT_PARAMETERS,
                           const int4 sizes) {
-  const float shift = READ(bias, filter);
+  const float shift = READ(bias, filter), gain = EPILOGUE_GAIN(bias, filter);
   ROLLED for (int y = 0; y < tile.height; ++y, sums += tile.pitch) {
     const int index = OUTPUT_INDEX(tile.n, filter, tile.top + y, tile.left);
     for (int x = 0; x < tile.width; x += VECTOR)
-      finish_lanes(LOAD_FLOATS(sums + x) + shift, index + x, 1, tile.width - x, OUTPUT_ARGUMENTS);
+      finish_lanes((LOAD_FLOATS(sums + x) + shift) * gain, index + x, 1, tile.width - x, OUTPUT_ARGUMENTS);
   }
 }
 

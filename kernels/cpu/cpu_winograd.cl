@@ -45,14 +45,14 @@ INLINE void transform_input(global floatv* v, global const element* input, const
 INLINE void transform_output(global const floatv* m, INPUT_AND_WEIGHTS, const Strip tile, const int filter,
                              OUTPUT_PARAMETERS, const int4 sizes) {
   const int count = LANES_AT(filter, FILTERS);
-  const floatv biases = load_lanes(bias + filter, 1, count);
+  const Biases biases = load_biases(bias, filter, count);
   if (isnan((*m).s0)) {
     floatv sums[TILE_HEIGHT * TILE_WIDTH];
     convolve_directly(sums, input, weights, tile, filter, sizes);
     ROLLED for (int y = 0; y < LESSER(TILE_HEIGHT, OUT_HEIGHT - tile.top); ++y)
         ROLLED for (int x = 0; x < LESSER(TILE_WIDTH, OUT_WIDTH - tile.left); ++x) {
       const int index = OUTPUT_INDEX(tile.n, filter, tile.top + y, tile.left + x);
-      finish_channels(sums[y * TILE_WIDTH + x] + biases, index, count, OUTPUT_ARGUMENTS, sizes);
+      finish_channels(with_biases(sums[y * TILE_WIDTH + x], biases), index, count, OUTPUT_ARGUMENTS, sizes);
     }
     return;
   }
@@ -68,7 +68,8 @@ INLINE void transform_output(global const floatv* m, INPUT_AND_WEIGHTS, const St
     const long index = OUTPUT_INDEX(tile.n, filter, tile.top + y, tile.left);
     EACH (x, TILE_WIDTH) {
       if (OUT_WIDTH % TILE_WIDTH && tile.left + x >= OUT_WIDTH) break;
-      finish_channels(row[x] + biases, index + OUTPUT_INDEX(0, 0, 0, x), count, OUTPUT_ARGUMENTS, sizes);
+      finish_channels(with_biases(row[x], biases), index + OUTPUT_INDEX(0, 0, 0, x), count, OUTPUT_ARGUMENTS,
+                      sizes);
     }
   }
 }

@@ -97,10 +97,19 @@ INLINE wordv load_channels(global const element* from, const int count) {
   return LOAD_PIXELS(int, VECTOR, lanes);
 }
 #else
+#define load_channels(from, count) load_lanes(from, 1, count)
+#if EPILOGUE_GAINS
+typedef struct {
+  floatv shifts, gains;
+} Biases;
+#define load_biases(bias, filter, count) \
+  ((Biases){load_lanes((bias) + (filter), 1, count), load_lanes((bias) + FILTERS + (filter), 1, count)})
+#define with_biases(sums, biases) (((sums) + (biases).shifts) * (biases).gains)
+#else
 typedef floatv Biases;
 #define load_biases(bias, filter, count) load_lanes((bias) + (filter), 1, count)
 #define with_biases(sums, biases) ((sums) + (biases))
-#define load_channels(from, count) load_lanes(from, 1, count)
+#endif
 #endif
 
 // The epilogue for `count` outputs that lie `step` apart, from `index` on. The sums include their bias.

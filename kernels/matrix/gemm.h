@@ -94,6 +94,7 @@ typedef struct {
   global const EPILOGUE_BIAS_TYPE* bias;
   global const Target* residual;
   EpilogueConstants constants;
+  global const element* plain_weights;  // for ZERO_TAPS
 } Tensors;
 
 typedef struct {
@@ -169,6 +170,8 @@ INLINE void apply_row_constants(Accumulators* totals, const RowConstants* rows) 
     if (FINISHED) totals->at[repeat][i] = as_int(scaled);
   }
 }
+
+#define apply_gains(totals, rows, tensors, tile)
 #else
 #define FINISHING(tensors) (tensors)->constants
 
@@ -176,17 +179,24 @@ INLINE void apply_row_constants(Accumulators* totals, const RowConstants* rows) 
 // out.
 typedef struct {
   float biases[REPEATS_M][THREAD_ROWS], factors[REPEATS_M][THREAD_ROWS];
+  bool has_gain;  // other than 1, which is rare enough to load the gains again for
 } RowConstants;
 
+#ifdef PHASES_IN_PLACE
+#define BIAS_AT(gemm, filter) output_channel(gemm, filter)
+#define GAIN_AT(gemm, filter) (UPSAMPLED_FILTERS + BIAS_AT(gemm, filter))
+#else
+#define BIAS_AT(gemm, filter) ((gemm) * GEMM_M + (filter))
+#define GAIN_AT(gemm, filter) (FILTERS + BIAS_AT(gemm, filter))
+#endif
+
 INLINE void load_row_constants(RowConstants* rows, const Tensors* tensors, const OutputTile tile) {
+  rows->has_gain = false;
   EACH (repeat, REPEATS_M)
     EACH (row, THREAD_ROWS) {
       const int filter = OWN_FILTER(tile, repeat, row);
-#ifdef PHASES_IN_PLACE
-      rows->biases[repeat][row] = FINISHED ? READ(tensors->bias, output_channel(tile.gemm, filter)) : 0;
-#else
-      rows->biases[repeat][row] = FINISHED ? READ(tensors->bias, tile.gemm * GEMM_M + filter) : 0;
-#endif
+      rows->biases[repeat][row] = FINISHED ? READ(tensors->bias, BIAS_AT(tile.gemm, filter)) : 0;
+      if (FINISHED && EPILOGUE_GAINS) rows->has_gain |= READ(tensors->bias, GAIN_AT(tile.gemm, filter)) != 1;
       rows->factors[repeat][row] =
           SCALED ? as_float(tensors->weight_exponents[tile.gemm * GEMM_M + filter]) : 1;
     }
@@ -198,7 +208,19 @@ INLINE void apply_row_constants(Accumulators* totals, const RowConstants* rows) 
     *total = fma(*total, OWN_CONSTANT(rows->factors, repeat, i), OWN_CONSTANT(rows->biases, repeat, i));
   }
 }
+
+INLINE void apply_gains(Accumulators* totals, const RowConstants* rows, const Tensors* tensors,
+                        const OutputTile tile) {
+  if (!rows->has_gain) return;
+  float gains[REPEATS_M][THREAD_ROWS];
+  EACH (repeat, REPEATS_M)
+    EACH (row, THREAD_ROWS)
+      gains[repeat][row] = READ(tensors->bias, GAIN_AT(tile.gemm, OWN_FILTER(tile, repeat, row)));
+  EACH_ACCUMULATOR (repeat, i) totals->at[repeat][i] *= OWN_CONSTANT(gains, repeat, i);
+}
 #endif
+
+#include "zero_taps.h"
 
 #if MULTISTAGE
 #include "main_loop_multistage.h"
@@ -260,6 +282,7 @@ INLINE void end_work_tile(Consumer* consumer, local SharedStorage* shared, const
   const OutputTile tile = output_tile(work, warpgroup);
   if (SCALE_PER_TILE) load_row_constants(&consumer->rows, tensors, tile);
   if (SCALED || FORMAT >= U8) apply_row_constants(&consumer->totals, &consumer->rows);
+  apply_gains(&consumer->totals, &consumer->rows, tensors, tile);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &consumer->totals, shared->staging[warpgroup],
              warpgroup, tile, &consumer->residual, tensors->residual, FINISHING(tensors), sizes);
 }

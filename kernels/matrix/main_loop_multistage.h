@@ -78,11 +78,14 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
     if (step >= 0) multiply_step(&totals, shared, step, sizes);
   }
 
+  const bool spoiled = is_spoiled(&totals, sizes);
   const OutputTile tile = output_tile(work, 0);
   Residual residual;
   RowConstants rows;
   load_row_constants(&rows, tensors, tile);
   apply_row_constants(&totals, &rows);
+  apply_gains(&totals, &rows, tensors, tile);
   store_tile(tensors->target + work.split * SPLIT_STRIDE, &totals, (local Vector*)shared, 0, tile, &residual,
              tensors->residual, FINISHING(tensors), sizes);
+  mend_outputs(spoiled, tensors, 0, sizes);
 }

@@ -98,15 +98,18 @@ INLINE void multiply_work_tile(Accumulators* totals, local SharedStorage* shared
 INLINE void consume(local SharedStorage* shared, const Tensors* tensors, const int warpgroup,
                     const int4 sizes) {
   uint iteration = 0;
+  bool spoiled = false;
   if (PING_PONG_STEPS > 0 && warpgroup > 0) ping_pong_wait(warpgroup);
   EACH_WORK_TILE (number) {
     const WorkTile work = work_tile(number, sizes);
     Consumer consumer;
     begin_work_tile(&consumer, tensors, work, warpgroup, sizes);
     WITH_MMA_N (n) multiply_work_tile(&consumer.totals, shared, warpgroup, iteration, n, sizes);
+    spoiled |= is_spoiled(&consumer.totals, sizes);
     end_work_tile(&consumer, shared, tensors, work, warpgroup, sizes);
     iteration += K_STEPS;
   }
+  mend_outputs(spoiled, tensors, warpgroup, sizes);
 }
 
 INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const int4 sizes) {

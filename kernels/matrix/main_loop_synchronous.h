@@ -8,6 +8,7 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
   Iterator iterator;
   OPEN_ITERATOR(iterator, tensors);
   uint iteration = 0;
+  bool spoiled = false;
   EACH_WORK_TILE (number) {
     const WorkTile work = work_tile(number, sizes);
     Consumer consumer;
@@ -36,6 +37,8 @@ INLINE void main_loop(local SharedStorage* shared, const Tensors* tensors, const
       promote(&consumer.totals, &step_sums, &scales, n);
       barrier(CLK_LOCAL_MEM_FENCE);
     }
+    spoiled |= is_spoiled(&consumer.totals, sizes);
     end_work_tile(&consumer, shared, tensors, work, warpgroup, sizes);
   }
+  mend_outputs(spoiled, tensors, warpgroup, sizes);
 }

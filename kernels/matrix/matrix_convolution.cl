@@ -6,11 +6,17 @@
 kernel LAUNCH_BOUNDS void matrix_convolution(global const Value* restrict input,
                                              global const Vector* restrict weights,
                                              EXPONENTS_PARAMETER RESULT_PARAMETERS,
+#ifdef ZERO_TAPS
+                                             global const element* restrict plain_weights,
+#endif
                                              PROLOGUE_PARAMETER SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   ENTER_SLICES;
   local SharedStorage shared ALIGNED;
   Tensors tensors = {input, weights, WEIGHT_EXPONENTS};
+#ifdef ZERO_TAPS
+  tensors.plain_weights = plain_weights;
+#endif
 #if PROLOGUE
   tensors.affine = affine;
 #endif

@@ -56,6 +56,16 @@ INLINE uint add_pairs(uint a, const uint b) {
   return a;
 }
 
+// The products of halves with a ReLU, which keeps a NaN.
+INLINE uint rectified_product(uint a, const uint b) {
+#if PTX
+  asm("fma.rn.relu." PAIR_TYPE " %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0));
+  return a;
+#else
+  return pack_rectified_pair(unpack_pair(a) * unpack_pair(b));
+#endif
+}
+
 // Keeps a NaN.
 INLINE uint clamp_pair(uint word, const float low, const float high) {
 #if PTX

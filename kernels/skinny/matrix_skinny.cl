@@ -11,6 +11,7 @@
 //     . . . . . . . . . . . .   ─ tap row 0 ─►   o o o o o o o o o o o o
 //
 // WARPS_M, WARPS_N   warps along the strips, and along the filters
+// MIXES_GROUPS       a GEMM has several groups, and so zero weights: see common/redo.h
 //
 // See weights.h for the GEMMs, and tile.h for the tile. Tensors are NHWC, of halves or bfloat16.
 
@@ -28,6 +29,7 @@
 #include "matrix/stage_pair.h"
 #include "matrix/finish_stored.h"
 #include "matrix/vector_prologue.h"
+#include "common/redo.h"
 #include "tile.h"
 
 #define STRIP_ROWS ((WORK_HEIGHT - 1) * STRIDE_Y + SPAN_HEIGHT)
@@ -75,6 +77,11 @@ INLINE void multiply(Warp* warp, local const Vector* patch, const int chunk, con
   }
 }
 
+// The filter of a lane's first or second column in a block.
+INLINE int own_filter(const int block, const int i) {
+  return min(8 * block + (int)LANE % 4 * 2 + i, FILTERS - 1);
+}
+
 INLINE void stage_sums(local Vector* staging, const Warp* warp, const int first_strip,
                        const EpilogueConstants constants) {
   EACH (lower, 2) {
@@ -90,8 +97,33 @@ INLINE void stage_sums(local Vector* staging, const Warp* warp, const int first_
   }
 }
 
+// A NaN or an infinity leaves none of a block's columns finite, so one of them tells.
+INLINE bool is_spoiled(const Warp* warp) {
+  float sums[2] = {0};
+  EACH (y, WORK_HEIGHT)
+    EACH (block, WORK_BLOCKS)
+      EACH (lower, 2) sums[lower] += warp->sums[y][block][2 * lower];
+  return !isfinite(sums[0] + sums[1]);
+}
+
+INLINE void mend_outputs(global const element* input, global const element* weights,
+                         PROLOGUE_PARAMETER const Tile tile, const int first_strip, const int first_block,
+                         OUTPUT_PARAMETERS, const int4 sizes) {
+  ROLLED for (uint own = 0; own < 4 * WORK_BLOCKS * WORK_HEIGHT; ++own) {
+    uint rest = own;
+    const int column = peel(&rest, 2), number = first_strip + LANE / 4 + 8 * peel(&rest, 2);
+    const int filter = 8 * (first_block + peel(&rest, WORK_BLOCKS)) + LANE % 4 * 2 + column;
+    const Strip strip = strip_at(number);
+    const int n = tile.image + strip.image, y = tile.top + strip.y + rest, x = tile.left + strip.x;
+    if (number < TILE_STRIPS && filter < FILTERS && n < BATCH && y < OUT_HEIGHT && x < OUT_WIDTH)
+      redo_output(input, weights, PROLOGUE_ARGUMENT n, filter, y, x, OUTPUT_ARGUMENTS, sizes);
+  }
+}
+
+// Without MIXES_GROUPS, `weights` may be any buffer.
 kernel void matrix_skinny(global const ushort* restrict input, global const PackedFragment* restrict packed,
-                          OUTPUT_PARAMETERS, PROLOGUE_PARAMETER SLICES_PARAMETER const int4 sizes) {
+                          global const element* restrict weights, OUTPUT_PARAMETERS,
+                          PROLOGUE_PARAMETER SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   ENTER_SLICES;
   local Vector shared[LOCAL_VECTORS];
@@ -103,10 +135,12 @@ kernel void matrix_skinny(global const ushort* restrict input, global const Pack
   packed += (tile.block + own_block) * BLOCK_FRAGMENTS;
   EACH (step, CHUNK_STEPS) load_weights(&warp, packed, 0, step);
   load_patch(shared, input, tile, sizes);
+  bool has_gain = false;  // other than 1, which is rare enough to load the gains again for
   EACH (block, WORK_BLOCKS)
     EACH (i, 2) {
-      const int filter = 8 * (tile.block + own_block + block) + LANE % 4 * 2 + i;
-      const float value = READ(bias, min(filter, FILTERS - 1));
+      const int filter = own_filter(tile.block + own_block + block, i);
+      const float value = READ(bias, filter);
+      has_gain |= EPILOGUE_GAIN(bias, filter) != 1;
       EACH (y, WORK_HEIGHT) warp.sums[y][block][i] = warp.sums[y][block][i + 2] = value;
     }
   EACH (i, ROW_LANES) {
@@ -132,6 +166,13 @@ kernel void matrix_skinny(global const ushort* restrict input, global const Pack
     if (left > 0) multiply(&warp, shared, CHUNKS - 1, step, LESSER(left, 2));
   }
 
+  const bool spoiled = MIXES_GROUPS && is_spoiled(&warp);
+  if (has_gain)
+    EACH (block, WORK_BLOCKS)
+      EACH (i, 4)
+        EACH (y, WORK_HEIGHT)
+          warp.sums[y][block][i] *= EPILOGUE_GAIN(bias, own_filter(tile.block + own_block + block, i % 2));
+
   barrier(CLK_LOCAL_MEM_FENCE);
   stage_sums(shared + own_block, &warp, first_strip, epilogue_constants);
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -139,4 +180,10 @@ kernel void matrix_skinny(global const ushort* restrict input, global const Pack
   global const element* residual = 0;
 #endif
   store_tile((global Target*)output, (global const Target*)residual, shared, tile, epilogue_constants, sizes);
+#if MIXES_GROUPS
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  if (spoiled)
+    mend_outputs((global const element*)input, weights, PROLOGUE_ARGUMENT tile, first_strip,
+                 tile.block + own_block, OUTPUT_ARGUMENTS, sizes);
+#endif
 }

@@ -47,6 +47,9 @@ INLINE void compute_tile(local float* sums, local const float* planes, WEIGHTS_P
              weights + first_filter * GROUP_CHANNELS * KERNEL_HEIGHT * KERNEL_WIDTH, bias + first_filter, 0,
              filter, top, left, false, sizes);
   EACH (f, WORK_FILTERS)
+    EACH (i, WORK_HEIGHT * WORK_WIDTH)
+      accumulators.at[f][i] *= EPILOGUE_GAIN(bias, first_filter + filter + f);
+  EACH (f, WORK_FILTERS)
     EACH (y, WORK_HEIGHT)
       EACH (vector, WORK_WIDTH / STORE_WIDTH) {
         const int x = vector * STORE_WIDTH;

@@ -69,6 +69,6 @@ kernel void interleave_phases(global const element* sums_00, global const elemen
     global const element* from = y.set ? (x.set ? sums_11 : sums_10) : (x.set ? sums_01 : sums_00);
     if (y.valid && x.valid) load_aligned(sums + i, from + place, STORE_WIDTH / loads);
   }
-  EACH (i, STORE_WIDTH) sums[i] += READ(bias, filter + (NHWC || NC4HW4 ? i : 0));
+  EACH (i, STORE_WIDTH) sums[i] = EPILOGUE_WITH_BIAS(sums[i], bias, filter + (NHWC || NC4HW4 ? i : 0));
   EACH_EPILOGUE_PASS (pass) epilogue_pass(pass, held, sums, first, STORE_WIDTH, OUTPUT_ARGUMENTS);
 }

@@ -45,7 +45,7 @@ kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) v
     EACH (y, TILE_HEIGHT)
       EACH (x, STRIP_WIDTH) {
         // Without a residual the activation comes here, which leaves nothing but a predicated store below.
-        const float sum = outputs[y * STRIP_WIDTH + x] + filter_bias;
+        const float sum = (outputs[y * STRIP_WIDTH + x] + filter_bias) * EPILOGUE_GAIN(bias, filter);
         rows[y][item * STRIP_WIDTH + x] =
             EPILOGUE_RESIDUAL ? sum : epilogue_activate(sum, epilogue_constants);
       }

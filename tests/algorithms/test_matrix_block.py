@@ -61,6 +61,12 @@ def random_case(seed):
     return problem, {"rows": rng.randint(1, 8), "warps": rng.randint(1, 3), "fill": rng.choice([0, 8])}, seed % 4 == 3
 
 
+def with_gains(problem, *rest):
+    return dataclasses.replace(problem, gains=tuple(layer.bias for layer in problem.layers.values())), *rest
+
+
+GAINED = ("several passes", "several tiles in a row", "divided channels", "a ring of stages")
+CASES |= {f"{name}, with gains": with_gains(*CASES[name]) for name in GAINED}
 CASES |= {f"random {seed}": random_case(seed) for seed in range(4 * ROUNDS)}
 
 

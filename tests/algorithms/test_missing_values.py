@@ -78,6 +78,11 @@ def test_a_random_layer_in_winograd(name, seed, device, queue):
         ("fused", "2,9,13,12,20,3,3,pad=1,padding_mode=reflect,precision=bf16", {}),
         ("cpu_winograd", "2,19,13,12,21,3,3,pad=1,layout=nhwc,precision=fp16", {}),
         ("mobile_winograd", "2,6,13,12,7,3,3,pad=1,stride=2,padding_mode=replicate,layout=nc4hw4", {}),
+        ("matrix_direct", "2,3,19,18,16,7,7,pad=3,stride=2,layout=nhwc,precision=fp16", {"split_k": 1}),
+        ("matrix_direct", "2,24,9,12,10,3,3,pad=1,stride=2,padding_mode=reflect", {"split_k": 2, "unroll": 1}),
+        ("matrix_direct", "1,8,14,9,72,4,5,stride=3x2,groups=2,precision=bf16", {}),
+        ("matrix_skinny", "2,24,9,7,24,3,3,pad=1,groups=24,layout=nhwc,precision=fp16", {}),
+        ("matrix_skinny", "2,16,9,11,32,3,3,stride=2,groups=4,layout=nhwc,precision=bf16", {}),
     ],
     ids=str,
 )

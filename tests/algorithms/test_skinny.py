@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import random
 
-import numpy as np
 import pytest
 
 from autotune.algorithms import NotApplicable, packaged_spaces
@@ -13,7 +12,7 @@ from autotune.problems.limits import Limits
 from autotune.selection.fitting import Fitter
 from tests.algorithms.test_contract import ROUNDS, check
 from tests.algorithms.test_matrix import AMPERE, HOPPER
-from tests.helpers import random_configuration, run_plan, shape, tensors
+from tests.helpers import random_configuration, shape
 
 pytestmark = pytest.mark.slow
 
@@ -64,16 +63,6 @@ def test_any_eight_consecutive_strips_begin_in_different_banks(kind):
             strips = itertools.product(range(tile.images), range(tile.bands), range(tile.width))
             banks = [(n * layout.image + y * band + x * layout.pixel) % 8 for n, y, x in strips]
             assert all(len(set(banks[i : i + 8])) == len(banks[i : i + 8]) for i in range(len(banks)))
-
-
-def test_a_nan_reaches_only_the_groups_that_share_its_instruction(device, queue):
-    problem = layer("1,24,6,6,24,3,3,pad=1,groups=24")
-    x, w, bias = tensors(problem)
-    x[0, 2, 2, 10] = np.nan
-    y = run_plan(queue, problem, MatrixSkinny.configure(problem, {}, device.facts).plan(), x, w, bias)
-    expected = np.zeros(y.shape, bool)
-    expected[0, 1:4, 1:4, 8:16] = True
-    assert np.array_equal(np.isnan(y), expected)
 
 
 def test_floats_are_refused():

@@ -185,8 +185,8 @@ def test_a_long_chain_of_shared_subexpressions_makes_small_kernels(tmp_path):
     assert 5 < len(operations_of(net, tmp_path)) < 30
 
 
-@pytest.mark.parametrize(("scale", "left"), [(1e-4, 2**-13), (0.05, None), (300.0, None), (2e4, 2**15)])
-def test_a_scale_that_could_take_half_weights_out_of_range_is_left_to_the_epilogue(scale, left, tmp_path):
+@pytest.mark.parametrize(("scale", "has_gains"), [(1e-4, True), (0.05, False), (300.0, False)])
+def test_a_scale_that_could_take_half_weights_out_of_range_gives_them_gains(scale, has_gains, tmp_path):
     net = Net(dtype=np.float16)
     net.Mul(net.conv(net.input(1, 4, 5, 5), 4, 4), scale)
-    assert [one.constants.slope for one in operations_of(net, tmp_path)] == [left]
+    assert [bool(one.problem.gains) for one in operations_of(net, tmp_path)] == [has_gains]

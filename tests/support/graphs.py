@@ -92,8 +92,11 @@ def _convolution(operation, read):
         scale, *shift = read(operation.affine)[..., None, None]
         x = exact_activation(x * scale + sum(shift), prologue.activation, prologue.constants)
     weights, bias = read(operation.weights).reshape(problem.weights_shape), read(operation.bias)
+    if problem.gains:
+        bias, gains = bias.reshape(2, -1)
     y = reference_for(problem, np.moveaxis(x, 1, -1) if problem.layout == "nhwc" else x, weights, bias)
     y = np.moveaxis(y, -1, 1) if problem.layout == "nhwc" else y
+    y = y * gains.reshape(-1, *[1] * len(problem.axes)) if problem.gains else y
     added = {problem.epilogue.residual: operation.residual and read(operation.residual)}
     y = exact_activation(y + added.get(Residual.BEFORE, 0), problem.epilogue.activation, operation.constants)
     return y + added.get(Residual.AFTER, 0)

@@ -1,4 +1,4 @@
-"""A scale that would take half-precision weights out of their range is not folded into them."""
+"""Scales that would take half-precision weights out of their range, if they were only multiplied into them."""
 
 import pytest
 
@@ -49,7 +49,21 @@ def test_a_huge_scale_does_not_overflow(speed_up, graphs):
     agree(model, speed_up(model)[0], noise(1e-3), BUDGET)
 
 
-def test_models_that_share_a_graph_are_each_judged_by_their_own_scales(graphs):
-    for model, fused in ((normalised(1, 4), ["batch_norm"]), (normalised(1e-3, 6e4), [])):
-        agree(model, fast := compiled(model), noise(500), BUDGET)
-        assert column(fast, "fused") == [fused]
+@each_interface
+@pytest.mark.parametrize(("gain", "variance", "size"), [(1e-3, 6e4, 500), (6e4, 1e-3, 1e-3)])
+def test_scales_may_become_extreme_after_the_first_call(gain, variance, size, speed_up, graphs):
+    fast, own = speed_up(model := normalised(1, 4))
+    agree(model, fast, noise(1), BUDGET)
+    for one in (model, own):
+        one[1].weight.data.fill_(gain)
+        one[1].running_var.data.fill_(variance)
+    agree(model, fast, noise(size), BUDGET)
+    assert column(fast, "fused") == [["batch_norm"]]
+
+
+def test_a_nan_among_the_scales_stays_in_its_filter(graphs):
+    model = normalised(1e-3, 6e4)
+    model[1].weight.data[2] = torch.nan
+    with torch.no_grad():
+        y = compiled(model)(noise(500))
+    assert y.isnan().any((0, 2, 3)).tolist() == [k == 2 for k in range(8)]

@@ -229,6 +229,7 @@ class MatrixBlock(TensorCoreBlock):
             "block/matrix_block.cl",
             "input",
             *packed.values(),
+            *(name if name in problem.gains else "bias" for name in (f"{EXPAND}_bias", f"{DEPTHWISE}_bias")),
             *OUTPUT,
             groups=tile.count,
             items=(WARP * tile.warps,),

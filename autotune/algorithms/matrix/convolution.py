@@ -50,6 +50,11 @@ class MatrixConvolution(Matrix):
         """The taps that lengthen K: see kernels/matrix/taps.h."""
 
     @property
+    def has_zero_taps(self) -> bool:
+        """Whether it multiplies floats by taps that the kernel lacks: see kernels/matrix/zero_taps.h."""
+        return False
+
+    @property
     def formats(self) -> tuple[Operands, ...]:
         problem = self.problem
         return (BYTES[problem.operands["input"].dtype],) if problem.quantized else OPERANDS[problem.precision]
@@ -149,8 +154,10 @@ class MatrixConvolution(Matrix):
             _define_placement(plan, self.placement)
             results = OUTPUT if self.split_k == 1 else ("output",)
             return self.multiply(plan, schedule, "matrix_convolution.cl", "input", *results)
+        if self.has_zero_taps:
+            plan.define(ZERO_TAPS=True)
         with split_k_result(plan, self.split_k) as result:
-            self.multiply(plan, schedule, "matrix_convolution.cl", "input", *result)
+            self.multiply(plan, schedule, "matrix_convolution.cl", "input", *result, *["weights"] * self.has_zero_taps)
 
 
 def _define_placement(plan: PlanBuilder, placement: Placement) -> None:
@@ -234,6 +241,10 @@ class MatrixDirect(MatrixConvolution):
     @property
     def offsets(self) -> int:
         return self._offsets(self.folded)
+
+    @property
+    def has_zero_taps(self) -> bool:
+        return not self.problem.quantized and self.offsets * math.prod(self.shifts) > self.problem.taps
 
     @property
     def shifts(self) -> Pair:

@@ -103,7 +103,7 @@ class MatrixMlp(TensorCoreBlock):
         plan.prepare("block/matrix_mlp_pack.cl", weights, bias, "weights", "bias", "packed", elements=elements)
         plan.launch(
             "block/matrix_mlp.cl",
-            *("input", "packed", *OUTPUT),
+            *("input", "packed", bias if bias in problem.gains else "bias", *OUTPUT),
             groups=min(units, ceil_div(tiles, consumers)),
             items=(WARPGROUP * consumers,),
             generated=mma.generated(sorted({self.chunk_channels, problem.out_channels})),

@@ -179,7 +179,8 @@ class MatrixSkinny(WarpLevel):
         problem, tile = self.problem, self.dynamic_tile if plan.dynamic_shape else self.tile
         plan.define(**OPERANDS[problem.precision][0].defines)
         plan.define(CHUNK_STEPS=self.chunk_steps, **self.mma.defines, **tile.defines())
-        plan.define(STORE_BYTES=problem.element_bytes * self.store_width)
+        mixes_groups = problem.groups > 1 and math.gcd(problem.group_channels, problem.group_filters) % OCTET > 0
+        plan.define(STORE_BYTES=problem.element_bytes * self.store_width, MIXES_GROUPS=mixes_groups)
         if VECTOR_BYTES * tile.local_vectors > Instruction.EMULATED.local_limit(self.facts, 1):
             plan.define(**ptx_target(self.facts))
 
@@ -189,7 +190,7 @@ class MatrixSkinny(WarpLevel):
         plan.prepare("skinny/skinny_pack.cl", "weights", "packed", elements=weights)
         plan.launch(
             "skinny/matrix_skinny.cl",
-            *("input", "packed"),
+            *("input", "packed", "weights" if mixes_groups else "bias"),
             *OUTPUT,
             *plan.affine,
             groups=tile.count,

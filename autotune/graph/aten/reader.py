@@ -1,8 +1,7 @@
 """Translates the nodes of an ATen graph, one at a time."""
 
 import operator
-from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import torch
@@ -109,15 +108,14 @@ class AtenReader:
             raise Unsupported("its indices or its statistics are used")
         self._values[node] = found
 
-    def finish(self, outputs: Sequence[fx.Node], extreme_scales: Iterable[fx.Node] = ()) -> Graph:
+    def finish(self, outputs: Sequence[fx.Node]) -> Graph:
         """The graph that gives these nodes' tensors, each with its traced type and strides."""
         results = {node.name: (self._values[node], _dtype(node.meta["val"])) for node in outputs}
         strides = {node.name: self.sizes(node.meta["val"].stride()) for node in outputs}
         orders = {
             name: tuple(sorted(range(len(own)), key=own.__getitem__, reverse=True)) for name, own in strides.items()
         }
-        scales = frozenset(self._values[node].tensor for node in extreme_scales)
-        return replace(self._builder.finish(results, orders), extreme_scales=scales)
+        return self._builder.finish(results, orders)
 
     def sizes(self, traced: Sequence[Any]) -> Shape:
         return tuple(map(self._concrete, traced))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from autotune.graph.operations import Graph
+from autotune.graph.passes.add_gains import add_gains
 from autotune.graph.passes.align_channels import align_channels
 from autotune.graph.passes.drop_copy import drop_copy
 from autotune.graph.passes.extend_tensors import extend_tensors
@@ -20,7 +21,6 @@ from autotune.graph.passes.fuse_prologue import fuse_prologues
 from autotune.graph.passes.fuse_quantization import fuse_quantization
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.fuse_rows import fuse_rows
-from autotune.graph.passes.fuse_scale import fuse_scale
 from autotune.graph.passes.join_shortcuts import join_shortcuts
 from autotune.graph.passes.keep_bytes import keep_bytes
 from autotune.graph.passes.merge_branches import merge_branches
@@ -44,11 +44,11 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     usable = replace(facts, features=()) if facts and portable else facts
     graph = split_attention(graph, usable)
     graph = fold_upsampling(graph, facts)
-    graph = merge_branches(merge_pairs(graph, partial(fold_affine, graph.foldable)))
+    graph = merge_branches(merge_pairs(graph, partial(fold_affine, graph.static)))
     graph = fold_into_normalisers(graph)
     graph = fuse_quantization(keep_bytes(graph))
-    graph = split_into_epilogues(graph, partial(fold_affine, graph.foldable))
-    graph = pool_first(merge_pairs(graph, partial(fuse_scale, graph.foldable)))
+    graph = split_into_epilogues(graph, partial(fold_affine, graph.static))
+    graph = pool_first(graph)
     graph = fuse_unary_maps(merge_pairs(graph, fuse_residual))
     graph = isolate_activations(split_into_epilogues(graph, fuse_activation))
     if facts and facts.profile == "desktop":
@@ -63,4 +63,4 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     if facts and facts.profile == "desktop":
         graph = fuse_rows(graph, facts)
     graph = merge_pairs(fold_shuffles(merge_pairs(graph, fuse_through_view)), drop_copy)
-    return store_weights(split_into_maps(share_storage(resize_bytes(graph))))
+    return store_weights(add_gains(split_into_maps(share_storage(resize_bytes(graph)))))

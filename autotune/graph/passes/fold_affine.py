@@ -13,7 +13,8 @@ from autotune.graph.passes.merging import read_in_place
 from autotune.graph.tensors import Tensor, View, views_of
 
 #: A scale outside these could take weights out of their type's range, where the unfolded result is still inside it.
-SCALES, HALF_SCALES = (2.0**-64, 2.0**64), (2.0**-8, 2.0**10)
+#: Halves have less range, which `add_gains` makes up for as far as a half can hold the gain.
+SCALES, HALF_SCALES = (2.0**-64, 2.0**64), (2.0**-64, 2.0**15)
 
 
 class _Term(NamedTuple):
@@ -103,7 +104,7 @@ def _linear(function: str, *arguments: _Term | None) -> _Term | None:
 
 
 def largest(value: Expression) -> float:
-    """The largest magnitude of an expression of constants. Any other counts as 1: see `Graph.extreme_scales`."""
+    """The largest magnitude of an expression of constants. Any other counts as 1."""
     constants = {view: view.values.astype(np.float32) for view in views_of(value) if view.tensor.data is not None}
     return float(np.max(np.abs(evaluate(value, constants)))) if constants.keys() == set(views_of(value)) else 1.0
 

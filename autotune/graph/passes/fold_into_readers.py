@@ -26,7 +26,7 @@ def fold_into_readers(graph: Graph) -> Graph:
 
 def _folded(before: Map, layer: Convolution, graph: Graph) -> list[Operation] | None:
     problem, y = layer.problem, before.output
-    match [view for view in before.operands if view.tensor not in graph.foldable]:
+    match [view for view in before.operands if view.tensor not in graph.static]:
         case [x] if x == y.of(x.tensor) and x.dtype == y.dtype and x.tensor.size == y.size == layer.input.size:
             others = set(before.operands) - {x}
         case _:

@@ -28,7 +28,7 @@ def merge_branches(graph: Graph) -> Graph:
     for operation in graph.operations:
         if isinstance(operation, Map):
             parts = _parts(operation, own, MAX_DEPTH)
-            if merged := _merged(graph.foldable, parts, operation):
+            if merged := _merged(graph.static, parts, operation):
                 operation = merged
                 for part in parts:
                     del kept[part]

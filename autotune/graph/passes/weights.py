@@ -10,7 +10,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from autotune.graph.expressions import FLOAT, Expression
+from autotune.graph.expressions import FLOAT, Call, Expression
 from autotune.graph.operations import Convolution, Map, Operation, Taps, Window
 from autotune.graph.passes.fold_affine import is_static
 from autotune.graph.tensors import Shape, Tensor, View, constant_value, views_of
@@ -18,6 +18,7 @@ from autotune.problems.convolution import Problem
 
 #: The axes of a forward convolution's weights, after the groups.
 FILTERS, CHANNELS = 1, 2
+HALF = "float16"
 
 
 def is_rewritable(operation: Operation | None, static: Set[Tensor]) -> TypeGuard[Convolution]:
@@ -32,8 +33,22 @@ def shape_of(value: Expression) -> Shape:
     return views_of(value)[0].shape
 
 
+def is_half(value: Expression) -> bool:
+    """Whether storing it in halves rounds nothing."""
+    return value.function == "to_half" if isinstance(value, Call) else isinstance(value, View) and value.dtype == HALF
+
+
+def _unrounded(dtype: str, *values: Expression) -> str:
+    """The type to keep new weights in. They are rounded to halves only once they have gains: see `add_gains`."""
+    return FLOAT if dtype == HALF and not all(map(is_half, values)) else dtype
+
+
 def concatenated(parts: Sequence[Expression], axis: int, dtype: str, steps: list[Operation]) -> View:
-    """The parts side by side along an axis."""
+    """The parts side by side along an axis, for a layer whose tensors have that type."""
+    return side_by_side(parts, axis, _unrounded(dtype, *parts), steps)
+
+
+def side_by_side(parts: Sequence[Expression], axis: int, dtype: str, steps: list[Operation]) -> View:
     shapes, constants = list(map(shape_of, parts)), list(map(constant_value, parts))
     if all(one is not None for one in constants):
         return View.constant(np.concatenate(list(map(np.broadcast_to, constants, shapes)), axis).astype(dtype))
@@ -46,7 +61,7 @@ def concatenated(parts: Sequence[Expression], axis: int, dtype: str, steps: list
 
 def gathered(value: Expression, taps: Mapping[int, Taps], dtype: str, steps: list[Operation]) -> View:
     """Takes one weighted element for each place along some axes, as a `Window` does."""
-    shape = shape_of(value)
+    shape, dtype = shape_of(value), _unrounded(dtype, value)
     if (values := constant_value(value)) is not None:
         values = np.broadcast_to(values, shape)
         for axis, one in taps.items():
