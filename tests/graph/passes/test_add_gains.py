@@ -1,6 +1,5 @@
 """Scales that half-precision weights have no range for."""
 
-import numpy as np
 import pytest
 
 import autotune
