@@ -162,7 +162,7 @@ class Converted(Backend):
 
 
 class Onnx(Backend):
-    """`autotune.Model` on PyTorch's tensors. They are float32 in NCHW at any precision, and each call waits."""
+    """`autotune.Model` on PyTorch's tensors. They are float32 in NCHW at any precision."""
 
     can_be_captured = False
 

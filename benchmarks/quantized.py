@@ -139,7 +139,8 @@ def on_card(name: str, folder: Path, images: Images, options: argparse.Namespace
         x = np.resize(images[1:], (batch, *images.shape[1:]))
         x = torch.from_numpy(x).cuda() if TORCH_DEVICE == "cuda" else x
         error = np.linalg.norm(torch.as_tensor(model(x))[:1].cpu().numpy() - exact) / np.linalg.norm(exact)
-        call_us = wall_clock_us([partial(model, x)] * CALLS, lambda: None, passes=7) / CALLS
+        wait = torch.cuda.synchronize if TORCH_DEVICE == "cuda" else lambda: None
+        call_us = wall_clock_us([partial(model, x)] * CALLS, wait, passes=7) / CALLS
         image_us.append(call_us / batch)
         print(
             f"{name} {precision} batch {batch:4}: {call_us:6,.0f} us, {1e6 / image_us[-1]:7,.0f} images/s, "

@@ -78,7 +78,8 @@ def copies(given: argparse.Namespace) -> str:
 
     model, x = loaded(given)
     if torch.cuda.is_available():
-        on_device = median_ms(partial(model, torch.from_numpy(x).cuda()))
+        tensor = torch.from_numpy(x).cuda()
+        on_device = median_ms(lambda: (model(tensor), torch.cuda.synchronize()))
     else:
         context = cl.Context([choose_device().opencl])  # On Intel's runtime, a queue does not keep it alive.
         array = to_device(cl.CommandQueue(context), x)

@@ -1,7 +1,8 @@
 """Networks on an NVIDIA card through CUDA, where a whole Plan is one launch."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -58,6 +59,18 @@ class Card:
         self.lock = threading.RLock()
         self.staging = CardStaging(self.gpu)
         self._copies: Memory | None = None
+        with self.gpu.current():
+            self._turn_ended = checked(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+
+    @contextmanager
+    def turn(self, stream: int) -> Iterator[None]:
+        """Puts what is enqueued on a stream after the previous turn's work, so that all streams can share memory."""
+        with self.gpu.current():
+            checked(cuda.cuStreamWaitEvent(stream, self._turn_ended, 0))
+            try:
+                yield
+            finally:
+                checked(cuda.cuEventRecord(self._turn_ended, stream))
 
     def bind(self, network: PlannedNetwork, pool: WeightPool) -> "CardNetwork":
         return CardNetwork(self, network, pool)
@@ -75,7 +88,7 @@ card_at = cache(Card)
 class CardNetwork:
     """How a `Model` serves inputs of one shape on a card. Its methods are called with the card's lock held.
 
-    Each call waits for its results, so all share one scratch whatever their streams.
+    Calls take turns on the card, so all share one scratch whatever their streams.
     """
 
     def __init__(self, card: Card, network: PlannedNetwork, pool: WeightPool) -> None:
@@ -87,29 +100,33 @@ class CardNetwork:
 
     def on_host(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         staging, places = self._card.staging, self._card.places(self._copies)
-        for x, place in zip(inputs, places, strict=False):
-            staging.upload(place, bytes_of(x))
-        self._replay.launch(places, self._card.gpu.stream)
+        with self._card.turn(stream := self._card.gpu.stream):
+            for x, place in zip(inputs, places, strict=False):
+                staging.upload(place, bytes_of(x))
+            self._replay.launch(places, stream)
         results = [result_array(y.shape, y.dtype) for y in self._outputs]
         for y, place in zip(results, places[len(inputs) :], strict=True):
             staging.download(bytes_of(y), place)
         return results
 
     def on_device(self, inputs: Sequence[dlpack.Borrowed]) -> list[Any]:
-        """The results are tensors of the first input's library. They are complete, so any stream may use them."""
+        """The results are tensors of the first input's library.
+
+        PyTorch's are computed on its current stream, like those of its own operators. Others' are waited for.
+        """
         gpu, results = self._card.gpu, [inputs[0].new_empty(y.shape, y.dtype) for y in self._outputs]
         tensors = [*inputs, *(dlpack.Borrowed(y, gpu.stream) for y in results)]
         stream, addresses = inputs[0].stream, [x.address for x in tensors]
-        for other in {x.stream for x in tensors} - {stream}:
+        streams = {x.stream for x in tensors}
+        for other in streams - {stream}:
             gpu.wait(other)
-        try:
+        with self._card.turn(stream):
             for number, x in enumerate(inputs):
                 if x.address % ALIGNMENT:
                     addresses[number] = self._card.places(self._copies)[number]
-                    with gpu.current():
-                        checked(cuda.cuMemcpyDtoDAsync(addresses[number], x.address, x.nbytes, stream))
+                    checked(cuda.cuMemcpyDtoDAsync(addresses[number], x.address, x.nbytes, stream))
             self._replay.launch(addresses, stream)
-        finally:
+        if gpu.stream in streams:
             gpu.wait(stream)
         return results
 

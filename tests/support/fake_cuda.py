@@ -38,6 +38,7 @@ class FakeDriver:
     CUresult = CUresult
     CUjit_option = SimpleNamespace(CU_JIT_MAX_REGISTERS="max registers")
     CUlaunchAttributeID = SimpleNamespace(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION="early")
+    CUevent_flags = SimpleNamespace(CU_EVENT_DISABLE_TIMING=2)
     CUstream_flags = SimpleNamespace(CU_STREAM_NON_BLOCKING=1)
     CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_RELAXED=2)
     CUgraphNodeType = SimpleNamespace(CU_GRAPH_NODE_TYPE_CONDITIONAL="conditional")
@@ -58,7 +59,7 @@ class FakeDriver:
         #: What the events report for an interval with launches in it, and for one without.
         self.ours_ms, self.others_ms = 1.0, 2.0
         #: Memory by its address, the graph of each stream that is being captured, and the stream of each replay.
-        self.allocations, self.capturing, self.replays = {}, {}, []
+        self.allocations, self.capturing, self.replays, self.waits = {}, {}, [], []
         self._handles, self._conditions, self._programs = itertools.count(100), {}, []
 
     def binary(self, device, program):
@@ -260,7 +261,11 @@ class FakeDriver:
         return OK, SimpleNamespace()
 
     def cuEventRecord(self, event, stream):
-        event.launches = len(self.launches)
+        event.launches, event.stream = len(self.launches), stream
+        return (OK,)
+
+    def cuStreamWaitEvent(self, stream, event, flags):
+        self.waits.append((stream, getattr(event, "stream", None)))
         return (OK,)
 
     def cuEventQuery(self, event):

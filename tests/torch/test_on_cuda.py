@@ -205,6 +205,14 @@ def test_model_takes_arrays_and_cuda_tensors(tmp_path):
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(10_000_000)
         agree(block, model, 2 * x)
+    expected, streams, results = [model(x), model(-x)], [torch.cuda.Stream(), torch.cuda.Stream()], []
+    torch.cuda.synchronize()
+    for number in range(20):  # They share one scratch, and nothing waits for them.
+        with torch.cuda.stream(streams[number % 2]):
+            torch.cuda._sleep(1_000_000)
+            results.append(model(-x if number % 2 else x))
+    torch.cuda.synchronize()
+    assert all(torch.equal(y, expected[number % 2]) for number, y in enumerate(results))
     with pytest.raises(AutotuneError, match="contiguous"):
         model(x.mT)
     cupy = pytest.importorskip("cupy", reason="CuPy is optional")

@@ -203,3 +203,4 @@ def test_a_model_runs_on_pytorchs_current_stream(driver, monkeypatch):
     for driver.stream, x in enumerate((torch.arange(6.0), torch.arange(7.0)[1:])):
         assert torch.equal(model(x.view(2, 3)), -x.view(2, 3))
     assert driver.replays == [0, 1]
+    assert driver.waits == [(0, None), (1, 0)]
