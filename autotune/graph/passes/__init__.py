@@ -21,6 +21,7 @@ from autotune.graph.passes.fuse_quantization import fuse_quantization
 from autotune.graph.passes.fuse_residual import fuse_residual
 from autotune.graph.passes.fuse_rows import fuse_rows
 from autotune.graph.passes.fuse_scale import fuse_scale
+from autotune.graph.passes.gather_channels import gather_channels
 from autotune.graph.passes.join_shortcuts import join_shortcuts
 from autotune.graph.passes.keep_bytes import keep_bytes
 from autotune.graph.passes.merge_branches import merge_branches
@@ -51,7 +52,9 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     graph = pool_first(merge_pairs(graph, partial(fuse_scale, graph.foldable)))
     graph = fuse_unary_maps(merge_pairs(graph, fuse_residual))
     graph = isolate_activations(split_into_epilogues(graph, fuse_activation))
-    if facts and facts.profile == "desktop":
+    is_desktop = facts is not None and facts.profile == "desktop"
+    graph = gather_channels(graph, aligned_later=is_desktop)
+    if is_desktop:
         graph = align_channels(graph)
     if facts and has_gates(facts):
         graph = gather_gates(graph)

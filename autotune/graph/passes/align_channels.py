@@ -90,11 +90,20 @@ def _links(operation: Operation, widths: Mapping[Tensor, int], static: Set[Tenso
     if isinstance(operation, Map | Window) and 1 in y.strides and are_floats:
         axis = y.strides.index(1)
         if isinstance(operation, Window):
-            return [] if axis in operation.taps else along(axis, y, operation.input)
+            if axis not in operation.taps:
+                return along(axis, y, operation.input)
+            both = along(axis, y) + along(axis, operation.input)
+            return both if len(both) == 2 and _only_gathers(operation) else []
         varying = [one for one in operation.operands if one.tensor not in static]
         own = along(axis, y, *(one for one in varying if one.strides[axis]))
         return own and own + [link for one in varying if not one.strides[axis] for link in along(None, one)]
     return []
+
+
+def _only_gathers(window: Window) -> bool:
+    """Whether each output is one of the inputs along a single axis."""
+    taps, *others = window.taps.values()
+    return not others and taps.indices.shape[1] == 1 and taps.indices.min() >= 0 and bool(np.all(taps.weights == 1))
 
 
 def _is_adjacent(channels: _Channels) -> bool:
@@ -165,7 +174,10 @@ def _widened(operation: Operation, links: Sequence[_Link], layouts: Mapping[Tens
             residual = operation.residual and views.get(operation.residual, operation.residual)
             operation = replace(operation, input=views.get(operation.input, operation.input), residual=residual)
         case Window():
-            operation = replace(operation, input=views[operation.input])
+            x, y, taps = operation.input, operation.output, dict(operation.taps)
+            if (axis := y.strides.index(1)) in taps:
+                taps[axis] = _between(taps[axis], repeats.get(x), repeats.get(y))
+            operation = replace(operation, input=views.get(x, x), taps=taps)
         case Map():
             y = operation.output
             axis, shape = y.strides.index(1), views.get(y, y).shape
@@ -177,6 +189,12 @@ def _widened(operation: Operation, links: Sequence[_Link], layouts: Mapping[Tens
                 views[view] = own.broadcast(shape)
             operation = replace(operation, value=substituted(operation.value, views))
     return [*steps, replace(operation, output=views.get(operation.output, operation.output))]
+
+
+def _between(gather: Taps, source: Taps | None, target: Taps | None) -> Taps:
+    """The same gather of channels, between tensors that may have repeats."""
+    indices = gather.indices[target.indices[:, 0]] if target else gather.indices
+    return Taps(np.unique(source.indices, return_index=True)[1][indices] if source else indices)
 
 
 def _with_weights(layer: Convolution, repeats: Mapping[View, Taps], steps: list[Operation]) -> Convolution:

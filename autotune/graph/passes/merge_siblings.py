@@ -34,7 +34,7 @@ def _with_weights_in_time(graph: Graph) -> Graph:
 
     def place(operation: Operation) -> None:
         if operation not in placed:
-            for writer in (one for tensor in operation.inputs for one in writers[tensor]):
+            for writer in (one for tensor in operation.inputs if tensor in graph.static for one in writers[tensor]):
                 place(writer)
             placed[operation] = None
 

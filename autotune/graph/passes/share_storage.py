@@ -19,7 +19,7 @@ def share_storage(graph: Graph) -> Graph:
     storage = _Storage(graph)
     operations = storage.operations
     for number in reversed(range(len(operations))):
-        copy = _copied(operations[number])
+        copy = copied(operations[number])
         if copy and (storage.move(*copy, number) or storage.move(*copy[::-1], number)):
             del operations[number]
     while sum(map(storage.widen, operations)):  # A chain of residuals takes several walks.
@@ -68,7 +68,7 @@ class _Storage:
         return narrow.size < wide.size and self.move(narrow, place)
 
 
-def _copied(operation: Operation) -> tuple[View, View] | None:
+def copied(operation: Operation) -> tuple[View, View] | None:
     """The source and the target of an operation that only copies."""
     if isinstance(operation, Map) and isinstance(operation.value, View) and not operation.reduction:
         return operation.value, operation.output
@@ -79,7 +79,7 @@ def _with_copies_joined(operations: Iterable[Operation]) -> list[Operation]:
     """Parts that a split gave and a concatenation takes in the same order become one copy."""
     kept: list[Operation] = []
     for operation in operations:
-        first, second = _copied(kept[-1]) if kept else None, _copied(operation)
+        first, second = copied(kept[-1]) if kept else None, copied(operation)
         for axis in range(first[0].rank) if first and second else ():
             source, target = (_joined(*pair, axis) for pair in zip(first or (), second or (), strict=True))
             if source and target:
