@@ -15,6 +15,7 @@ from autotune.algorithms.counts import Counts, traffic
 from autotune.algorithms.dot_products import PLAIN_BYTES, Dot
 from autotune.algorithms.slices import through_copies
 from autotune.algorithms.sources import device_defines
+from autotune.algorithms.storage import storage_defines
 from autotune.common.errors import InputError, unknown
 from autotune.migrations.parameters import current_name
 from autotune.plans.facts import Facts
@@ -117,6 +118,11 @@ class Algorithm(ABC):
     def takes_slices(self) -> bool:
         """Whether its kernels include common/slices.h. Otherwise slices of wider tensors are copied in and out."""
         return False
+
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        """Whether its kernels read this problem's input, and write its output, as stored. Otherwise that is copied."""
+        return False, False
 
     @property
     def takes_prologue(self) -> bool:
@@ -261,12 +267,13 @@ class Algorithm(ABC):
         """Makes the Plan. With `dynamic_shape`, its programs take batch, height and width as arguments."""
         if self.problem.prologue and not self.takes_prologue:
             return self._after_prologue(dynamic_shape)
-        if any(self.problem.tensor_channels) and not (self.takes_slices and self.problem.kind in ("2-D", "block")):
-            whole = dataclasses.replace(self, problem=self.problem.whole).plan(dynamic_shape=dynamic_shape)
-            return through_copies(whole, self.problem, self.facts)
+        if (served := self._served) != self.problem:
+            inner = dataclasses.replace(self, problem=served).plan(dynamic_shape=dynamic_shape)
+            return through_copies(inner, served, self.problem, self.facts)
         fused = self.problem if self.fuses_epilogue else self.problem.plain
         builder = PlanBuilder(fused, self.facts, self.config, self.folder(), dynamic_shape=dynamic_shape)
         builder.aligned = self.aligned
+        builder.define(**storage_defines(fused))
         if self.allows_mad:
             builder.define(**device_defines(self.facts))
         if self.problem.quantized:
@@ -287,6 +294,17 @@ class Algorithm(ABC):
         if sum(buffer.size for buffer in plan.buffers) > self.facts.memory_bytes:
             raise NotApplicable("it needs more memory than the device has")
         return plan
+
+    @property
+    def _served(self) -> Problem:
+        """The problem without the slices and storages that its kernels do not take."""
+        problem = self.problem
+        if any(problem.tensor_channels) and not (self.takes_slices and problem.kind in ("2-D", "block")):
+            problem = dataclasses.replace(problem, tensor_channels=(0, 0))
+        if any(problem.storages):
+            (source, target), (reads, writes) = problem.storages, self.takes_storages
+            problem = dataclasses.replace(problem, storages=(source if reads else None, target if writes else None))
+        return problem
 
     def _after_prologue(self, dynamic_shape: bool) -> Plan:
         problem = self.problem

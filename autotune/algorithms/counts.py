@@ -34,6 +34,10 @@ def traffic(algorithm: "Algorithm", *, launches: int = 1, workspace_bytes: int =
     tensor_bytes = (sum(problem.elements.values()) - skipped) * problem.element_bytes
     if problem.prologue and not algorithm.takes_prologue:
         launches, workspace_bytes = launches + 1, workspace_bytes + problem.operands["input"].bytes
+    if any(problem.storages):
+        for name, is_taken in zip(("input", "output"), algorithm.takes_storages, strict=True):
+            if problem.operands[name].storage and not is_taken:
+                launches, workspace_bytes = launches + 1, workspace_bytes + problem.operands[name].bytes
     return {
         "launches": launches,
         "tensor_bytes": tensor_bytes / units,

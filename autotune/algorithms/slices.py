@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import SLICE_STARTS, plain_launch
+from autotune.algorithms.storage import storage_copy
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Buffer, Launch, Plan, Role
 from autotune.problems.epilogue import RESIDUAL
@@ -20,33 +21,36 @@ def starts_argument(starts: dict[str, int]) -> bytes:
     return struct.pack("<4i", *(starts.get(name, 0) for name in FIELDS), 0)
 
 
-def sliced_operands(problem: Tunable) -> dict[str, Operand]:
-    return {name: operand for name, operand in problem.operands.items() if operand.tensor_channels}
+def copied_operands(problem: Tunable, served: Tunable) -> dict[str, Operand]:
+    """The operands that lie otherwise than a Plan for the `served` problem takes them."""
+    return {name: one for name, one in problem.operands.items() if one != served.operands.get(name, one)}
 
 
-def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: str, *, into_slice: bool) -> Launch:
-    """Copies between the operand's slice of its tensor and a buffer that holds only the slice."""
+def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: str, *, into_tensor: bool) -> Launch:
+    """Copies between the operand's place in its tensor and a buffer that holds only the operand."""
+    if operand.storage:
+        return storage_copy(operand, facts, source, target, into_storage=into_tensor)
     element_bytes = operand.bytes // operand.elements
     is_wide = operand.extents[1] * element_bytes % SLICE_ALIGNMENT == 0
     size = SLICE_ALIGNMENT if is_wide else element_bytes
     unit = {1: "uchar", 2: "ushort", 4: "uint", 16: "uint4"}[size]
     defines: dict[str, int | str] = {"UNIT": unit, "UNIT_ELEMENTS": size // element_bytes}
-    defines |= {"START": FIELDS[name], "INTO_SLICE": into_slice}
+    defines |= {"START": FIELDS[name], "INTO_SLICE": into_tensor}
     program, units = sources.program("common/copy_slice.cl", defines), operand.bytes // size
     numbers = (struct.pack("<I", number) for number in (units, operand.run, operand.tensor.run))
     return plain_launch(program, "copy_slice", units, facts, source, target, SLICE_STARTS, *numbers)
 
 
-def through_copies(whole: Plan, problem: Tunable, facts: Facts) -> Plan:
-    """Makes a Plan for whole tensors serve slices, by copying those in before it and out after it."""
-    operands = sliced_operands(problem)
+def through_copies(whole: Plan, served: Tunable, problem: Tunable, facts: Facts) -> Plan:
+    """Makes a Plan for `served` serve the problem's slices and storages, by copies before it and after it."""
+    operands = copied_operands(problem, served)
     names = {name: f"whole {name}" for name in operands}
     before, after = list[Launch](), list[Launch]()
     for name, operand in operands.items():
         if name == "output":
-            after.append(copy_launch(name, operand, facts, names[name], name, into_slice=True))
+            after.append(copy_launch(name, operand, facts, names[name], name, into_tensor=True))
         else:
-            before.append(copy_launch(name, operand, facts, name, names[name], into_slice=False))
+            before.append(copy_launch(name, operand, facts, name, names[name], into_tensor=False))
     own = (replace(one, size=operands[one.name].tensor.bytes) if one.name in names else one for one in whole.buffers)
     scratch = (Buffer(names[name], Role.SCRATCH, operand.bytes) for name, operand in operands.items())
     launches = *before, *(launch.replacing(names) for launch in whole.launches), *after

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import SLICE_STARTS, plain_launch
-from autotune.algorithms.slices import copy_launch, sliced_operands, starts_argument
+from autotune.algorithms.slices import copied_operands, copy_launch, starts_argument
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
 from autotune.problems.operand import SLICE_ALIGNMENT, Operand
@@ -16,12 +16,12 @@ NAN, SENTINEL = 0xFFFF, 0x7B7B
 
 
 def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
-    """A Plan for whole tensors, which puts them among other channels, runs `plan`, and takes the output out again."""
-    if not (operands := sliced_operands(problem)):
+    """A Plan for whole tensors, which lays them out as the problem says, runs `plan`, and takes the output back."""
+    if not (operands := copied_operands(problem, problem.whole)):
         return plan
     word_bytes, wide = min(2, problem.element_bytes), {name: f"wide {name}" for name in operands}
     program = sources.program("checking/surroundings.cl", {"WORD": "ushort" if word_bytes == 2 else "uchar"})
-    starts = {name: _start(operand) for name, operand in operands.items()}
+    starts = {name: _start(operand) for name, operand in operands.items() if operand.tensor_channels}
 
     def over_tensor(kernel: str, name: str, *buffers: str, numbers: tuple[int, ...]) -> Launch:
         words = operands[name].tensor.bytes // word_bytes
@@ -30,12 +30,14 @@ def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
 
     before, after = list[Launch](), list[Launch]()
     for name, operand in operands.items():
-        before.append(over_tensor("fill", name, numbers=(SENTINEL if name == "output" else NAN,)))
-        before.append(copy_launch(name, operand, facts, name, wide[name], into_slice=True))
+        if name in starts:
+            before.append(over_tensor("fill", name, numbers=(SENTINEL if name == "output" else NAN,)))
+        before.append(copy_launch(name, operand, facts, name, wide[name], into_tensor=True))
     if output := operands.get("output"):
+        after.append(copy_launch("output", output, facts, wide["output"], "output", into_tensor=False))
+    if output and output.tensor_channels:
         words = output.bytes // output.elements // word_bytes
         where = (words * elements for elements in (starts["output"], output.run, output.tensor.run, 1))
-        after.append(copy_launch("output", output, facts, wide["output"], "output", into_slice=False))
         after.append(over_tensor("check_untouched", "output", "output", numbers=(SENTINEL, *where)))
 
     own = (replace(one, size=operands[one.name].bytes) if one.name in wide else one for one in plan.buffers)

@@ -192,7 +192,7 @@ class Attention(Operation):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Convolution(Operation):
-    """Its views are [N, C, H, W] or [N, C, D, H, W], and dense in the problem's layout.
+    """Its views are [N, C, H, W] or [N, C, D, H, W], and dense in the problem's layout, or else as its storages say.
 
     The weights are [groups][filters][channels] and the kernel's axes, or [groups][channels][filters] if it is
     transposed. They and the bias are expressions while passes fold into them, and dense views afterwards.

@@ -199,14 +199,15 @@ class Problem(Tunable):
 
     @cached_property
     def operands(self) -> Mapping[str, Operand]:
-        around_input, around_output = self.tensor_channels
-        output = Operand((self.batch, self.out_channels, *self.output_size), self.dtype, self.layout, around_output)
+        extents = (self.in_channels, *self.input_size), (self.out_channels, *self.output_size)
+        source, output = (
+            Operand((self.batch, *own), self.dtype, self.layout, around, storage)
+            for own, around, storage in zip(extents, self.tensor_channels, self.storages, strict=True)
+        )
         affine = {AFFINE: self.prologue.operand(self.batch, self.in_channels)} if self.prologue else {}
         return (
             {
-                "input": Operand(
-                    (self.batch, self.in_channels, *self.input_size), self.dtype, self.layout, around_input
-                ),
+                "input": source,
                 "weights": Operand(self.weights_shape, self.dtype),
                 "bias": Operand((self.out_channels,), self.dtype),
                 "output": output,

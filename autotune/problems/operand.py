@@ -20,6 +20,17 @@ def is_aligned(channels: int, dtype: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Storage:
+    """How an operand of a 2-D NHWC layer with one group is stored, where that is not as the layer says."""
+
+    layout: str
+    #: The layer's own type, or float32.
+    dtype: str
+    #: The factor of a pixel shuffle. kernels/common/stored_index.h has the order of the channels.
+    shuffle: int = 1
+
+
+@dataclass(frozen=True)
 class Operand:
     #: The extents in the order of nchw, whatever the layout. That layout stores any number of them as they are.
     extents: tuple[int, ...]
@@ -28,10 +39,14 @@ class Operand:
     layout: str = "nchw"
     #: If it is a slice of a wider tensor's channels, all the channels of that. The other members are of the slice.
     tensor_channels: int = 0
+    #: If its tensor has another order or type. It then is no slice, and the other members are as the layer sees it.
+    storage: Storage | None = None
 
     @cached_property
     def tensor(self) -> "Operand":
-        """The tensor that it lies in."""
+        """The tensor that it lies in. A pixel shuffle does not show in its extents."""
+        if self.storage:
+            return replace(self, layout=self.storage.layout, dtype=self.storage.dtype, storage=None)
         if not self.tensor_channels:
             return self
         return replace(self, extents=(self.extents[0], self.tensor_channels, *self.extents[2:]), tensor_channels=0)
@@ -40,6 +55,12 @@ class Operand:
     def run(self) -> int:
         """The adjacent elements that hold all its channels: a pixel's in nhwc, and otherwise an image's."""
         return self.extents[1] if self.layout == "nhwc" else self.elements // self.extents[0]
+
+    @property
+    def adjacent_channels(self) -> int:
+        """The length of the runs of a pixel's channels that are adjacent in its tensor."""
+        shuffle = self.storage.shuffle if self.storage else 1
+        return self.extents[1] // shuffle if self.tensor.layout == "nhwc" else shuffle
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

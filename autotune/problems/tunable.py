@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from autotune.common.errors import unknown
 from autotune.problems.epilogue import PLAIN, Epilogue
-from autotune.problems.operand import LAYOUTS, Operand
+from autotune.problems.operand import LAYOUTS, Operand, Storage
 from autotune.problems.precisions import PRECISIONS, Precision
 from autotune.problems.prologue import Prologue
 
@@ -48,6 +48,8 @@ class Tunable(ABC):
     #: The channels of the tensors that its input and its output are slices of, or 0 for a whole one. Slices are no part
     #: of its identity, since they do not change which kernel wins.
     tensor_channels: tuple[int, int] = (0, 0)
+    #: How its input and its output are stored, if not in its layout and type. That is no part of its identity either.
+    storages: tuple[Storage | None, Storage | None] = (None, None)
     #: What is applied to its input as that is loaded. Like slices, it is no part of its identity.
     prologue: Prologue | None = None
     #: The class of its zero weights, such as "0.9 kernels": see layers/pruning.py.
@@ -120,9 +122,9 @@ class Tunable(ABC):
 
     @cached_property
     def whole(self) -> Self:
-        """The same problem on whole tensors and without a prologue, which is how it is tuned."""
-        is_whole = not (any(self.tensor_channels) or self.prologue)
-        return self if is_whole else replace(self, tensor_channels=(0, 0), prologue=None)
+        """The same problem with no slices, storages or prologue, which is how it is tuned."""
+        is_whole = not (any(self.tensor_channels) or any(self.storages) or self.prologue)
+        return self if is_whole else replace(self, tensor_channels=(0, 0), storages=(None, None), prologue=None)
 
     def variants_among(self, problems: Iterable[Kind]) -> list[Kind]:
         """The problems that differ from it at most in their fusions, in the order in which their results serve it."""

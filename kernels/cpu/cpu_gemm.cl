@@ -9,6 +9,7 @@
 #include "panel.h"
 #include "schedule.h"
 #include "common/prologue.h"
+#include "common/storage.h"
 #include "common/window.h"
 
 #define PIXELS (BATCH * OUT_HEIGHT * OUT_WIDTH)
@@ -108,11 +109,12 @@ INLINE void pack_slices(global Value* row, global const element* input, const in
 #define HAS_FILTERS(panel, v) \
   ((v) * VECTOR + (PANELS - 1) * PANEL_FILTERS < GROUP_FILTERS || (panel) < PANELS - 1)
 
+// The index of a row's first filter. In NHWC, the images of a batch are one tall image.
 INLINE int output_index(const Task task, const int row, const int4 sizes) {
-  const int filter = task.group * GROUP_FILTERS + task.panel * PANEL_FILTERS;
   uint pixel = task.first_row + row;
+  if (OUTPUT_REORDERED) return OUTPUT_INDEX(0, 0, pixel / OUT_WIDTH, pixel % OUT_WIDTH);
   const int in_image = NHWC ? pixel : peel(&pixel, OUT_HEIGHT * OUT_WIDTH);
-  return OUTPUT_INDEX(NHWC ? 0 : (int)pixel, filter, 0, in_image);
+  return OUTPUT_INDEX(NHWC ? 0 : (int)pixel, 0, 0, in_image);
 }
 
 INLINE void finish_step(global const wordv* sums, const Task task, const int first, OUTPUT_PARAMETERS,
@@ -128,7 +130,8 @@ INLINE void finish_step(global const wordv* sums, const Task task, const int fir
     EACH (v, PANEL_VECTORS) {
       if (!HAS_FILTERS(task.panel, v)) break;
       finish_channels(with_biases(sums[row * PANEL_VECTORS + v], biases[v]),
-                      index + OUTPUT_INDEX(0, v * VECTOR, 0, 0), LANES_AT(filter + v * VECTOR, GROUP_FILTERS),
+                      index + OUTPUT_INDEX(0, task.group * GROUP_FILTERS + filter + v * VECTOR, 0, 0),
+                      LANES_AT(filter + v * VECTOR, GROUP_FILTERS),
                       OUTPUT_ARGUMENTS, sizes);
     }
   }

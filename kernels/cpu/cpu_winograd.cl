@@ -11,6 +11,7 @@
 #include "lanes.h"
 #include "panel.h"
 #include "schedule.h"
+#include "common/storage.h"
 #include "common/window.h"
 #include "winograd/missing_values.h"
 

@@ -124,8 +124,8 @@ def test_a_residual_network_is_one_step_for_each_convolution_and_pooling(tmp_pat
         ["Gemm"],
     ]
     assert operators_of(operations_of(net, tmp_path)) == steps
-    # Only the input and the output are converted.
-    assert operators_of(operations_of(net, tmp_path, layout="nhwc", precision="fp16")) == [[], *steps, []]
+    # The first layer converts the input, and the last one the output.
+    assert operators_of(operations_of(net, tmp_path, layout="nhwc", precision="fp16")) == steps
 
 
 def test_padding_and_a_residual_after_the_activation_are_fused(tmp_path):

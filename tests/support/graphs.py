@@ -96,7 +96,18 @@ def _convolution(operation, read):
     y = np.moveaxis(y, -1, 1) if problem.layout == "nhwc" else y
     added = {problem.epilogue.residual: operation.residual and read(operation.residual)}
     y = exact_activation(y + added.get(Residual.BEFORE, 0), problem.epilogue.activation, operation.constants)
-    return y + added.get(Residual.AFTER, 0)
+    y = y + added.get(Residual.AFTER, 0)
+    return pixel_shuffled(y, problem.storages[1]) if problem.storages[1] else y
+
+
+def pixel_shuffled(y, storage):
+    """[N, C, H, W] after a storage's shuffle, which is ONNX's DepthToSpace in the mode that suits its layout."""
+    (batch, _, height, width), r = y.shape, storage.shuffle
+    if storage.layout == "nchw":
+        y = y.reshape(batch, -1, r, r, height, width).transpose(0, 1, 4, 2, 5, 3)
+    else:
+        y = y.reshape(batch, r, r, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
+    return y.reshape(batch, -1, height * r, width * r)
 
 
 def _quantized(operation, read):

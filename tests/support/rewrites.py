@@ -38,10 +38,12 @@ def assert_operands_fit(layer):
     """NumPy follows any view, but a kernel steps through its tensors as its problem says."""
     for name, view in (("input", layer.input), ("output", layer.output), ("output", layer.residual)):
         operand = layer.problem.operands[name]
-        wide = View.dense(
-            layer.output.tensor, operand.tensor.extents, (0, 2, 3, 1) if operand.layout == "nhwc" else None
-        )
-        assert not view or (view.shape, view.strides) == (operand.extents, wide.sliced(1, range(view.shape[1])).strides)
+        (batch, channels, height, width), r = operand.extents, operand.storage.shuffle if operand.storage else 1
+        shape, order = (batch, channels // r**2, height * r, width * r), (0, 2, 3, 1)
+        extents = batch, operand.tensor_channels or shape[1], *shape[2:]
+        wide = View.dense(layer.output.tensor, extents, order if operand.tensor.layout == "nhwc" else None)
+        assert not view or (view.shape, view.strides) == (shape, wide.sliced(1, range(view.shape[1])).strides)
+        assert not view or view.dtype == operand.tensor.dtype
 
 
 def with_weights_as_inputs(graph, values):

@@ -84,6 +84,12 @@ class CpuBlocked(CpuTiled):
     tile_k: int = parameter(128, range(1, 4097), meaning="the most words along K in a slice of the weights")
 
     @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        """A pixel shuffle may not part the filters of a vector."""
+        output = self.problem.operands["output"]
+        return False, output.tensor.dtype == output.dtype and output.adjacent_channels % self.vector == 0
+
+    @property
     @abstractmethod
     def rows(self) -> int:
         """The GEMM's rows: the pixels or Winograd tiles of the batch."""

@@ -11,7 +11,7 @@ from autotune.graph.passes.fold_affine import fold_affine
 from autotune.graph.passes.fold_hard_sigmoid import fold_hard_sigmoid
 from autotune.graph.passes.fold_into_normalisers import fold_into_normalisers
 from autotune.graph.passes.fold_into_readers import fold_into_readers
-from autotune.graph.passes.fold_shuffle import fold_shuffles
+from autotune.graph.passes.fold_shuffle import activate_before_shuffles, fold_shuffles
 from autotune.graph.passes.fold_upsampling import fold_upsampling
 from autotune.graph.passes.fuse_activation import fuse_activation, isolate_activations
 from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
@@ -33,6 +33,7 @@ from autotune.graph.passes.resize_bytes import resize_bytes
 from autotune.graph.passes.share_storage import share_storage
 from autotune.graph.passes.split_attention import split_attention
 from autotune.graph.passes.split_maps import split_into_epilogues, split_into_maps
+from autotune.graph.passes.store_in_place import store_in_place
 from autotune.graph.passes.store_weights import store_weights
 from autotune.plans.facts import Facts
 
@@ -63,7 +64,9 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     graph = reduce(merge_pairs, (fuse_residual, drop_copy, fuse_maps, merge_sums), graph)
     graph = merge_pairs(fuse_prologues(graph, usable) if usable else graph, fuse_gate)
     graph = extend_tensors(merge_siblings(join_shortcuts(graph)))
-    if facts and facts.profile == "desktop":
+    if facts and is_desktop:
         graph = fuse_rows(graph, facts)
-    graph = merge_pairs(fold_shuffles(merge_pairs(graph, fuse_through_view)), drop_copy)
-    return store_weights(split_into_maps(share_storage(resize_bytes(graph))))
+    graph = activate_before_shuffles(merge_pairs(graph, fuse_through_view))
+    graph = merge_pairs(fold_shuffles(graph), drop_copy)
+    graph = split_into_maps(share_storage(resize_bytes(graph)))
+    return store_weights(store_in_place(graph, facts) if facts else graph)

@@ -1,6 +1,7 @@
 """Folds a shuffle of channels into the filters of the convolution before it, where channels come last.
 
-A channel shuffle then is no copy at all. A pixel shuffle still is one, but of whole pixels.
+A channel shuffle then is no copy at all. A pixel shuffle is one of whole pixels, which `store_in_place` may remove. An
+activation after the shuffle moves before it, into the layer's epilogue.
 """
 
 import math
@@ -8,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from autotune.graph.expressions import substituted
+from autotune.graph.expressions import FLOAT, substituted, type_of
 from autotune.graph.operations import Convolution, Graph, Map, Operation, Taps
-from autotune.graph.passes.merging import readers_of, rewritten
+from autotune.graph.passes.fuse_activation import fuse_activation
+from autotune.graph.passes.merging import origins_of, readers_of, rewritten
 from autotune.graph.passes.weights import FILTERS, gathered, is_rewritable
 from autotune.graph.tensors import View
 
@@ -21,6 +23,20 @@ def fold_shuffles(graph: Graph) -> Graph:
         match readers[layer.output.tensor]:
             case [Map(reduction=None) as shuffle] if is_rewritable(layer, graph.static) and shuffle not in replacements:
                 replacements |= _folded(layer, shuffle)
+    return rewritten(graph, replacements)
+
+
+def activate_before_shuffles(graph: Graph) -> Graph:
+    readers, replacements = readers_of(graph), dict[Operation, list[Operation]]()
+    for layer in (one for one in graph.operations if isinstance(one, Convolution)):
+        match readers[(y := layer.output).tensor]:
+            case [Map(reduction=None, operands=[view]) as shuffle] if type(view) is View and view.size == y.size:
+                if isinstance(shuffle.value, View) or type_of(shuffle.output) != FLOAT:
+                    continue
+                in_place = replace(shuffle, output=y, value=substituted(shuffle.value, {view: y}))
+                if fused := fuse_activation(layer, in_place):
+                    replacements[layer] = [replace(fused, origins=origins_of(layer, shuffle))]
+                    replacements[shuffle] = [replace(shuffle, value=view, origins=())]
     return rewritten(graph, replacements)
 
 

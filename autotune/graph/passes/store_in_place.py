@@ -1,0 +1,92 @@
+"""Lets an NHWC layer read or write a tensor where a copy beside it would: see `Storage`.
+
+A first layer then reads the caller's image, a last one writes the caller's result, and a pixel shuffle is only another
+index in a store. This comes last, since the other passes expect a layer's tensors in its own layout and type.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autotune.graph.blocks import fuse_blocks
+from autotune.graph.operations import Convolution, Graph, Operation
+from autotune.graph.passes.merging import origins_of, readers_of, rewritten, writers_of
+from autotune.graph.passes.share_storage import copied
+from autotune.graph.reindexing import Reindexing
+from autotune.graph.tensors import Tensor, View
+from autotune.plans.facts import Facts
+from autotune.problems.operand import Storage
+
+#: Kernels move so few channels one at a time in any layout. More would lose their vectors in planes.
+MAX_PLANES = 4
+
+
+def store_in_place(graph: Graph, facts: Facts) -> Graph:
+    readers, writers, replacements = readers_of(graph), writers_of(graph), dict[Operation, list[Operation]]()
+    # A layer that may become part of a block has more to gain from that.
+    for old in fuse_blocks(graph, lambda _: True).operations:
+        if type(old) is not Convolution or not _takes_storage(old) or old.output.tensor in graph.static:
+            continue
+        layer, x, y = old, old.input.tensor, old.output.tensor
+        match writers[x], readers[x]:
+            case [copy], [_] if copy not in replacements and (found := _reading(layer, copy, facts)):
+                layer, replacements[copy] = found, []
+        match readers[y]:
+            case [Operation() as copy] if found := _writing(layer, copy, facts):
+                layer, replacements[copy] = found, []
+        if layer is not old:
+            replacements[old] = [layer]
+    return rewritten(graph, replacements)
+
+
+def _takes_storage(layer: Convolution) -> bool:
+    problem = layer.problem
+    return problem.kind == "2-D" and problem.layout == "nhwc" and problem.groups == 1 and problem.has_constant_weights
+
+
+def _reading(layer: Convolution, copy: Operation, facts: Facts) -> Convolution | None:
+    """Only a desktop GPU gains. A CPU packs its rows from NHWC in vectors."""
+    x, problem = layer.input, layer.problem
+    if facts.profile != "desktop" or problem.in_channels > MAX_PLANES or layer.affine or not (pair := copied(copy)):
+        return None
+    if layer.residual and layer.residual.tensor is x.tensor:
+        return None
+    for storage, image in _storages(x, *pair[::-1]):
+        if storage.shuffle == 1:
+            problem = replace(problem, storages=(storage, None))
+            return replace(layer, problem=problem, input=image, origins=origins_of(layer, copy))
+    return None
+
+
+def _writing(layer: Convolution, copy: Operation, facts: Facts) -> Convolution | None:
+    if layer.residual or not (pair := copied(copy)):
+        return None
+    for storage, image in _storages(layer.output, *pair):
+        is_shuffle = storage.shuffle > 1 and storage == Storage("nhwc", layer.output.dtype, storage.shuffle)
+        if facts.profile == "desktop" or (facts.profile == "cpu" and is_shuffle):
+            problem = replace(layer.problem, storages=(layer.problem.storages[0], storage))
+            return replace(layer, problem=problem, output=image, origins=origins_of(layer, copy))
+    return None
+
+
+def _storages(image: View, own: View, other: View) -> Iterator[tuple[Storage, View]]:
+    """Each storage of a layer's image that a copy between `own` and `other` amounts to, with the image as stored."""
+    if other.dtype not in (image.dtype, "float32") or type(other) is not View:
+        return
+    if not all(one.size == one.tensor.size == image.size and one.is_dense(one.order) for one in (image, own, other)):
+        return
+    channels, reindexing = image.shape[1], Reindexing(own, [other])
+    for shuffle in (r for r in range(1, math.isqrt(channels) + 1) if channels % r**2 == 0):
+        for layout in ("nhwc", "nchw")[: 1 + (channels // shuffle**2 <= MAX_PLANES)]:
+            stored, places = _stored(image, other.tensor, storage := Storage(layout, other.dtype, shuffle))
+            if (split := image.reshaped(places.shape)) and reindexing.operands_under(split) == {other: places}:
+                yield storage, stored
+
+
+def _stored(image: View, tensor: Tensor, storage: Storage) -> tuple[View, View]:
+    """The image as it is stored, and its elements as [N, the three axes of a pixel's channels, H, W]."""
+    (batch, channels, height, width), r, in_planes = image.shape, storage.shuffle, storage.layout == "nchw"
+    stored = View.dense(tensor, (batch, channels // r**2, height * r, width * r), None if in_planes else (0, 2, 3, 1))
+    split = stored.reshaped((batch, channels // r**2, height, r, width, r))
+    assert split is not None
+    return stored, split.transposed((0, 1, 3, 5, 2, 4) if in_planes else (0, 3, 5, 1, 2, 4))

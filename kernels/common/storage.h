@@ -1,0 +1,32 @@
+// In a network, an NHWC layer may read or write a tensor that is stored otherwise: as the caller has it, or
+// after a pixel shuffle. This file redefines the indices of tensor.h for that. They stay linear in n, y and x.
+//
+// INPUT_IN_PLANES, OUTPUT_IN_PLANES   the tensor is NCHW
+// INPUT_WIDENED, OUTPUT_WIDENED       it holds floats in the place of the layer's 16-bit numbers
+// OUTPUT_SHUFFLE                      each pixel's filters fill a square of this side: see stored_index.h
+
+#include "tensor.h"
+#include "stored_index.h"
+
+#ifdef INPUT_IN_PLANES
+#undef INPUT_INDEX
+#ifdef INPUT_PADDING_MODE
+#define INPUT_INDEX(n, c, y, x) stored_index(true, 1, CHANNELS, HEIGHT, WIDTH, n, c, STORED_Y(y), STORED_X(x))
+#else
+#define INPUT_INDEX(n, c, y, x) stored_index(true, 1, CHANNELS, HEIGHT, WIDTH, n, c, y, x)
+#endif
+#endif
+
+#ifndef OUTPUT_IN_PLANES
+#define OUTPUT_IN_PLANES 0
+#endif
+#ifndef OUTPUT_SHUFFLE
+#define OUTPUT_SHUFFLE 1
+#endif
+#define OUTPUT_REORDERED (OUTPUT_IN_PLANES || OUTPUT_SHUFFLE > 1)
+
+#if OUTPUT_REORDERED
+#undef OUTPUT_INDEX
+#define OUTPUT_INDEX(n, k, y, x) \
+  stored_index(OUTPUT_IN_PLANES, OUTPUT_SHUFFLE, FILTERS, OUT_HEIGHT, OUT_WIDTH, n, k, y, x)
+#endif

@@ -1,0 +1,59 @@
+"""Layers whose input or output is stored in planes, as floats or after a pixel shuffle."""
+
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from autotune.algorithms.cpu.gemm import CpuGemm
+from autotune.checking.slices import in_wider_tensors
+from autotune.problems.operand import Storage
+from tests.helpers import error_of, reference_for, run_plan, shape, tensors, verify
+from tests.support.configurations import random_configuration
+from tests.support.graphs import pixel_shuffled
+
+PLANES, FLOATS, HALF_PLANES = Storage("nchw", "float32"), Storage("nhwc", "float32"), Storage("nchw", "float16")
+FIRST, LAST, WIDE = "2,3,9,14,24,3,3,pad=1", "2,16,7,12,3,3,3,pad=1", "2,16,7,10,64,3,3,pad=1"
+HALF = ",precision=fp16"
+CASES = [
+    ("direct", FIRST + HALF, (PLANES, FLOATS), {}, 2),
+    ("direct", "2,2,7,10,12,3,3", (PLANES, Storage("nchw", "float32", 2)), {}, 2),
+    ("gemm", "1,4,5,7,45,1,1,precision=bf16", (FLOATS, Storage("nhwc", "bfloat16", 3)), {}, 2),
+    ("cpu_gemm", WIDE, (None, Storage("nhwc", "float32", 2)), {}, 0),
+    ("cpu_gemm", "2,16,7,10,12,3,3", (None, Storage("nhwc", "float32", 2)), {}, 1),
+    ("cpu_winograd", WIDE, (None, Storage("nhwc", "float32", 2)), {}, 0),
+]
+
+
+def as_stored(image, storage):
+    """An NHWC array as a storage has it."""
+    if not storage:
+        return image
+    image = pixel_shuffled(np.moveaxis(image, -1, 1), storage)
+    return np.ascontiguousarray(image if storage.layout == "nchw" else np.moveaxis(image, 1, -1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dynamic_shape", [False, True], ids=["one size", "any size"])
+@pytest.mark.parametrize(("name", "text", "storages", "fixed", "copies"), CASES)
+def test_each_family(name, text, storages, fixed, copies, dynamic_shape, device, context, queue):
+    problem = replace(shape(text, layout="nhwc"), storages=storages)
+    algorithm = random_configuration(name, problem, device.facts, random.Random(text), **fixed)
+    plan, budget = algorithm.plan(dynamic_shape=dynamic_shape), problem.number_type.budget
+    assert [launch.kernel for launch in plan.launches].count("copy_storage") == copies
+    assert verify(problem, plan, device, context) < budget
+
+    (_, w, bias), source, target = tensors(problem), problem.operands["input"], problem.operands["output"]
+    x = np.random.default_rng(1).standard_normal(source.shape).astype(source.tensor.dtype)
+    expected = as_stored(reference_for(problem, x.astype(source.dtype), w, bias), storages[1])
+    stored = SimpleNamespace(output_shape=expected.shape, operands={"output": target.tensor})
+    assert error_of(run_plan(queue, stored, plan, as_stored(x, storages[0]), w, bias), expected) < budget
+
+
+def test_the_check_notices_a_kernel_that_ignores_the_storage(device, context):
+    problem = replace(shape(WIDE, layout="nhwc"), storages=(None, Storage("nhwc", "float32", 2)))
+    plan = CpuGemm.configure(problem.whole, {"vector": 4, "prefetch": False}, device.facts).plan()
+    assert verify(problem.whole, plan, device, context) < problem.number_type.budget
+    assert verify(problem.whole, in_wider_tensors(plan, problem, device.facts), device, context) > 1
