@@ -23,7 +23,7 @@ def starts_argument(starts: dict[str, int]) -> bytes:
 
 def copied_operands(problem: Tunable, served: Tunable) -> dict[str, Operand]:
     """The operands that lie otherwise than a Plan for the `served` problem takes them."""
-    return {name: one for name, one in problem.operands.items() if one != served.operands.get(name, one)}
+    return {name: one for name, one in problem.operands.items() if name in FIELDS and one != served.operands[name]}
 
 
 def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: str, *, into_tensor: bool) -> Launch:

@@ -209,7 +209,7 @@ class Problem(Tunable):
             {
                 "input": source,
                 "weights": Operand(self.weights_shape, self.dtype),
-                "bias": Operand((self.out_channels,), self.dtype),
+                "bias": Operand((self.out_channels * (1 + ("bias" in self.gains)),), self.dtype),
                 "output": output,
             }
             | ({RESIDUAL: output} if self.epilogue.residual else {})
