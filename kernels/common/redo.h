@@ -6,6 +6,7 @@
 
 #include "epilogue.h"
 #include "prologue.h"
+#include "storage.h"
 #include "window.h"
 
 #ifndef IS_OWN_PRODUCT
@@ -24,7 +25,7 @@ INLINE float defined_sum(global const element* input, global const element* weig
     const int in_y = y * STRIDE_Y - PAD_TOP + r * DILATION_Y, in_x = x * STRIDE_X - PAD_LEFT + s * DILATION_X;
     const int z = FIRST_Z(n) + t * DILATION_Z;
     if (!(IS_OWN_PRODUCT(split, t, r, s, own) & INSIDE(in_y, in_x) & INSIDE_Z(z))) continue;
-    float value = READ(input, INPUT_INDEX(n, channel, in_y, in_x) + SLICE_OFFSET(z));
+    float value = read_input(input, INPUT_INDEX(n, channel, in_y, in_x) + SLICE_OFFSET(z));
 #if PROLOGUE
     value = prologue_of(value, affine[SCALE_INDEX(n, channel)],
                         PROLOGUE_HAS_SHIFT ? affine[SHIFT_INDEX(n, channel)] : 0);

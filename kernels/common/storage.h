@@ -17,6 +17,19 @@
 #endif
 #endif
 
+#ifdef INPUT_WIDENED
+#define FLOAT_PIXELS  // see matrix/operands.h
+
+// One input, rounded to the layer's type.
+INLINE float read_input(global const element* input, const int index) {
+  ushort bits;
+  STORE_ONE_16_BIT((element*)&bits, ((global const float*)input)[index]);
+  return READ((const element*)&bits, 0);
+}
+#else
+#define read_input READ
+#endif
+
 #ifndef OUTPUT_IN_PLANES
 #define OUTPUT_IN_PLANES 0
 #endif

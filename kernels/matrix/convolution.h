@@ -11,7 +11,7 @@
 //             e f g h · ·        tap (0, 1)                b c d · · e f g h ·
 //             · · · · · ·        tap (1, 0)                            e f g h · · · · · ·
 
-#include "tensor.h"
+#include "common/storage.h"
 #include "taps.h"
 #include "iterators.h"
 #include "weights.h"
@@ -20,7 +20,7 @@
 #define OUT_PLANE (OUT_HEIGHT * OUT_WIDTH)
 #define SPLIT_STRIDE OUTPUT_ELEMENTS
 #define ALL_INSIDE (PATCH + PAD_TOP + PAD_LEFT + PAD_BOTTOM + PAD_RIGHT == 0)  // a patch can overhang
-#ifdef CONVOLUTION_3D
+#if defined(CONVOLUTION_3D) || defined(INPUT_IN_PLANES)
 #define POINTWISE 0  // An output's flat index is not its input's.
 #else
 #define POINTWISE (ALL_INSIDE && KERNEL_HEIGHT * KERNEL_WIDTH * STRIDE_Y * STRIDE_X == 1)
@@ -106,7 +106,7 @@ INLINE Access b_access(const Origin origin, const int step, const int k_slice, c
 #else
 INLINE Access c_access(const int gemm, const int filter, const int tile, const int column, const int4 sizes) {
   const int k = gemm * GEMM_M + filter;
-#if PATCH
+#if PATCH || OUTPUT_REORDERED
   const Coordinate at = coordinate_of(tile, column, sizes);
   const Access access = {OUTPUT_INDEX(at.n, k, at.y, at.x), at.valid & (at.n < BATCH)};
 #else

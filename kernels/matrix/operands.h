@@ -5,6 +5,7 @@
 // VALUE_TYPES, SUM_TYPE  PTX's names for the types of A and B, and for that of the accumulators
 // OPERAND_PARTS          2 for split precision: a float is the sum of a high and a low value, and a product
 //                        takes three instructions
+// FLOAT_PIXELS           defined if the values come as floats, although FORMAT has 16 bits
 // PTX                    the kernel may use inline PTX, for Ampere and later
 
 #include "scales.h"
@@ -19,7 +20,11 @@
 #define S8 4
 
 #define SCALED (FORMAT == F16 && OPERAND_PARTS == 2)  // see scales.h
+#ifdef FLOAT_PIXELS
+#define FROM_FLOATS 1
+#else
 #define FROM_FLOATS (FORMAT == TF32 || OPERAND_PARTS == 2)
+#endif
 
 typedef uint4 Vector;
 

@@ -115,7 +115,7 @@ INLINE Access subtile_access(const OutputTile tile, const int subtile, const int
 // whose distance is a constant share an index, so their addresses take no registers of their own.
 INLINE Access own_access(const OutputTile tile, const int subtile, const int i, int* offset,
                          const int4 sizes) {
-#ifdef PHASES_IN_PLACE
+#if defined(PHASES_IN_PLACE) || OUTPUT_REORDERED
   const int first_subtile = subtile, first_i = i;
 #elif CHANNELS_LAST && !PATCH
   const int first_subtile = 0, first_i = 0;
@@ -173,7 +173,7 @@ INLINE void store_subtile(global Target* target, local Vector* staging, const Re
 #ifndef QUANTIZED
     if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], finishing);
 #endif
-    if (access.valid) *(global Stored*)(target + access.index + offset) = stored;
+    if (access.valid) store_result(target, access.index, offset, stored);
   }
 }
 

@@ -15,6 +15,7 @@
 //
 // See weights.h for the GEMMs, and tile.h for the tile. Tensors are NHWC, of halves or bfloat16.
 
+#include "common/storage.h"
 #include "weights.h"
 #include "epilogue.h"
 
@@ -121,7 +122,7 @@ INLINE void mend_outputs(global const element* input, global const element* weig
 }
 
 // Without MIXES_GROUPS, `weights` may be any buffer.
-kernel void matrix_skinny(global const ushort* restrict input, global const PackedFragment* restrict packed,
+kernel void matrix_skinny(global const Value* restrict input, global const PackedFragment* restrict packed,
                           global const element* restrict weights, OUTPUT_PARAMETERS,
                           PROLOGUE_PARAMETER SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;

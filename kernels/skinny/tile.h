@@ -72,20 +72,23 @@ INLINE Strip strip_at(uint number) {
   (((pass) + 1) * ROWS_AT_ONCE(length) <= (rows) || OWN_ROW(pass, length) < (rows))
 
 // Pixels that are no whole number of vectors come one number at a time.
-INLINE void load_slice(local Vector* to, global const ushort* from, const int channel, const bool inside) {
+INLINE void load_slice(local Vector* to, global const Value* from, const int channel, const bool inside,
+                       const int4 sizes) {
   if (CHANNELS % 8 == 0) {
     copy_async(to, from, inside & (channel < CHANNELS));
     return;
   }
-  uint values[8];
-  EACH (i, 8) values[i] = inside & (i < CHANNELS) & (channel + i < CHANNELS) ? from[i] : 0;
-  *to = (Vector)(values[0] | values[1] << 16, values[2] | values[3] << 16, values[4] | values[5] << 16,
-                 values[6] | values[7] << 16);
+  Value values[8];
+  EACH (i, 8)
+    values[i] = inside & (i < CHANNELS) & (channel + i < CHANNELS) ? from[INPUT_INDEX(0, i, 0, 0)] : 0;
+  Vector vector;
+  encode(&vector, values, 1);
+  *to = vector;
 }
 
 #define PATCH_ROW_LOADS (PATCH_WIDTH * TILE_SLICES)
 
-INLINE void load_patch(local Vector* patch, global const ushort* input, const Tile tile, const int4 sizes) {
+INLINE void load_patch(local Vector* patch, global const Value* input, const Tile tile, const int4 sizes) {
   const int top = tile.top * STRIDE_Y - PAD_TOP, left = tile.left * STRIDE_X - PAD_LEFT;
   ROLLED for (int image = 0; image < TILE_IMAGES; ++image) {
     const int n = TILE_IMAGES > 1 ? min(tile.image + image, BATCH - 1) : tile.image;
@@ -95,8 +98,8 @@ INLINE void load_patch(local Vector* patch, global const ushort* input, const Ti
       EACH_ROW_PASS (pass, PATCH_ROW_LOADS, PATCH_HEIGHT) {
         const int y = OWN_ROW(pass, PATCH_ROW_LOADS);
         if (!HAS_ROW(pass, PATCH_ROW_LOADS, PATCH_HEIGHT)) continue;
-        load_slice(patch + patch_offset(image, y, x) + slice,
-                   input + INPUT_INDEX(n, channel, top + y, left + x), channel, INSIDE(top + y, left + x));
+        global const Value* from = input + INPUT_INDEX(n, channel, top + y, left + x);
+        load_slice(patch + patch_offset(image, y, x) + slice, from, channel, INSIDE(top + y, left + x), sizes);
       }
     }
   }
@@ -152,7 +155,7 @@ INLINE void store_tile(global Target* restrict output, global const Target* rest
           }
           Stored stored = ((local const Stored*)(staging + staging_offset(image, y, x)))[store];
           if (HAS_RESIDUAL) stored = finish_stored(stored, held[pass], constants);
-          if (valid) *(global Stored*)(output + index) = stored;
+          if (valid) store_result(output, index, 0, stored);
         }
     }
   }

@@ -16,13 +16,27 @@ from tests.support.graphs import pixel_shuffled
 
 PLANES, FLOATS, HALF_PLANES = Storage("nchw", "float32"), Storage("nhwc", "float32"), Storage("nchw", "float16")
 FIRST, LAST, WIDE = "2,3,9,14,24,3,3,pad=1", "2,16,7,12,3,3,3,pad=1", "2,16,7,10,64,3,3,pad=1"
-HALF = ",precision=fp16"
+HALF, WHOLE_SUMS = ",precision=fp16", {"split_k": 1}
 CASES = [
     ("direct", FIRST + HALF, (PLANES, FLOATS), {}, 2),
     ("direct", "2,2,7,10,12,3,3", (PLANES, Storage("nchw", "float32", 2)), {}, 2),
     ("gemm", "1,4,5,7,45,1,1,precision=bf16", (FLOATS, Storage("nhwc", "bfloat16", 3)), {}, 2),
     ("cpu_gemm", WIDE, (None, Storage("nhwc", "float32", 2)), {}, 0),
     ("cpu_gemm", "2,16,7,10,12,3,3", (None, Storage("nhwc", "float32", 2)), {}, 1),
+    ("matrix_gemm", FIRST + HALF, (PLANES, FLOATS), WHOLE_SUMS, 0),
+    ("matrix_gemm", "2,3,9,14,10,1,1,precision=bf16", (PLANES, FLOATS), WHOLE_SUMS, 0),
+    ("matrix_gemm", FIRST + ",precision=tf32,padding_mode=reflect", (PLANES, None), {}, 0),
+    ("matrix_gemm", "2,16,7,10,144,3,3" + HALF, (None, Storage("nhwc", "float16", 3)), WHOLE_SUMS, 0),
+    ("matrix_gemm", "3,256,1,1,100,1,1" + HALF, (None, FLOATS), {"split_k": 2}, 1),
+    ("matrix_direct", "2,3,15,18,24,7,7,stride=2,pad=3" + HALF, (PLANES, None), {}, 0),
+    ("matrix_direct", LAST + HALF, (None, PLANES), WHOLE_SUMS, 0),
+    ("matrix_direct", "2,16,7,10,48,3,3,pad=1" + HALF, (None, Storage("nchw", "float32", 4)), WHOLE_SUMS, 0),
+    ("matrix_direct", "2,16,7,10,160,3,3,pad=1" + HALF, (None, Storage("nhwc", "float16", 2)), WHOLE_SUMS, 0),
+    ("matrix_skinny", FIRST + ",stride=2,padding_mode=replicate" + HALF, (PLANES, FLOATS), {}, 0),
+    ("matrix_skinny", "2,3,9,14,3,1,1" + HALF, (HALF_PLANES, PLANES), {}, 0),
+    ("matrix_skinny", "2,4,1,40,2,1,3,precision=bf16", (FLOATS, PLANES), {}, 0),
+    ("matrix_skinny", "2,16,7,10,12,1,1" + HALF, (None, Storage("nchw", "float32", 2)), {}, 0),
+    ("matrix_skinny", WIDE + HALF, (None, Storage("nhwc", "float16", 2)), {}, 0),
     ("cpu_winograd", WIDE, (None, Storage("nhwc", "float32", 2)), {}, 0),
 ]
 

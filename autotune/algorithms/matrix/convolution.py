@@ -72,6 +72,11 @@ class MatrixConvolution(Matrix):
             is_possible and is_loaded_once and problem.groups == 1 and problem.in_channels % self.operands.vector_k == 0
         )
 
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        """It reads an input that it gathers anyway, and writes an output that only its staging buffer reaches."""
+        return self.problem.in_channels % self.operands.vector_k > 0, self.split_k == 1 and not self.has_zero_taps
+
     @constraint("8-bit and 16-bit numbers are multiplied exactly, so there is no more exact format")
     def format_exists(self) -> bool:
         return self.precise < len(self.formats)
@@ -130,7 +135,8 @@ class MatrixConvolution(Matrix):
         """The bytes in one store, which lies along what is adjacent in the output and stays within a tile's row."""
         problem, shape = self.problem, self.schedule.shape
         assert isinstance(shape, ConvolutionShape)
-        line = problem.group_filters if shape.channels_last else problem.out_height * problem.out_width
+        filters = problem.operands["output"].adjacent_channels if problem.storages[1] else problem.group_filters
+        line = filters if shape.channels_last else problem.out_height * problem.out_width
         rows = (problem.out_width, shape.block[1], shape.pitch) if shape.pitch and not shape.channels_last else ()
         line = line if rows or shape.channels_last else math.gcd(line, shape.pixels)
         width = self.placement.run(problem) if self.placement else math.gcd(line, *rows)

@@ -50,13 +50,21 @@ class MatrixSkinny(WarpLevel):
     def takes_prologue(self) -> bool:
         return self.problem.in_channels % OCTET == 0
 
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return self.problem.in_channels % OCTET > 0, True
+
     @cached_property
     def view(self) -> Problem:
         """The same tensors, as a layer that is one pixel wide where they allow it. Strips then run along its pixels."""
         problem = self.problem
         rows, columns = problem.axes
+        storages = list(filter(None, problem.storages))
+        if any(one.shuffle > 1 for one in storages):
+            return problem
         if rows.is_pointwise and columns.is_pointwise:
-            images = problem.batch if problem.prologue and problem.prologue.per_image else 1
+            per_image = problem.prologue and problem.prologue.per_image
+            images = problem.batch if per_image or any(one.layout == "nchw" for one in storages) else 1
             return problem.resized(problem.pixels // images, 1, batch=images)
         return problem if rows.padded > 1 else replace(problem, axes=(columns, rows))
 
@@ -128,7 +136,7 @@ class MatrixSkinny(WarpLevel):
 
     @property
     def store_width(self) -> int:
-        return math.gcd(OCTET, self.problem.out_channels)
+        return math.gcd(OCTET, self.problem.operands["output"].adjacent_channels)
 
     @property
     def local_bytes(self) -> int:
