@@ -71,3 +71,14 @@ def test_the_check_notices_a_kernel_that_ignores_the_storage(device, context):
     plan = CpuGemm.configure(problem.whole, {"vector": 4, "prefetch": False}, device.facts).plan()
     assert verify(problem.whole, plan, device, context) < problem.number_type.budget
     assert verify(problem.whole, in_wider_tensors(plan, problem, device.facts), device, context) > 1
+
+
+def test_a_nan_in_planes_of_floats_stays_out_of_zero_taps(device, queue):
+    problem = replace(shape("1,3,15,18,16,7,7,stride=2,pad=3,layout=nhwc" + HALF), storages=(PLANES, None))
+    plan = random_configuration("matrix_direct", problem, device.facts, random.Random(0), split_k=1).plan()
+    x, w, bias = tensors(problem)
+    x[0, 8, 8, 1] = np.nan
+    y = run_plan(queue, problem, plan, as_stored(x, PLANES).astype(np.float32), w, bias)
+    expected = reference_for(problem, x, w, bias)
+    np.testing.assert_array_equal(np.isnan(y), np.isnan(expected))
+    assert error_of(np.nan_to_num(y), np.nan_to_num(expected)) < problem.number_type.budget

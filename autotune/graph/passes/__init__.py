@@ -13,6 +13,7 @@ from autotune.graph.passes.fold_hard_sigmoid import fold_hard_sigmoid
 from autotune.graph.passes.fold_into_normalisers import fold_into_normalisers
 from autotune.graph.passes.fold_into_readers import fold_into_readers
 from autotune.graph.passes.fold_shuffle import activate_before_shuffles, fold_shuffles
+from autotune.graph.passes.fold_unshuffle import fold_unshuffles
 from autotune.graph.passes.fold_upsampling import fold_upsampling
 from autotune.graph.passes.fuse_activation import fuse_activation, isolate_activations
 from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
@@ -67,6 +68,6 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
     if facts and is_desktop:
         graph = fuse_rows(graph, facts)
     graph = activate_before_shuffles(merge_pairs(graph, fuse_through_view))
-    graph = merge_pairs(fold_shuffles(graph), drop_copy)
+    graph = merge_pairs(fold_shuffles(fold_unshuffles(graph, facts) if facts else graph), drop_copy)
     graph = add_gains(split_into_maps(share_storage(resize_bytes(graph))))
     return store_weights(store_in_place(graph, facts) if facts else graph)

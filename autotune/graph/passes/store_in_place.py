@@ -15,10 +15,13 @@ from autotune.graph.passes.share_storage import copied
 from autotune.graph.reindexing import Reindexing
 from autotune.graph.tensors import Tensor, View
 from autotune.plans.facts import Facts
+from autotune.problems.convolution import Problem
 from autotune.problems.operand import Storage
 
 #: Kernels move so few channels one at a time in any layout. More would lose their vectors in planes.
 MAX_PLANES = 4
+#: Each tile of filters gathers and converts the input again.
+MAX_FILTERS = 128
 
 
 def store_in_place(graph: Graph, facts: Facts) -> Graph:
@@ -39,15 +42,19 @@ def store_in_place(graph: Graph, facts: Facts) -> Graph:
     return rewritten(graph, replacements)
 
 
+def reads_planes(problem: Problem, facts: Facts) -> bool:
+    """Whether a layer should read a caller's image. On a CPU it packs its rows from NHWC in whole vectors."""
+    return facts.profile == "desktop" and problem.in_channels <= MAX_PLANES and problem.out_channels <= MAX_FILTERS
+
+
 def _takes_storage(layer: Convolution) -> bool:
     problem = layer.problem
     return problem.kind == "2-D" and problem.layout == "nhwc" and problem.groups == 1 and problem.has_constant_weights
 
 
 def _reading(layer: Convolution, copy: Operation, facts: Facts) -> Convolution | None:
-    """Only a desktop GPU gains. A CPU packs its rows from NHWC in vectors."""
     x, problem = layer.input, layer.problem
-    if facts.profile != "desktop" or problem.in_channels > MAX_PLANES or layer.affine or not (pair := copied(copy)):
+    if not reads_planes(problem, facts) or layer.affine or not (pair := copied(copy)):
         return None
     if layer.residual and layer.residual.tensor is x.tensor:
         return None
