@@ -9,8 +9,12 @@ import pytest
 
 from autotune.algorithms.cpu.gemm import CpuGemm
 from autotune.checking.slices import in_wider_tensors
+from autotune.devices import Device
+from autotune.problems.limits import Limits
 from autotune.problems.operand import Storage
+from autotune.selection import Selector
 from tests.helpers import error_of, reference_for, run_plan, shape, tensors, verify
+from tests.support.compilers import ALL_TARGETS, scratch_bytes
 from tests.support.configurations import random_configuration
 from tests.support.graphs import pixel_shuffled
 
@@ -82,3 +86,18 @@ def test_a_nan_in_planes_of_floats_stays_out_of_zero_taps(device, queue):
     expected = reference_for(problem, x, w, bias)
     np.testing.assert_array_equal(np.isnan(y), np.isnan(expected))
     assert error_of(np.nan_to_num(y), np.nan_to_num(expected)) < problem.number_type.budget
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["sm_86", "sm_90a", "wmma_rdna3", "dpas16"])
+@pytest.mark.parametrize(
+    ("text", "storages"),
+    [
+        ("8,3,224,224,64,7,7,stride=2,pad=3", (PLANES, None)),
+        ("1,64,256,256,48,3,3,pad=1", (None, Storage("nchw", "float32", 4))),
+    ],
+)
+def test_defaults_build_for_gpus_and_do_not_spill(text, storages, target):
+    problem = replace(shape(text + HALF, layout="nhwc"), storages=storages)
+    plan = Selector(Device(0, None, ALL_TARGETS[target].facts), Limits(), None, None).select(problem).plan
+    assert not any(scratch_bytes(target, launch.program) for launch in plan.launches)

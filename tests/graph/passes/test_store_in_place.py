@@ -1,15 +1,21 @@
 """Layers that read and write where a copy beside them would."""
 
+import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
+from autotune.graph.lowering import lower
 from autotune.graph.operations import Convolution, Map
 from autotune.graph.planning import Planner
+from autotune.graph.timing import time_planned
 from autotune.problems.limits import Limits
 from autotune.problems.operand import Storage
-from tests.helpers import GPU
+from tests.helpers import GPU, error_of
+from tests.support.configurations import random_configuration
 from tests.support.models import Net
 from tests.support.rewrites import PADDED, checked_steps, start
 
@@ -69,3 +75,25 @@ def test_a_layer_with_a_residual_or_a_second_reader_keeps_its_layout():
     x = (net := Net()).input(2, 3, 6, 4)
     net.Add(net.conv(net.Relu(net.conv(x, 3, 8, 3, 3, **PADDED)), 8, 3, 3, 3, **PADDED), x)
     assert storages_of(checked_steps(net)) == [Map, (None, None), (None, None), Map]
+
+
+def upscaler(net):
+    x = net.Relu(net.conv(net.SpaceToDepth(net.input(2, 3, 12, 8), blocksize=2), 12, 16, 3, 3, **PADDED))
+    x = net.LeakyRelu(net.DepthToSpace(net.conv(x, 16, 64, 3, 3, **PADDED), blocksize=2, mode="CRD"))
+    return net.DepthToSpace(net.conv(x, 16, 12, 3, 3, **PADDED), blocksize=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("family", "launches"), [("matrix_skinny", 3), ("gemm", 6)])
+def test_a_network_in_half_runs_on_a_device(family, launches, device):
+    exact, net, facts = Net(dtype=np.float64), Net(), device.facts.with_profile("desktop")
+    (expected,) = ReferenceEvaluator(exact.model(upscaler(exact))).run(None, exact.data)
+    planner = Planner(net.model(upscaler(net)), "fp16", Limits())
+
+    def choose(layer):
+        algorithm = random_configuration(family, layer.problem, facts, random.Random(0))
+        return SimpleNamespace(algorithm=algorithm, plan=algorithm.plan(), source="default")
+
+    network = lower(planner.graph(planner.model.shapes(), facts, "nhwc"), facts, choose)
+    assert len(network.plan.launches) == launches
+    assert error_of(time_planned(network, net.data, device).outputs[0], expected) < 1e-3
