@@ -13,7 +13,8 @@ kernel void copy_storage(global const element* restrict from, global element* re
   if (n >= sizes.s0) return;
   EACH (i, OWN_CHANNELS / VECTOR) {
     const int plain = get_global_id(0) * OWN_CHANNELS + i * VECTOR;
-    const int stored = stored_index(IN_PLANES, SHUFFLE, CHANNELS, sizes.s1, sizes.s2, n, first + i * VECTOR, y, x);
+    const int stored =
+        stored_index(IN_PLANES, SHUFFLE, CHANNELS, sizes.s1, sizes.s2, n, first + i * VECTOR, y, x);
     float values[4];
     if (WIDENED && !INTO_STORAGE) {
       LOAD_ALIGNED(global, values, (global const float*)from + stored, VECTOR)

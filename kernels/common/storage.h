@@ -1,5 +1,6 @@
 // In a network, an NHWC layer may read or write a tensor that is stored otherwise: as the caller has it, or
-// after a pixel shuffle. This file redefines the indices of tensor.h for that. They stay linear in n, y and x.
+// after a pixel shuffle. This file redefines the indices of tensor.h for that. They stay linear in n, y and
+// x.
 //
 // INPUT_IN_PLANES, OUTPUT_IN_PLANES   the tensor is NCHW
 // INPUT_WIDENED, OUTPUT_WIDENED       it holds floats in the place of the layer's 16-bit numbers

@@ -131,8 +131,7 @@ INLINE void finish_step(global const wordv* sums, const Task task, const int fir
       if (!HAS_FILTERS(task.panel, v)) break;
       finish_channels(with_biases(sums[row * PANEL_VECTORS + v], biases[v]),
                       index + OUTPUT_INDEX(0, task.group * GROUP_FILTERS + filter + v * VECTOR, 0, 0),
-                      LANES_AT(filter + v * VECTOR, GROUP_FILTERS),
-                      OUTPUT_ARGUMENTS, sizes);
+                      LANES_AT(filter + v * VECTOR, GROUP_FILTERS), OUTPUT_ARGUMENTS, sizes);
     }
   }
 }

@@ -99,7 +99,8 @@ INLINE void load_patch(local Vector* patch, global const Value* input, const Til
         const int y = OWN_ROW(pass, PATCH_ROW_LOADS);
         if (!HAS_ROW(pass, PATCH_ROW_LOADS, PATCH_HEIGHT)) continue;
         global const Value* from = input + INPUT_INDEX(n, channel, top + y, left + x);
-        load_slice(patch + patch_offset(image, y, x) + slice, from, channel, INSIDE(top + y, left + x), sizes);
+        load_slice(patch + patch_offset(image, y, x) + slice, from, channel, INSIDE(top + y, left + x),
+                   sizes);
       }
     }
   }
