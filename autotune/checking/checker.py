@@ -1,6 +1,7 @@
 """A problem's test data and expected outputs, held by a runner, against which Plans are checked."""
 
 import itertools
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +36,7 @@ class ReferenceChecker:
         prefix = f"checker{next(_numbers)}."
         self._names = {name: prefix + name for name in (*problem.operands, "expected", "totals", "setup", "compare")}
         self._variables = {CONSTANTS.name: bytes(self._reference.constants)}
+        self._holds_noise = False
         try:
             self._set_up()
         except Failure:
@@ -67,20 +69,17 @@ class ReferenceChecker:
         Raises a `Failure` if it is wrong. Either way the tensors hold their noise again, but the output and the
         Plan's prepared weights are stale.
         """
-        found = []
-        for case in self._cases:
-            self._run_once(case.filling, self._names)
-            self.run_poisoned(name)
-            self._run_once(case.comparison, self._names)
-            found.append((case, self._totals()))
+        found = self._run_structured(name)
         self._fill_with_noise()
-        return max((judge_structured(self._problem, *pair) for pair in found), default=0.0)
+        return self._largest_error(found)
 
     def verify(self, name: str, plan: Plan, *, structured: bool = True) -> float:
         """Loads a Plan, and gives its largest error on noise and structured data. Raises a `Failure` if it is wrong."""
+        if not self._holds_noise:
+            self._fill_with_noise()
         self.load(name, plan)
         self.run_poisoned(name)
-        return max(self.check(name), self.check_structured(name) if structured else 0.0)
+        return max(self.check(name), self._largest_error(self._run_structured(name) if structured else ()))
 
     def release(self) -> None:
         self._runner.release(*self._names.values())
@@ -88,6 +87,19 @@ class ReferenceChecker:
     @cached_property
     def _cases(self) -> list[StructuredCase]:
         return self._reference.structured_cases()
+
+    def _run_structured(self, name: str) -> list[bytes]:
+        """The totals of the comparison for each case."""
+        found, self._holds_noise = [], False
+        for case in self._cases:
+            self._run_once(case.filling, self._names)
+            self.run_poisoned(name)
+            self._run_once(case.comparison, self._names)
+            found.append(self._totals())
+        return found
+
+    def _largest_error(self, totals: Sequence[bytes]) -> float:
+        return max((judge_structured(self._problem, self._cases[n], one) for n, one in enumerate(totals)), default=0.0)
 
     def _totals(self) -> bytes:
         return self._runner.read(self._names["totals"], [0], totals_bytes(self._facts))
@@ -102,6 +114,7 @@ class ReferenceChecker:
     def _fill_with_noise(self) -> None:
         for name, noise in self._reference.noise.items():
             self._run_once(noise.plan(self._facts), {"tensor": self._names[name]})
+        self._holds_noise = True
 
     def _set_up(self) -> None:
         runner, problem, names, reference = self._runner, self._problem, self._names, self._reference

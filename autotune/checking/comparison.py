@@ -24,7 +24,7 @@ INEXACT_BUDGETS = 4
 
 
 def totals_bytes(facts: Facts) -> int:
-    return 16 * comparison_groups(facts) * plain_items(facts)
+    return 16 * comparison_groups(facts)
 
 
 def comparison_groups(facts: Facts) -> int:
@@ -41,7 +41,7 @@ def comparison_plan(reference: Reference) -> Plan:
         Buffer("totals", Role.OUTPUT, totals_bytes(facts)),
     )
     rounding = ", ".join(f"{float(part).hex()}f" for part in reference.rounding)
-    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands["output"].dtype], "ROUNDING": rounding}
+    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands["output"].dtype], "ROUNDING": rounding, "ITEMS": items}
     program = sources.program("checking/compare.cl", {**problem.number_type.defines, **stored})
     arguments = ("output", "expected", "totals", struct.pack("<I", count), struct.pack("<I", chunk))
     return Plan(buffers, (), (Launch(program, "compare", (groups,), (items,), arguments),))

@@ -88,14 +88,14 @@ class Pattern:
     def products(self, count: int) -> Floats:
         """The products, [output][weight], of random outputs of the interior, which take the filters in turn."""
         rng, (top, left, bottom, right) = np.random.default_rng(0), interior(self.problem)
-        y, x = rng.integers(top, bottom, (count, 1, 1)), rng.integers(left, right, (count, 1, 1))
+        y, x = rng.integers(top, bottom, count), rng.integers(left, right, count)
         planes, rows, columns = map(np.arange, self.filters.shape[1:])
-        places = self._offsets(0, y, rows[:, None]) * PERIOD[2] + self._offsets(1, x, columns)
-        patches = self.image.reshape(len(self.image), -1).take(places.reshape(count, -1), axis=1).swapaxes(0, 1)
-        products = patches.take(planes // self.problem.z.kernel % len(self.image), axis=1).reshape(count, -1)
-        for number, weights in enumerate(self.filters):
-            products[number :: len(self.filters)] *= weights.ravel()
-        return products
+        places = self._offsets(0, y, rows[:, None, None]) * PERIOD[2] + self._offsets(1, x, columns[:, None])
+        patches = self.image.reshape(len(self.image), -1).take(places, axis=1)
+        # The outputs are adjacent in memory, so that their sums can advance together.
+        products = patches.take(planes // self.problem.z.kernel % len(self.image), axis=0).reshape(-1, count)
+        products *= self.filters.reshape(len(self.filters), -1).T.take(np.arange(count) % len(self.filters), axis=1)
+        return products.T
 
     @cached_property
     def plain_error(self) -> float:
@@ -106,9 +106,10 @@ class Pattern:
 
 def summing_error(products: NDArray[np.floating]) -> float:
     """The relative error of float32 on [output][partial sum][term], if it adds the terms and then the partial sums."""
-    exact, terms = products.sum(axis=(1, 2), dtype=np.float64), products.astype(np.float32)
-    partial = np.cumsum(terms, axis=2, out=terms)[..., -1]
-    return float(np.linalg.norm(np.cumsum(partial, axis=1)[:, -1] - exact) / max(float(np.linalg.norm(exact)), 1e-30))
+    # NumPy adds one after another along every axis but the last, where it would add in pairs.
+    rounded = np.ascontiguousarray(products.T, np.float32).sum(axis=0).sum(axis=0)
+    exact = products.sum(axis=(1, 2), dtype=np.float64)
+    return float(np.linalg.norm(rounded - exact) / max(float(np.linalg.norm(exact)), 1e-30))
 
 
 def patterns_for(problem: Problem) -> list[Pattern]:

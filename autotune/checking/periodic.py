@@ -76,6 +76,6 @@ class PeriodicTensor:
         numbers = (batch, channels, height, width), slices, table, (block, row_items)
         values = (struct.pack(f"<{len(vector)}i", *vector) for vector in numbers)
         arguments = (self.name, f"{self.name}_table", *values, *further)
-        stored = {"STORED_TYPE": STORAGE_TYPES[self.operand.dtype]}
+        stored = {"STORED_TYPE": STORAGE_TYPES[self.operand.dtype], "ITEMS": plain_items(facts)}
         program = sources.program("checking/periodic.cl", {**problem.number_type.defines, **stored})
         return Launch(program, kernel, (comparison_groups(facts),), (plain_items(facts),), arguments)

@@ -1,9 +1,8 @@
 """Builds many programs at once, ahead of their first use in this process."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent import futures
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 
 from autotune.common import paths
 from autotune.common.errors import AutotuneError
@@ -21,77 +20,87 @@ PROGRAMS_FOR_A_WORKER = 4
 POLL_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
 class Builds:
-    """Builds in progress. One that fails is repeated by whoever loads the program, and is reported there."""
+    """Has up to `most` workers build the programs that are not in the cache on disk, in the order that they come.
 
-    _builds: Mapping[Program, futures.Future[bool]]
+    A build that fails or is left undone is repeated by whoever loads the program, and is reported there.
+    """
+
+    def __init__(self, device: Device, launcher: Launcher | None, most: int = MAX_BUILDERS) -> None:
+        self._device, self._launcher, self._most = device, launcher, most
+        self._builders: Builders | None = None
+        self._building, self._loading = (futures.ThreadPoolExecutor(most) for _ in range(2))
+        self._missing: dict[Program, None] = {}
+        #: For each program that went to the workers: whether it was built, and the end of its loading.
+        self._built: dict[Program, futures.Future[bool]] = {}
+        self._ready: dict[Program, futures.Future[bool]] = {}
+
+    @property
+    def workers(self) -> int:
+        return self._builders.count if self._builders else 0
+
+    def expect(self, programs: int) -> None:
+        """Starts the workers, unless this many programs are too few to be worth them."""
+        device = self._device
+        count = min(self._most, builder_count(device.facts), programs // PROGRAMS_FOR_A_WORKER)
+        if count < 2 or self._builders or not self._is_local or not cache.is_writable(paths.build_cache()):
+            return
+        # Giving way to timings would be a deadlock for a caller that holds the processor's lock itself.
+        self._builders = Builders(device.index or 0, count, LONG_TIMEOUTS, give_way=False)
+        self._builders.start()
+
+    def add(self, plans: Iterable[Plan]) -> None:
+        """Their programs go to the workers at once if those have started, and otherwise wait for `finish`."""
+        wanted = (one for plan in plans for one in plan.programs if self._is_local and one not in self._missing)
+        self._missing |= dict.fromkeys(one for one in dict.fromkeys(wanted) if not is_built(self._device.opencl, one))
+        for program in self._missing:
+            if self._builders and program not in self._built:
+                built = self._built[program] = submit(self._building, self._build, self._builders, program)
+                self._ready[program] = submit(self._loading, self._load, program) if self._launcher else built
+
+    def finish(self) -> None:
+        """Says that nothing more will be added. A GPU's workers take a second to end, which the checks can hide."""
+
+        def close_when_built(builders: Builders) -> None:
+            with suppress(futures.CancelledError):
+                for one in self._built.values():
+                    one.result()
+            builders.close()
+
+        self.expect(len(self._missing))
+        self.add(())
+        if self._builders:
+            submit(self._building, close_when_built, self._builders)
 
     def waiting_for(self, plans: Iterable[Plan]) -> Iterator[float]:
         """Gives the share of all builds that is done, at once and then now and again, until the Plans' are."""
-        wanted = {self._builds[program] for plan in plans for program in plan.programs if program in self._builds}
+        wanted = {self._ready[program] for plan in plans for program in plan.programs if program in self._ready}
         while True:
-            yield sum(build.done() for build in self._builds.values()) / len(self._builds) if self._builds else 1
+            yield sum(build.done() for build in self._ready.values()) / len(self._ready) if self._ready else 1
             if not futures.wait(wanted, POLL_SECONDS).not_done:
                 return
 
+    def close(self) -> None:
+        for pool in (self._building, self._loading):
+            pool.shutdown(wait=False, cancel_futures=True)
+        if self._builders:
+            self._builders.close()
+        for pool in (self._building, self._loading):
+            pool.shutdown()
 
-@contextmanager
-def started(device: Device, programs: int, most: int = MAX_BUILDERS) -> Iterator[Builders | None]:
-    """Workers that are opening the device, unless this many programs are too few to be worth them."""
-    count = min(most, builder_count(device.facts), programs // PROGRAMS_FOR_A_WORKER)
-    if count < 2 or device.remote or device.index is None or not cache.is_writable(paths.build_cache()):
-        yield None
-        return
-    # Giving way to timings would be a deadlock for a caller that holds the processor's lock itself.
-    with closing(Builders(device.index, count, LONG_TIMEOUTS, give_way=False)) as builders:
-        builders.start()
-        yield builders
+    @property
+    def _is_local(self) -> bool:
+        """Whether workers on this machine can open the device."""
+        return not self._device.remote and self._device.index is not None
 
-
-@contextmanager
-def building(
-    device: Device, plans: Iterable[Plan], launcher: Launcher | None, workers: int | Builders
-) -> Iterator[Builds]:
-    """Has workers build the programs that are not in the cache on disk, in their order, if there are enough.
-
-    `workers` are those that were `started` earlier, or the most to start now.
-    """
-    wanted = dict.fromkeys(program for plan in plans for program in plan.programs)
-    missing = [] if device.remote or device.index is None else [p for p in wanted if not is_built(device.opencl, p)]
-    with ExitStack() as stack:
-        builders = stack.enter_context(started(device, len(missing), workers)) if isinstance(workers, int) else workers
-        yield stack.enter_context(_in_workers(builders, missing, launcher)) if builders else Builds({})
-
-
-@contextmanager
-def _in_workers(builders: Builders, missing: Sequence[Program], launcher: Launcher | None) -> Iterator[Builds]:
-    def build(program: Program) -> bool:
+    @staticmethod
+    def _build(builders: Builders, program: Program) -> bool:
         with suppress(AutotuneError, Failure):
             return builders.build(program) is None
         return False
 
-    def load(program: Program) -> bool:
+    def _load(self, program: Program) -> bool:
         with suppress(Failure):
-            if launcher and built[program].result():
-                launcher.load(program)
+            if self._launcher and self._built[program].result():
+                self._launcher.load(program)
         return True
-
-    def close_when_built() -> None:
-        """A GPU's workers take a second to end, which the checks can hide."""
-        with suppress(futures.CancelledError):
-            for one in built.values():
-                one.result()
-        builders.close()
-
-    pools = threads, loader = [futures.ThreadPoolExecutor(builders.count) for _ in range(2)]
-    try:
-        built = {program: submit(threads, build, program) for program in missing}
-        submit(threads, close_when_built)
-        yield Builds({program: submit(loader, load, program) for program in missing} if launcher else built)
-    finally:
-        for pool in pools:
-            pool.shutdown(wait=False, cancel_futures=True)
-        builders.close()
-        for pool in pools:
-            pool.shutdown()

@@ -56,10 +56,12 @@ def _work_group(items: int) -> Probe:
 
 def probed(facts: Facts, worker: Callable[[Timeouts], Worker], probes: Sequence[Probe] | None = None) -> Facts:
     """The facts with the names of the probes that the device passes, and with its true limit on work-groups."""
-    wanted = [probe for probe in (all_probes() if probes is None else probes) if probe.worth_trying(facts)]
+    facts = dataclasses.replace(facts, features=())
     with contextlib.closing(_Prober(facts, worker)) as prober:
-        features = tuple(probe.name for probe in wanted if prober.answer(probe) == PASSED)
-        return dataclasses.replace(facts, features=features, max_work_items=_work_group_limit(facts, prober))
+        for probe in all_probes() if probes is None else probes:
+            if probe.worth_trying(facts) and prober.answer(probe) == PASSED:
+                facts = dataclasses.replace(facts, features=(*facts.features, probe.name))
+        return dataclasses.replace(facts, max_work_items=_work_group_limit(facts, prober))
 
 
 def _work_group_limit(facts: Facts, prober: "_Prober") -> int:

@@ -111,15 +111,15 @@ class Selection:
 
     def _planned(self, dynamic_shape: bool, picks: Sequence[Pick | None], ahead: bool) -> PlannedNetwork:
         batch = replace(self._batch, dynamic_shape=dynamic_shape)
-        with progress_if_slow("building and checking kernels", in_logs=False) as show, batch.workers() as workers:
-            network = self._lowered(proposed := batch.propose(picks), dynamic_shape)
+        with progress_if_slow("building and checking kernels", in_logs=False) as show, batch.building() as builds:
+            network = self._lowered(proposed := batch.propose(picks, builds), dynamic_shape)
             if self._selector.device.handle is None:
                 return network
             plans = [network.plan]
             if ahead:
                 later = replace(batch, dynamic_shape=True).propose([choice.pick for choice in proposed])
                 plans.append(self._lowered(later, True).plan)
-            checked = batch.check(proposed, plans, show, workers)
+            checked = batch.check(proposed, plans, show, builds)
         return network if checked == proposed else self._lowered(checked, dynamic_shape)
 
     def _lowered(self, choices: Sequence[Choice], dynamic_shape: bool) -> PlannedNetwork:

@@ -25,7 +25,8 @@ def work(job: Job) -> None:
 
     def check_all(selector: Selector) -> None:
         batch = Batch(selector, job.problems, dynamic_shape=job.dynamic_shape)
-        batch.check(batch.propose(), job.generated, lambda done: None, WORKERS)
+        with batch.building(WORKERS) as builds:
+            batch.check(batch.propose((), builds), job.generated, lambda done: None, builds)
 
     replace(request, launcher=card.launcher if card else None).with_selector(check_all)
 

@@ -96,6 +96,9 @@ class Verifier:
                 if failure.status not in (Status.WRONG, Status.INEXACT):
                     raise
                 return math.inf
+            finally:
+                runner.release("candidate")
+                checker.release()
 
     def _key(self, what: str, *subject: str) -> tuple[str, ...]:
         key = what, self.device.facts.name, self.device.facts.driver, *subject

@@ -16,10 +16,11 @@ INLINE float unrounded(const float value, const float expected) {
 
 kernel void compare(global const STORED_TYPE* output, global const float* expected, global float4* totals,
                     const uint count, const uint chunk) {
+  local float4 each[ITEMS];
   float4 total = 0;
   for (ulong first = get_global_id(0) * chunk; first < count; first += get_global_size(0) * chunk) {
     for (uint i = first; i < min((uint)first + chunk, count); ++i)
       total = with_element(total, unrounded(READ_AS(STORED_TYPE, output, i), expected[i]), expected[i]);
   }
-  totals[get_global_id(0)] = total;
+  store_total(total, each, totals);
 }

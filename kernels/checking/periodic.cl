@@ -52,6 +52,7 @@ kernel void fill_periodic(global STORED_TYPE* tensor, global const float* table,
 kernel void compare_periodic(global const STORED_TYPE* tensor, global const float* table, const int4 size,
                              const int4 slices, const int4 period, const int2 layout, const int4 box,
                              global float4* totals) {
+  local float4 each[ITEMS];
   float4 total = 0;
   EACH_ROW (number) {
     const Row row = row_at(number, size, slices, period, layout);
@@ -61,5 +62,5 @@ kernel void compare_periodic(global const STORED_TYPE* tensor, global const floa
       total = with_element(total, READ_AS(STORED_TYPE, tensor, row.start + x * layout.x),
                            table[row.table_start + column]);
   }
-  totals[get_global_id(0)] = total;
+  store_total(total, each, totals);
 }

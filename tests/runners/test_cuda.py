@@ -144,3 +144,29 @@ def test_a_missing_driver_says_how_to_get_it(driver, monkeypatch):
     driver.cuInit = no_library
     with pytest.raises(DeviceError, match=r"libcuda.*install NVIDIA's driver.*--gpus all"):
         Gpu(0)
+
+
+def test_a_released_buffer_lends_its_memory_to_the_next_with_new_nans_and_guard_bands(driver, runner):
+    runner.allocate("out", 32)
+    runner.load("plan", filling(8), {"output": "out"}, {})
+    runner.run("plan")
+    runner.release("plan", "out")
+    before = set(driver.allocations)
+    runner.allocate("next", 36)
+    assert set(driver.allocations) == before
+    runner.load("plan", filling(8), {"output": "next"}, {})
+    assert (runner.read("next", [0], 36), runner.overruns("plan")) == (b"\xff" * 36, [])
+    runner.allocate("another", 36)
+    assert len(driver.allocations) == len(before) + 1
+
+
+def test_a_full_card_gets_the_spare_memory_back(driver, runner):
+    runner.allocate("spare", 32)
+    runner.release("spare")
+    allocate, most = driver.cuMemAlloc, len(driver.allocations)
+    full = driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None
+    driver.cuMemAlloc = lambda size: allocate(size) if len(driver.allocations) < most else full
+    runner.allocate("large", 2**20)
+    assert runner.read("large", [0], 4) == b"\xff" * 4
+    with pytest.raises(Failure, match="OUT_OF_MEMORY"):
+        runner.allocate("too much", 32)

@@ -4,6 +4,7 @@ import gc
 import threading
 import uuid
 import weakref
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -156,7 +157,9 @@ def test_workers_build_ahead_and_leave_a_failure_to_whoever_loads_the_program(de
         psutil.Process().children(),
     )
     loaded = []
-    with building.building(device, [plan], Launcher("other", None, loaded.append), 2) as builds:
+    with closing(building.Builds(device, Launcher("other", None, loaded.append), 2)) as builds:
+        builds.add([plan])
+        builds.finish()
         list(builds.waiting_for([plan]))
     assert set(loaded) == set(plan.programs[:2])
     assert [programs.is_built(device.opencl, program) for program in plan.programs] == [True, True, False]
@@ -168,10 +171,13 @@ def test_workers_start_ahead_only_for_layers_that_were_never_built(device, monke
     monkeypatch.setattr(building, "builder_count", lambda facts: 2)
     batch = Batch(Selector.open(device, Limits(), None), [shape(f"1,{n},4,4,8,1,1") for n in range(1, 5)])
     children = psutil.Process().children()
-    with batch.workers() as first:
-        assert first.count == 2
-    with batch.workers() as second:
-        assert isinstance(second, int)
+    with batch.building() as first:
+        assert first.workers == 2
+        plans = [choice.plan for choice in batch.propose((), first)]
+        list(first.waiting_for(plans))
+        assert all(programs.is_built(device.opencl, program) for plan in plans for program in plan.programs)
+    with batch.building() as second:
+        assert second.workers == 0
     assert set(psutil.Process().children()) <= set(children)
 
 

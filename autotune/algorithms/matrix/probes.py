@@ -41,6 +41,8 @@ def mma_probe(mma: Mma, target: str = "", memory: int = SMALL_BYTES) -> Probe:
     """Returns a probe that calls `mma` once, on small whole numbers, so that the result is exact."""
 
     def worth_trying(facts: Facts) -> bool:
+        if target and WGMMA.feature in facts.features:  # It is Hopper, and no GPU has two targets.
+            return False
         # The other vendors' compilers refuse an instruction that the GPU lacks.
         if mma.vendor == "intel" and facts.dpas_subgroup != mma.subgroup:
             return False

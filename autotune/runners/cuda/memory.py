@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms.builder import round_up
+from autotune.plans.outcome import Failure
 from autotune.plans.plan import Buffer
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.gpu import Gpu
 
 #: OpenCL aligns every buffer at least to its widest type, and the kernels count on that.
 ALIGNMENT = 128
+#: The smallest and the largest allocation that a `Recycler` keeps.
+MIN_RECYCLED, MAX_RECYCLED = 2**18, 2**27
 
 
 class Memory:
@@ -34,11 +38,36 @@ class Memory:
                 checked(cuda.cuMemcpyHtoDAsync(self.address + offset, data, size, self._gpu.stream))
         self._gpu.wait(self._gpu.stream)
 
-    def read(self, offset: int, into: Any) -> None:
-        """Fills contiguous memory of the host, once the card's own stream has done its work."""
+    def read(self, pieces: Iterable[tuple[int, Any]]) -> None:
+        """Fills each contiguous piece of the host's memory from its offset, after the work of the card's own stream."""
         with self._gpu.current():
-            checked(cuda.cuMemcpyDtoHAsync(into, self.address + offset, memoryview(into).nbytes, self._gpu.stream))
+            for offset, into in pieces:
+                checked(cuda.cuMemcpyDtoHAsync(into, self.address + offset, memoryview(into).nbytes, self._gpu.stream))
         self._gpu.wait(self._gpu.stream)
+
+
+class Recycler:
+    """Memory for short uses on the card's own stream, in sizes that are powers of two.
+
+    The driver is slow to allocate and to free, and holds a lock meanwhile that all processes on the card share.
+    """
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._spare = gpu, defaultdict[int, list[Memory]](list)
+
+    def lend(self, size: int, borrower: object) -> Memory:
+        """At least `size` bytes, which may be lent again once the borrower is gone."""
+        try:
+            if size > MAX_RECYCLED:
+                return Memory(self._gpu, size)
+            spare = self._spare[rounded := max(MIN_RECYCLED, 1 << (size - 1).bit_length())]
+            memory = spare.pop() if spare else Memory(self._gpu, rounded)
+        except Failure:  # The card may be full of spare memory.
+            for spare in self._spare.values():
+                spare.clear()
+            return Memory(self._gpu, size)
+        weakref.finalize(borrower, spare.append, memory).atexit = False
+        return memory
 
 
 def _free(gpu: Gpu, address: int) -> None:

@@ -19,8 +19,8 @@ from autotune.runners.workers.runner import IsolatedRunner
 #: Each builder opens the device, and a GPU's driver takes some of its memory for that.
 BYTES_PER_BUILDER = 2 * 2**30
 MAX_BUILDERS = 16
-#: A GPU's driver opens it for one process at a time, so if all started together, none would be ready before the last.
-STARTING_TOGETHER = 4
+#: A GPU's driver opens it for one process at a time, so if all asked together, none would be ready before the last.
+OPENING_TOGETHER = 4
 
 
 def builder_count(facts: Facts, sharers: int = 1) -> int:
@@ -55,13 +55,15 @@ class Builders:
 
         def start(worker: IsolatedRunner) -> None:
             try:
-                worker.start()
+                worker.spawn()
+                with turns:
+                    worker.start()
             except (DeviceError, Failure):
                 pass
             finally:
                 self._idle.put(worker)
 
-        starters = ThreadPoolExecutor(STARTING_TOGETHER)
+        starters, turns = ThreadPoolExecutor(self.count or 1), threading.Semaphore(OPENING_TOGETHER)
         for worker in [self._idle.get() for _ in self._workers]:
             submit(starters, start, worker)
         starters.shutdown(wait=False)

@@ -39,6 +39,7 @@ def connect() -> tuple["queue.SimpleQueue[Any]", BinaryIO]:
 
 def main(device_index: int) -> None:
     calls, replies = connect()
+    calls.get()  # The first call is to open the device.
     device = opencl_devices()[device_index]
     runner = LocalRunner(cl.Context([device]), device)
     reply: object = None  # The first reply tells the parent that the device is open.

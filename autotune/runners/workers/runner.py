@@ -22,14 +22,21 @@ class IsolatedRunner:
     def __init__(self, device_index: int, timeouts: Timeouts) -> None:
         self.timeouts, self.wall_clock = timeouts, False
         self.child = Child()
-        self._device_index = device_index
+        self._device_index, self._is_open = device_index, False
+
+    def spawn(self) -> None:
+        """Starts the process, and does not wait for it. It leaves the device alone until `start`."""
+        if not self.child.process:
+            self._is_open = False
+            self.child.start_python("autotune.runners.workers.process", str(self._device_index))
 
     def start(self) -> None:
-        if self.child.process:
+        self.spawn()
+        if self._is_open:
             return
-        self.child.start_python("autotune.runners.workers.process", str(self._device_index))
+        self._is_open = True
         try:
-            self._exchange(None, START_SECONDS)
+            self._exchange("open", START_SECONDS)
         except Failure as failure:
             if failure.status == Status.INTERRUPTED:
                 raise
@@ -88,9 +95,8 @@ class IsolatedRunner:
 
     def _exchange(self, request: object, seconds: float) -> Any:
         def talk(requests: IO[bytes], replies: IO[bytes]) -> Any:
-            if request is not None:
-                pickle.dump(request, requests)
-                requests.flush()
+            pickle.dump(request, requests)
+            requests.flush()
             return pickle.load(replies)
 
         try:
