@@ -41,8 +41,8 @@ def comparison_plan(reference: Reference) -> Plan:
         Buffer("totals", Role.OUTPUT, totals_bytes(facts)),
     )
     rounding = ", ".join(f"{float(part).hex()}f" for part in reference.rounding)
-    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands["output"].dtype], "ROUNDING": rounding, "ITEMS": items}
-    program = sources.program("checking/compare.cl", {**problem.number_type.defines, **stored})
+    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands["output"].dtype], "ROUNDING": rounding}
+    program = sources.program("checking/compare.cl", {**problem.number_type.defines, **stored, "ITEMS": items})
     arguments = ("output", "expected", "totals", struct.pack("<I", count), struct.pack("<I", chunk))
     return Plan(buffers, (), (Launch(program, "compare", (groups,), (items,), arguments),))
 

@@ -70,12 +70,13 @@ class PeriodicTensor:
     def launch(self, kernel: str, problem: Problem, facts: Facts, *further: Argument) -> Launch:
         batch, channels, *depth, height, width = self.operand.extents
         block = {"nchw": 1, "nhwc": channels, "nc4hw4": 4}[self.operand.layout]
+        items = plain_items(facts)
         row_items = 1 if facts.own.profile == "cpu" else GPU_ROW_ITEMS
         slices = math.prod(depth), problem.z.interior.start, problem.z.interior.stop, 0
         table = *self.table.shape, self.restart or channels
         numbers = (batch, channels, height, width), slices, table, (block, row_items)
         values = (struct.pack(f"<{len(vector)}i", *vector) for vector in numbers)
         arguments = (self.name, f"{self.name}_table", *values, *further)
-        stored = {"STORED_TYPE": STORAGE_TYPES[self.operand.dtype], "ITEMS": plain_items(facts)}
-        program = sources.program("checking/periodic.cl", {**problem.number_type.defines, **stored})
-        return Launch(program, kernel, (comparison_groups(facts),), (plain_items(facts),), arguments)
+        stored = {"STORED_TYPE": STORAGE_TYPES[self.operand.dtype]}
+        program = sources.program("checking/periodic.cl", {**problem.number_type.defines, **stored, "ITEMS": items})
+        return Launch(program, kernel, (comparison_groups(facts),), (items,), arguments)

@@ -122,8 +122,7 @@ class Batch:
     def _key(self) -> tuple[str, ...]:
         """All that the guesses depend on. A stale one could only be slower, since it is fitted and checked as ever."""
         selector = self.selector
-        locations = [store.database.location for store in (selector.user, selector.shipped) if store]
-        known = _installed(), list(ALGORITHMS), [(str(location), stamp(location)) for location in locations]
+        known = _installed(), list(ALGORITHMS), [(str(location), stamp(location)) for location in selector.locations]
         asked = selector.device.facts, selector.limits, selector.preparing, selector.launcher and selector.launcher.name
         return "guesses", repr((known, asked, self.dynamic_shape, list(self.problems)))
 

@@ -5,9 +5,11 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import pyopencl as cl
 
+from autotune import store
 from autotune.algorithms import ALGORITHMS, Space, check_size, packaged_spaces
 from autotune.algorithms.matrix.instructions import instructions_of
 from autotune.common import paths
@@ -26,12 +28,13 @@ from autotune.selection.cost_model import packaged_model
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.neighbours import neighbours
 from autotune.selection.predicted import BETWEEN_KINDS, by_predicted_time, is_overruled
+from autotune.selection.shipped import device_names, opened
 from autotune.selection.similar import Similar, similar_problems, without_matrix_units
 from autotune.selection.snapshot import Snapshot
 from autotune.selection.stored import StoredCandidate, usable
 from autotune.selection.verification import Verifier, advice
 from autotune.selection.warning import warn_once
-from autotune.store import Store, Winner
+from autotune.store import Winner
 from autotune.store.ranking import in_order
 
 #: How many winners of similar problems are tried before the default.
@@ -42,8 +45,9 @@ NEIGHBOURS = 3
 class Selector:
     device: Device
     limits: Limits
-    user: Store | None
-    shipped: Store | None
+    user: "store.Store | None"
+    #: The shipped results, or their file if they are to be opened only when needed.
+    shipped_db: "store.Store | Path | None"
     #: Whether the weights are prepared in every call, so that their time counts.
     preparing: bool = False
     #: With one, every choice is checked through it.
@@ -55,8 +59,17 @@ class Selector:
 
     @classmethod
     def open(cls, device: Device, limits: Limits, db: paths.Location | None, *, preparing: bool = False) -> "Selector":
-        user = Store.existing(db) if db else None
-        return cls(device, limits, user, Store.existing(paths.packaged("results.db")), preparing)
+        user = store.Store.existing(db) if db and not store.is_absent(db) else None
+        return cls(device, limits, user, paths.packaged("results.db"), preparing)
+
+    @property
+    def shipped(self) -> "store.Store | None":
+        return opened(self.shipped_db) if isinstance(self.shipped_db, Path) else self.shipped_db
+
+    @property
+    def locations(self) -> list[paths.Location]:
+        """Where its databases are."""
+        return [one if isinstance(one, Path) else one.database.location for one in (self.user, self.shipped_db) if one]
 
     def select(
         self,
@@ -123,7 +136,8 @@ class Selector:
 
     def refitted(self, problem: Tunable, pick: Pick, *, dynamic_shape: bool = False) -> Choice | None:
         """An earlier pick as a choice that is not yet checked, or None if it is not valid for this problem."""
-        fitter = self.fitter(problem)
+        # Only under another class's profile must it lie in the spaces, which are slow to read.
+        fitter = self.fitter(problem, None if self.device.facts.own_profile else {})
         if not (algorithm := fitter.configure(pick.algorithm, pick.config, measured=True)):
             return None
         found = fitter.planned(algorithm, dynamic_shape=dynamic_shape)
@@ -209,7 +223,7 @@ class Selector:
 
     def has_results(self, problem: Tunable) -> bool:
         """Whether some variant of the problem has a winner on this device model. It takes no query."""
-        tuned_on = (Snapshot.of(store).variants.get(problem.whole.plain, ()) for store in self._stores)
+        tuned_on = (Snapshot.of(one).variants.get(problem.whole.plain, ()) for one in self._stores_of_device)
         return any(facts.name == self.device.facts.name for devices in tuned_on for facts in devices)
 
     def _variants(self, problem: Tunable) -> Iterator[Tunable]:
@@ -217,9 +231,9 @@ class Selector:
         yield from (first := dict.fromkeys((problem, problem.plain)))
         epilogues = {
             variant.epilogue
-            for store in self._stores
+            for one in self._stores_of_device
             for plain in (problem.plain, problem.plain.dense)
-            for variants in Snapshot.of(store).variants.get(plain, {}).values()
+            for variants in Snapshot.of(one).variants.get(plain, {}).values()
             for variant in variants
         }
         others = (dataclasses.replace(problem, epilogue=epilogue) for epilogue in epilogues)
@@ -251,8 +265,8 @@ class Selector:
             own = marked(user.ranking(problem, under).results if facts.own_profile else user.winners(problem, under))
             found = self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up), variant)
             yield from map(self.tuned, found)
-        if shipped := self._shipped_with(problem):
-            results = partial(shipped.across_drivers, problem, facts)
+        if self._is_shipped_for and (packaged := self._shipped_with(problem)):
+            results = partial(packaged.across_drivers, problem, facts)
             runners_up = partial(results, lambda ranking: ranking.runners_up)
             for stored in self.usable(fitter, results(lambda ranking: ranking.winners), runners_up, variant):
                 measured = f"measured with driver {stored.winner.other_driver or facts.driver}"
@@ -275,8 +289,18 @@ class Selector:
         return sorted(kept, key=lambda choice: (choice.source != "tuned", ranking_us(choice)))
 
     @property
-    def _stores(self) -> list[Store]:
+    def _stores(self) -> "list[store.Store]":
         return list(filter(None, (self.user, self.shipped)))
+
+    @property
+    def _stores_of_device(self) -> "list[store.Store]":
+        """The stores that may have results of this device model."""
+        return list(filter(None, (self.user, self.shipped if self._is_shipped_for else None)))
+
+    @property
+    def _is_shipped_for(self) -> bool:
+        """Whether the shipped results may have any of this device model."""
+        return not isinstance(self.shipped_db, Path) or self.device.facts.name in device_names(self.shipped_db)
 
     def _in_order(self, winners: Iterable[Winner]) -> list[Winner]:
         ranked = in_order(winners)
@@ -284,9 +308,9 @@ class Selector:
 
     def _has_failed(self, problem: Tunable, facts: Facts, candidate: Candidate) -> bool:
         stores = filter(None, (self.user, self._shipped_with(problem)))
-        return any(store.has_failed(problem, facts, candidate.plan.digest) for store in stores)
+        return any(one.has_failed(problem, facts, candidate.plan.digest) for one in stores)
 
-    def _shipped_with(self, problem: Tunable) -> Store | None:
+    def _shipped_with(self, problem: Tunable) -> "store.Store | None":
         """The shipped results if they have any trial of the problem. That is far quicker to ask than a query."""
         return self.shipped if self.shipped and problem in Snapshot.of(self.shipped).searched else None
 

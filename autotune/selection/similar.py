@@ -6,7 +6,7 @@ import heapq
 import math
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from autotune.selection.fitting import Fitter
 from autotune.selection.similarity import (
     EPILOGUE_DISTANCE,
     coordinates,
-    device_distance,
     problem_distance,
     share_kernels,
 )
 from autotune.selection.snapshot import Snapshot
-from autotune.store import Store, Winner
+from autotune.store import Winner
+
+if TYPE_CHECKING:
+    from autotune.store import Store
 
 #: How many similar problems are looked at.
 CONSIDERED = 8
@@ -59,7 +61,7 @@ class Similar(NamedTuple):
 def similar_problems(
     problem: Tunable,
     facts: Facts,
-    stores: Sequence[Store],
+    stores: Sequence["Store"],
     in_order: Callable[[Sequence[Winner]], list[Winner]],
     *,
     between_kinds: float = math.inf,
@@ -100,14 +102,15 @@ def _nearest(
     problem: Tunable, facts: Facts, snapshot: Snapshot, between_kinds: float
 ) -> list[tuple[float, Tunable, Facts]]:
     """Goes through the problems by a lower bound of their distance, until no further one can be among the nearest."""
-    if not snapshot.tuned:
+    tuned, points = snapshot.within_reach(facts)
+    if not tuned:
         return []
-    bounds = np.abs(snapshot.coordinates - coordinates(problem)).sum(axis=1).tolist()
+    bounds = np.abs(points - coordinates(problem)).sum(axis=1).tolist()
     found: list[tuple[float, int]] = []
     for number in sorted(range(len(bounds)), key=bounds.__getitem__):
         if len(found) >= CONSIDERED and bounds[number] > found[CONSIDERED - 1][0]:
             break
-        other, device = snapshot.tuned[number]
-        distance = problem_distance(problem, other, between_kinds=between_kinds) + device_distance(facts, device)
+        other, _, between_devices = tuned[number]
+        distance = problem_distance(problem, other, between_kinds=between_kinds) + between_devices
         bisect.insort(found, (distance, number))
-    return [(distance, *snapshot.tuned[number]) for distance, number in found[:CONSIDERED]]
+    return [(distance, *tuned[number][:2]) for distance, number in found[:CONSIDERED]]

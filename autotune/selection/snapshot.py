@@ -1,8 +1,10 @@
 """Remembers what the selection has read from a database, since a network's layers all ask it much the same."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +12,13 @@ from numpy.typing import NDArray
 from autotune.common.paths import Location
 from autotune.plans.facts import Facts
 from autotune.problems.tunable import Tunable
-from autotune.selection.similarity import coordinates
-from autotune.store import Store, Winner, stamp
+from autotune.selection.similarity import coordinates, device_distance
+from autotune.store import Winner, stamp
+
+if TYPE_CHECKING:
+    from autotune.store import Store
+
+Reach = tuple[Sequence[tuple[Tunable, Facts, float]], NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
@@ -20,11 +27,12 @@ class Snapshot:
 
     location: Location
     version: tuple[int, ...]
-    store: Store = field(compare=False)
+    store: "Store" = field(compare=False)
     _winners: dict[tuple[Tunable, Facts], Sequence[Winner]] = field(default_factory=dict, compare=False)
+    _within_reach: dict[Facts, Reach] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, store: Store) -> "Snapshot":
+    def of(cls, store: "Store") -> "Snapshot":
         location = store.database.location
         return _first_seen(cls(location, stamp(location), store))
 
@@ -40,15 +48,16 @@ class Snapshot:
             found.setdefault(problem.plain, {}).setdefault(facts, []).append(problem)
         return found
 
-    @cached_property
-    def tuned(self) -> Sequence[tuple[Tunable, Facts]]:
-        """Each plain problem and device that has a winner for some variant."""
-        return [(problem, facts) for problem, devices in self.variants.items() for facts in devices]
+    def within_reach(self, facts: Facts) -> Reach:
+        """Each plain problem and device whose winners may serve on this one, with the devices' distance.
 
-    @cached_property
-    def coordinates(self) -> NDArray[np.float64]:
-        """A row for each problem in `tuned`."""
-        return np.array([coordinates(problem) for problem, _ in self.tuned])
+        Also the problems' `coordinates`, a row for each.
+        """
+        if facts not in self._within_reach:
+            pairs = ((problem, device) for problem, devices in self.variants.items() for device in devices)
+            found = [(*pair, far) for pair in pairs if math.isfinite(far := device_distance(facts, pair[1]))]
+            self._within_reach[facts] = found, np.array([coordinates(problem) for problem, _, _ in found])
+        return self._within_reach[facts]
 
     def winners(self, problem: Tunable, facts: Facts) -> Sequence[Winner]:
         if (problem, facts) not in self._winners:

@@ -6,7 +6,6 @@ import random
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, cached_property
@@ -16,7 +15,7 @@ import sqlalchemy as sa
 
 from autotune.common.errors import StoreError, extra
 from autotune.common.paths import Location, Server
-from autotune.store import sqlite_files, validation
+from autotune.store import locations, sqlite_files, validation
 from autotune.store.models import SCHEMAS
 
 BUSY_SECONDS, CONNECT_SECONDS, WARN_AFTER_SECONDS = 60, 10, 3
@@ -24,8 +23,6 @@ BUSY_SECONDS, CONNECT_SECONDS, WARN_AFTER_SECONDS = 60, 10, 3
 ATTEMPT_SECONDS = 0.1
 #: How SQLite fails when it cannot create a write-ahead log, as in a read-only folder or on a full disk.
 NO_LOG = sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL
-#: How soon a program sees what others have written to a server.
-REFRESH_SECONDS = 60
 #: Any number that other programs on the server are unlikely to lock.
 WRITERS_LOCK = int.from_bytes(b"autotune")
 #: The tables and views of PostgreSQL's extensions, such as pg_stat_statements. An empty database may have them.
@@ -34,21 +31,11 @@ OF_EXTENSIONS = """
     WHERE deptype = 'e' AND pg_table_is_visible(pg_class.oid)
 """
 
-#: How often this process has written to each database.
-_writes: Counter[Location] = Counter()
-
 log = logging.getLogger("autotune")
 
 
 def connect(location: Location, *, writable: bool) -> "Database":
     return Postgres(location) if isinstance(location, Server) else Sqlite(location, writable=writable)
-
-
-def stamp(location: Location) -> tuple[int, ...]:
-    """A value that changes when the database may have, and costs next to nothing."""
-    if isinstance(location, Server):
-        return int(time.monotonic() / REFRESH_SECONDS), _writes[location]
-    return *sqlite_files.version(location), _writes[location]
 
 
 class Database(ABC):
@@ -61,7 +48,7 @@ class Database(ABC):
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
         with self._explaining_errors(write), self._begin(write) as connection:
             yield connection
-        _writes[self.location] += write
+        locations.writes[self.location] += write
 
     def kept_open(self) -> AbstractContextManager[object]:
         """Makes the transactions inside the block quicker. It keeps no other reader or writer waiting."""

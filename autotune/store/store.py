@@ -18,6 +18,7 @@ from autotune.problems.convolution import Problem
 from autotune.problems.tunable import Tunable
 from autotune.store import identity, ranking, rows
 from autotune.store.connection import Database, connect
+from autotune.store.locations import is_absent
 from autotune.store.models import CeilingsRow, DeviceRow, MeasurementRow, NameRow, RoundRow, UnitRow, WinnerRow
 from autotune.store.ranking import Ranking
 from autotune.store.records import INCUMBENT, Ceilings, Entry, Measurement, Round, Winner
@@ -47,11 +48,8 @@ class Store:
     @classmethod
     def existing(cls, location: Location) -> Self | None:
         """Opens a database for reading. None if there is nothing there yet."""
-        try:
-            if isinstance(location, Path) and not location.exists():
-                return None
-        except OSError as error:
-            raise StoreError(f"cannot read {location}: {error.strerror}; fix that or choose another database") from None
+        if is_absent(location):
+            return None
         database = connect(location, writable=False)
         return cls(database) if database.schema() else None
 
