@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from autotune.graph.expressions import C_TYPES, Expression, Node, evaluate, nodes_of
 
 Shape = tuple[int, ...]
+
+_halves: WeakValueDictionary[object, NDArray[Any]] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +151,19 @@ def constant_value(value: Expression) -> Any:
     if any(view.tensor.data is None or isinstance(view, Table) for view in views):
         return None
     return evaluate(value, {view: view.values for view in views})
+
+
+def converted(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """The values in a type and in C's order. Halves are shared with whatever still holds those of equal values.
+
+    Each size of a model's input converts its weights again, and NumPy rounds to half one number at a time.
+    """
+    if dtype != "float16" or values.dtype.kind != "f" or not values.ndim:
+        return values.astype(dtype, "C")
+    key = values.shape, values.dtype, xxhash.xxh3_128_digest(np.ascontiguousarray(values).data)
+    if (halves := _halves.get(key)) is None:
+        halves = _halves[key] = values.astype(dtype, "C")
+    return halves
 
 
 def views_of(*expressions: Expression) -> tuple[View, ...]:

@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import weakref
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.graph.memory import ALIGNMENT, Usage, lay_out, most_alive
-from autotune.graph.tensors import Tensor, View
+from autotune.graph.tensors import Tensor, View, converted
 from autotune.plans.plan import Region
 
 
@@ -57,3 +58,15 @@ def test_small_tensors_lie_side_by_side_where_a_large_one_was():
     usages = {"large": Usage(0, 1, 3 * ALIGNMENT)} | {n: Usage(2, 3, ALIGNMENT) for n in range(3)}
     (arena,), _ = lay_out(usages, "arena", 2**30)
     assert arena.size == most_alive(usages.values()) == 3 * ALIGNMENT
+
+
+def test_equal_weights_share_their_halves_only_while_those_are_held():
+    values = np.arange(6, dtype=np.float32).reshape(2, 3) / 7
+    halves = converted(values.T, "float16")
+    np.testing.assert_array_equal(halves.ravel(), values.T.astype(np.float16).ravel())
+    assert converted(values.T.copy(), "float16") is halves
+    for other in (values, values.T.ravel(), values.T + 1, np.array(3.0)):
+        np.testing.assert_array_equal(converted(other, "float16"), other.astype(np.float16), strict=True)
+    held = weakref.ref(halves)
+    del halves
+    assert held() is None
