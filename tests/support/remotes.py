@@ -114,11 +114,11 @@ class Board:
             self._server = None
 
 
-def phone_driver(folder):
-    """Builds phone.c as an OpenCL library in the folder."""
+def phone_driver(folder, name="phone.c"):
+    """Builds phone.c, or another stand-in beside it, as an OpenCL library in the folder."""
     loader, library = Path(opencl_environment()["AUTOTUNE_OPENCL_LIBRARY"]), folder / "libOpenCL.so"
     linking = "-Wl,--no-as-needed", loader, f"-Wl,-rpath,{loader.parent}", "-ldl"
-    source = Path(__file__).with_name("phone.c")
+    source = Path(__file__).with_name(name)
     subprocess.run(
         [tool("cc"), "-shared", "-fPIC", "-iquote", native.FOLDER, source, *linking, "-o", library], check=True
     )

@@ -73,9 +73,8 @@ static inline bool at_enqueue_network(at_network* network, const cl_mem* given) 
     }
   }
   for (size_t i = 0; i < network->target->step_count; ++i) {
-    // A driver may refuse a command buffer whose last replay has not ended.
     const at_replay replay = network->replays ? network->replays[i] : (at_replay){NULL, 0};
-    if (replay.buffer && !network->commands.enqueue(0, NULL, replay.buffer, 0, NULL, NULL)) {
+    if (replay.buffer && at_enqueue_replay(&network->commands, device, replay.buffer)) {
       i += replay.layers - 1;
     } else if (!at_bind_step(network, i, given) ||
                !at_enqueue(device, &network->layers[i].plan.stages[AT_EACH_CALL], 0, NULL)) {

@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Image, Launch, Texture, Variable
-from autotune.runners.opencl.command_buffers import CommandBuffer, Sizes
+from autotune.runners.opencl.command_buffers import CommandBuffer, Recording, Sizes, recorded
 from autotune.runners.opencl.launching import eventless
 from autotune.runners.opencl.platforms import work_group_limit
 from autotune.runners.opencl.programs import build, create_kernel
@@ -45,7 +45,7 @@ class Executable:
         #: Keeps the image views and their buffers alive, since a kernel does not retain its arguments.
         self._views: dict[Image, tuple[cl.Image, cl.Buffer]] = {}
         #: By the place of its first launch: a command buffer, and the launches that it holds.
-        self._recorded: dict[int, tuple[CommandBuffer, int]] = {}
+        self._recorded: dict[int, tuple[CommandBuffer | Recording, int]] = {}
         for launch in launches:
             kernel = create_kernel(build(queue.context, queue.device, launch.program), launch.kernel)
             if (items := math.prod(launch.items)) > (limit := work_group_limit(kernel, queue.device)):
@@ -79,7 +79,7 @@ class Executable:
         inner, self._recorded = range(1, len(self._launches) - 1), {}
         for is_out, group in itertools.groupby(inner, lambda place: id(self._launches[place][1]) in kept_out):
             if len(places := list(group)) >= MIN_RECORDED and not is_out:
-                recording = CommandBuffer(self._queue, (self._launches[place][1:] for place in places))
+                recording = recorded(self._queue, [self._launches[place][1:] for place in places])
                 self._recorded[places[0]] = recording, len(places)
 
     def enqueue(self, *, watched: int, wait_for: Sequence[cl.Event] | None = None) -> list[cl.Event]:
@@ -89,8 +89,8 @@ class Executable:
         """
         events, place, count = [], 0, len(self._launches)
         while place < count:
-            if (recorded := self._recorded.get(place)) and watched <= 1 and recorded[0].enqueue():
-                place += recorded[1]
+            if (replay := self._recorded.get(place)) and watched <= 1 and replay[0].enqueue():
+                place += replay[1]
             eventless_launch, kernel, global_size, local_size = self._launches[place]
             # If an eventless launch fails, it is repeated through PyOpenCL, which raises the proper error.
             if count - place <= watched or wait_for or eventless_launch():

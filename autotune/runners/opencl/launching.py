@@ -38,7 +38,11 @@ def eventless(
     queue: cl.CommandQueue, kernel: cl.Kernel, global_size: tuple[int, ...], local_size: tuple[int, ...]
 ) -> Callable[[], int]:
     """A function that enqueues the launch and gives OpenCL's status. The caller keeps the objects alive."""
-    sizes = ctypes.c_size_t * len(global_size)
     handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
-    grid = len(global_size), None, sizes(*global_size), sizes(*local_size)
-    return partial(opencl.clEnqueueNDRangeKernel, *handles, *grid, 0, None, None)
+    return partial(opencl.clEnqueueNDRangeKernel, *handles, *grid_arguments(global_size, local_size), 0, None, None)
+
+
+def grid_arguments(global_size: tuple[int, ...], local_size: tuple[int, ...]) -> tuple[object, ...]:
+    """A launch's dimensions, offset and sizes, as OpenCL's C functions take them."""
+    sizes = ctypes.c_size_t * len(global_size)
+    return len(global_size), None, sizes(*global_size), sizes(*local_size)
