@@ -56,6 +56,11 @@ def test_a_probe_that_is_not_worth_trying_starts_no_worker(find):
     assert find.workers == 0
 
 
+def test_a_probe_is_worth_trying_or_not_by_those_before_it(find):
+    probes = [dataclasses.replace(probe(name, "*found = 7;"), worth_trying=lambda f: not f.features) for name in "ab"]
+    assert find(*probes) == ("a",)
+
+
 def test_an_interrupted_probe_is_not_remembered(find, monkeypatch):
     def interrupted(*arguments):
         raise Failure(Status.INTERRUPTED, "out of memory")
