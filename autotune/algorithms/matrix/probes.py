@@ -41,7 +41,7 @@ def mma_probe(mma: Mma, target: str = "", memory: int = SMALL_BYTES) -> Probe:
     """Returns a probe that calls `mma` once, on small whole numbers, so that the result is exact."""
 
     def worth_trying(facts: Facts) -> bool:
-        if target and WGMMA.feature in facts.features:  # It is Hopper, and no GPU has two targets.
+        if target in BLACKWELL_LOCAL_BYTES and WGMMA.feature in facts.features:  # Only Hopper has that.
             return False
         # The other vendors' compilers refuse an instruction that the GPU lacks.
         if mma.vendor == "intel" and facts.dpas_subgroup != mma.subgroup:
