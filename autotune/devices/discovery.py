@@ -77,7 +77,11 @@ def choose_device(wanted: int | str | None = None) -> Device:
         if (number or 0) >= len(remote):
             raise _no_such(text, [device.facts.name for device in remote])
         return _probed(remote[number or 0])
+    return device_of(find_here(text))
 
+
+def find_here(text: str) -> cl.Device:
+    """Finds one of this machine's devices by its index or by part of its name. It runs no probe."""
     devices = _present()
     if (part := name_part(text)) is None:
         found = [device for index, device in enumerate(devices) if str(index) == (text.lstrip("0") or "0")]
@@ -86,7 +90,7 @@ def choose_device(wanted: int | str | None = None) -> Device:
         found = found or [device for device in devices if part in device.platform.name.lower()]
     if not found:
         raise _no_such(text, [quirks.name(device) for device in devices])
-    return device_of(found[0])
+    return found[0]
 
 
 def choose_devices(wanted: Sequence[int | str]) -> list[Device]:

@@ -3,6 +3,8 @@
 import dataclasses
 import inspect
 import math
+import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from autotune.plans.plan import Buffer, Launch, Plan, Program, Role
 from autotune.problems.limits import Limits
 from autotune.runners.base import Launcher
 from autotune.runners.cuda import ptx
+from autotune.runtime import placement
 from autotune.selection import Selector
 from autotune.selection.verification import Verifier
 from tests.helpers import shape
@@ -170,3 +173,12 @@ def test_a_full_card_gets_the_spare_memory_back(driver, runner):
     assert runner.read("large", [0], 4) == b"\xff" * 4
     with pytest.raises(Failure, match="OUT_OF_MEMORY"):
         runner.allocate("too much", 32)
+
+
+def test_a_card_is_opened_while_its_probes_run(driver, cpu_device, monkeypatch):
+    opened, retain = threading.Event(), driver.cuDevicePrimaryCtxRetain
+    driver.cuDevicePrimaryCtxRetain = lambda device: (opened.set(), retain(device))[1]
+    monkeypatch.setattr("autotune.runners.cuda.gpu._uuid", lambda device: fake_cuda.UUID)
+    monkeypatch.setattr(placement, "find_here", lambda text: SimpleNamespace(vendor="NVIDIA Corporation"))
+    monkeypatch.setattr(placement, "choose_device", lambda: opened.wait(60) and cpu_device)
+    assert placement._default_device() is cpu_device

@@ -39,15 +39,7 @@ class Gpu:
     """Its kernels live in the card's primary context, which PyTorch and other users of CUDA's runtime share."""
 
     def __init__(self, ordinal: int) -> None:
-        try:
-            checked(cuda.cuInit(0))
-            device = checked(cuda.cuDeviceGet(ordinal))
-            uuid = checked(cuda.cuDeviceGetUuid(device)).bytes
-            self.context = checked(cuda.cuDevicePrimaryCtxRetain(device))
-        except (RuntimeError, Failure) as error:  # The first is how the bindings report that there is no libcuda.
-            raise DeviceError(
-                f"cannot open CUDA device {ordinal} ({error}); install NVIDIA's driver or, {IN_A_CONTAINER}"
-            ) from None
+        self.context, uuid = open_card(ordinal)
         # The two drivers may number the cards differently.
         same_card = [listed for listed in opencl_devices() if _uuid(listed) == uuid]
         if not same_card:
@@ -106,6 +98,18 @@ class Gpu:
             library = cuda.cuLibraryLoadData(text, list(options), list(options.values()), len(options), [], [], 0)
             module = cuda.cuLibraryGetModule(checked(library, Status.BUILD_FAILED))
         return Loaded(checked(module, Status.BUILD_FAILED), ptx.waits_for_earlier_kernel(text))
+
+
+def open_card(ordinal: int) -> tuple[Any, bytes]:
+    """A card's primary context and its UUID. Only the first call is slow."""
+    try:
+        checked(cuda.cuInit(0))
+        device = checked(cuda.cuDeviceGet(ordinal))
+        return checked(cuda.cuDevicePrimaryCtxRetain(device)), checked(cuda.cuDeviceGetUuid(device)).bytes
+    except (RuntimeError, Failure) as error:  # The first is how the bindings report that there is no libcuda.
+        raise DeviceError(
+            f"cannot open CUDA device {ordinal} ({error}); install NVIDIA's driver or, {IN_A_CONTAINER}"
+        ) from None
 
 
 def ordinal_of(device: cl.Device) -> int | None:
