@@ -1,5 +1,6 @@
 """Weights packed in panels of filters, as kernels/common/pack_weights.cl lays them out."""
 
+import struct
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,11 +25,12 @@ def pack_weights(
     count = problem.groups * round_up(problem.group_filters, panel) * padded_k
     plan.floats("packed", Role.PREPARED, count)
     plan.define(PANEL_FILTERS=panel, PADDED_K=padded_k, TAP_MAJOR=tap_major)
-    if on_cpu and not problem.has_constant_weights:
-        plan.define(BLOCK_K=BLOCK_K)
-        plan.prepare(
-            "cpu/cpu_pack.cl", "weights", "packed", elements=count // (panel * padded_k) * ceil_div(padded_k, BLOCK_K)
-        )
+    if on_cpu and not problem.quantized:
+        sizes = problem.group_filters, panel, padded_k, problem.group_channels if tap_major and problem.taps > 1 else 1
+        # A product packs in every call, and constants make that twice as fast.
+        plan.define(BLOCK_K=BLOCK_K, SIZES="given" if problem.has_constant_weights else f"(int4){sizes}")
+        arguments = "weights", "packed", struct.pack("<4i", *sizes), struct.pack("<i", problem.groups)
+        plan.prepare("cpu/cpu_pack.cl", *arguments, elements=count // (panel * padded_k) * ceil_div(padded_k, BLOCK_K))
     else:
         plan.prepare("common/pack_weights.cl", "weights", "packed", elements=count)
 
@@ -37,7 +39,9 @@ def pack_block(plan: PlanBuilder, block: BlockProblem, facts: Facts, panels: Map
     """Packs each layer's weights in panels of its own width, and gives the name of each layer's buffer."""
     for name, (layer, weights, _, _) in block.layers.items():
         dense = replace(layer, groups=1, in_channels=layer.group_channels).plain
-        packing = PlanBuilder(dense, facts, {}, Path(__file__).parent, dynamic_shape=plan.dynamic_shape)
-        pack_weights(packing, dense, panel=panels[name], padded_k=dense.gemm_k, tap_major=False)
+        packing = PlanBuilder(
+            dense, facts, {"vector": facts.vector_floats}, Path(__file__).parent, dynamic_shape=plan.dynamic_shape
+        )
+        pack_weights(packing, dense, panel=panels[name], padded_k=dense.gemm_k, tap_major=False, on_cpu=True)
         plan.include(packing.finish(), f"{name} ", {"weights": weights})
     return {name: f"{name} packed" for name in block.block}

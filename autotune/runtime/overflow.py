@@ -99,7 +99,7 @@ class Tracing:
 
 def _has_overflowed(operation: Operation, result: NDArray[Any]) -> bool:
     """Whether a result that is not finite comes of half's range, and not of the model's own infinity or NaN."""
-    if operation.output.dtype != "float16":
+    if (operation.problem if isinstance(operation, Convolution) else operation.output).dtype != "float16":
         return False
     if not isinstance(operation, Map):  # A convolution may overflow into a NaN.
         return isinstance(operation, Convolution) or bool(np.isposinf(result).any())

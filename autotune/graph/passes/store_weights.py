@@ -11,7 +11,7 @@ import numpy as np
 
 from autotune.graph.expressions import Call, Expression, call, fold, substituted
 from autotune.graph.operations import Convolution, Dense, Gate, Graph, Map, Operation, QuantizedConvolution
-from autotune.graph.tensors import Shape, Tensor, View, constant_value, views_of
+from autotune.graph.tensors import Shape, Tensor, View, constant_value, converted, views_of
 
 
 def store_weights(graph: Graph) -> Graph:
@@ -26,7 +26,7 @@ def store_weights(graph: Graph) -> Graph:
         tensor = Tensor(math.prod(shape), dtype)
         if (values := constant_value(value)) is not None:
             values = np.broadcast_to(values, shape).transpose(order or range(len(shape)))
-            tensor = replace(tensor, data=values.astype(dtype, "C").ravel())
+            tensor = replace(tensor, data=converted(values, dtype).ravel())
         else:
             value = substituted(value, {view: replace(view, shape=shape) for view in views})
             operations.append(Map(output=View.dense(tensor, shape, order), value=value, origins=()))

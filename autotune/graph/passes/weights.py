@@ -13,7 +13,7 @@ import numpy as np
 from autotune.graph.expressions import FLOAT, Call, Expression
 from autotune.graph.operations import Convolution, Map, Operation, Taps, Window
 from autotune.graph.passes.fold_affine import is_static
-from autotune.graph.tensors import Shape, Tensor, View, constant_value, views_of
+from autotune.graph.tensors import Shape, Tensor, View, constant_value, converted, views_of
 from autotune.problems.convolution import Problem
 
 #: The axes of a forward convolution's weights, after the groups.
@@ -51,7 +51,7 @@ def concatenated(parts: Sequence[Expression], axis: int, dtype: str, steps: list
 def side_by_side(parts: Sequence[Expression], axis: int, dtype: str, steps: list[Operation]) -> View:
     shapes, constants = list(map(shape_of, parts)), list(map(constant_value, parts))
     if all(one is not None for one in constants):
-        return View.constant(np.concatenate(list(map(np.broadcast_to, constants, shapes)), axis).astype(dtype))
+        return View.constant(converted(np.concatenate(list(map(np.broadcast_to, constants, shapes)), axis), dtype))
     shape = *shapes[0][:axis], sum(one[axis] for one in shapes), *shapes[0][axis + 1 :]
     whole = _empty(shape, dtype)
     places = whole.split(axis, [one[axis] for one in shapes])
@@ -68,7 +68,7 @@ def gathered(value: Expression, taps: Mapping[int, Taps], dtype: str, steps: lis
             values = np.moveaxis(
                 np.moveaxis(values, axis, -1)[..., one.indices[:, 0]] * np.ravel(one.weights), -1, axis
             )
-        return View.constant(values.astype(dtype))
+        return View.constant(converted(values, dtype))
     source = value if isinstance(value, View) else concatenated([value], 0, FLOAT, steps)
     result = _empty([len(taps[axis].indices) if axis in taps else size for axis, size in enumerate(shape)], dtype)
     steps.append(Window(output=result, input=source, taps=taps, origins=()))
