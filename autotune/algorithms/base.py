@@ -16,10 +16,11 @@ from autotune.algorithms.dot_products import PLAIN_BYTES, Dot
 from autotune.algorithms.slices import through_copies
 from autotune.algorithms.sources import device_defines
 from autotune.algorithms.storage import storage_defines
+from autotune.common import paths
 from autotune.common.errors import InputError, unknown
 from autotune.migrations.parameters import current_name
 from autotune.plans.facts import Facts
-from autotune.plans.plan import Plan
+from autotune.plans.plan import Plan, Role
 from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.phases import phases_of
@@ -127,6 +128,11 @@ class Algorithm(ABC):
     @property
     def takes_prologue(self) -> bool:
         """Whether its kernels apply this problem's prologue. Otherwise that runs as a launch before them."""
+        return False
+
+    @property
+    def takes_pool(self) -> bool:
+        """Whether its kernels for this one size apply the problem's pooling. Otherwise that is a launch after them."""
         return False
 
     @abstractmethod
@@ -265,6 +271,8 @@ class Algorithm(ABC):
 
     def plan(self, *, dynamic_shape: bool = False) -> Plan:
         """Makes the Plan. With `dynamic_shape`, its programs take batch, height and width as arguments."""
+        if self.problem.pool and (dynamic_shape or not self.takes_pool):
+            return self._before_pool(dynamic_shape)
         if self.problem.prologue and not self.takes_prologue:
             return self._after_prologue(dynamic_shape)
         if (served := self._served) != self.problem:
@@ -305,6 +313,17 @@ class Algorithm(ABC):
             (source, target), (reads, writes) = problem.storages, self.takes_storages
             problem = dataclasses.replace(problem, storages=(source if reads else None, target if writes else None))
         return problem
+
+    def _before_pool(self, dynamic_shape: bool) -> Plan:
+        problem = self.problem
+        rest = dataclasses.replace(problem, pool=None, tensor_channels=(problem.tensor_channels[0], 0))
+        builder = PlanBuilder(problem, self.facts, {}, self.folder(), dynamic_shape=dynamic_shape)
+        builder.buffer("unpooled", Role.SCRATCH, rest.operands["output"].bytes)
+        plan = dataclasses.replace(self, problem=rest).plan(dynamic_shape=dynamic_shape)
+        builder.include(plan, "", {"output": "unpooled"})
+        file = paths.packaged("kernels") / "common/max_pool.cl"
+        builder.launch_plain(file, "unpooled", "output", elements=problem.elements["output"] // 8)
+        return builder.finish()
 
     def _after_prologue(self, dynamic_shape: bool) -> Plan:
         problem = self.problem

@@ -142,6 +142,8 @@ def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | 
     for z in problem.axes[:-2]:
         defines |= {"CONVOLUTION_3D": True, "DEPTH": z.size, "KERNEL_DEPTH": z.kernel, "STRIDE_Z": z.stride}
         defines |= {"DILATION_Z": z.dilation, "PAD_FRONT": z.before, "PAD_BACK": z.after}
+    if problem.pool:
+        defines |= {"POOL_KERNEL": problem.pool.kernel, "POOL_PADDING": problem.pool.padding}
     if problem.prologue:
         defines |= _prologue_defines(problem.prologue)
     return defines | _block_defines(problem) if isinstance(problem, BlockProblem) else defines

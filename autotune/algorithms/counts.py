@@ -34,6 +34,8 @@ def traffic(algorithm: "Algorithm", *, launches: int = 1, workspace_bytes: int =
     tensor_bytes = (sum(problem.elements.values()) - skipped) * problem.element_bytes
     if problem.prologue and not algorithm.takes_prologue:
         launches, workspace_bytes = launches + 1, workspace_bytes + problem.operands["input"].bytes
+    if problem.pool and not algorithm.takes_pool:
+        launches, workspace_bytes = launches + 1, workspace_bytes + problem.whole.operands["output"].bytes
     if any(problem.storages):
         for name, is_taken in zip(("input", "output"), algorithm.takes_storages, strict=True):
             if problem.operands[name].storage and not is_taken:

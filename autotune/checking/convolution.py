@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from autotune.algorithms import sources
 from autotune.algorithms.builder import CONSTANTS, TENSORS, ceil_div, plain_items, plain_launch
 from autotune.checking.noise import Noise
-from autotune.checking.patterns import Floats, Pattern, patterns_for
+from autotune.checking.patterns import Box, Floats, Pattern, patterns_for
 from autotune.checking.periodic import filling_plan, periodic_comparison_plan
-from autotune.checking.reference import Reference, StructuredCase, exact_activation, reference_of
+from autotune.checking.reference import Reference, StructuredCase, exact_activation
 from autotune.layers.pruning import kept_weights
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role
 from autotune.problems.axis import Axis
@@ -37,7 +37,6 @@ SCALES = {"input": 1.0, "bias": 0.125, RESIDUAL: 0.5, AFFINE: 1.25}
 GAINS_SCALE = 1.25
 
 
-@reference_of.register(Problem)
 @dataclass(frozen=True)
 class ConvolutionReference(Reference):
     """The reference for a forward convolution. See kernels/checking/reference.cl."""
@@ -69,9 +68,16 @@ class ConvolutionReference(Reference):
             if not (loaded := self._as_loaded(one)):
                 continue
             expected = exact_activation(loaded.output, self.problem.epilogue.activation, self.constants)
-            comparison = periodic_comparison_plan(self.problem, self.facts, expected, one.box, one.output_restart)
+            expected, box = self._as_stored(expected, one.box)
+            if box[0] >= box[2] or box[1] >= box[3]:
+                continue
+            comparison = periodic_comparison_plan(self.problem, self.facts, expected, box, one.output_restart)
             cases.append(StructuredCase(one.name, loaded.plain_error, filling_plan(one, self.facts), comparison))
         return cases
+
+    def _as_stored(self, expected: Floats, box: Box) -> tuple[Floats, Box]:
+        """A period of the outputs as they are stored, and those of them for which it holds."""
+        return expected, box
 
     def _as_loaded(self, pattern: Pattern) -> Pattern | None:
         """A pattern after any prologue, which scales it by 1. There is none if it would be rounded to 16 bits again."""

@@ -17,7 +17,7 @@ NAN, SENTINEL = 0xFFFF, 0x7B7B
 
 def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
     """A Plan for whole tensors, which lays them out as the problem says, runs `plan`, and takes the output back."""
-    if not (operands := copied_operands(problem, problem.whole)):
+    if not (operands := copied_operands(problem, replace(problem, tensor_channels=(0, 0), storages=(None, None)))):
         return plan
     word_bytes, wide = min(2, problem.element_bytes), {name: f"wide {name}" for name in operands}
     program = sources.program("checking/surroundings.cl", {"WORD": "ushort" if word_bytes == 2 else "uchar"})

@@ -199,7 +199,8 @@ class Problem(Tunable):
 
     @cached_property
     def operands(self) -> Mapping[str, Operand]:
-        extents = (self.in_channels, *self.input_size), (self.out_channels, *self.output_size)
+        stored_size = [self.pool.axis(size).outputs if self.pool else size for size in self.output_size]
+        extents = (self.in_channels, *self.input_size), (self.out_channels, *stored_size)
         source, output = (
             Operand((self.batch, *own), self.dtype, self.layout, around, storage)
             for own, around, storage in zip(extents, self.tensor_channels, self.storages, strict=True)
@@ -269,6 +270,7 @@ class Problem(Tunable):
             "sparsity": f"sparsity {self.sparsity}" * self.pruned,
             "prologue": str(self.prologue or ""),
             "epilogue": str(self.epilogue),
+            "pool": str(self.pool or ""),
         }
 
     def __str__(self) -> str:

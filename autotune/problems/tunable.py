@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from autotune.common.errors import unknown
 from autotune.problems.epilogue import PLAIN, Epilogue
 from autotune.problems.operand import LAYOUTS, Operand, Storage
+from autotune.problems.pool import Pool
 from autotune.problems.precisions import PRECISIONS, Precision
 from autotune.problems.prologue import Prologue
 
@@ -52,6 +53,8 @@ class Tunable(ABC):
     storages: tuple[Storage | None, Storage | None] = (None, None)
     #: What is applied to its input as that is loaded. Like slices, it is no part of its identity.
     prologue: Prologue | None = None
+    #: What pools its outputs before they are stored. That is no part of its identity either.
+    pool: Pool | None = None
     #: The names of the biases that are followed by a gain for each filter, which multiplies the sum with its bias.
     #: Gains make up for the range of half-precision weights, and are no part of its identity either.
     gains: tuple[str, ...] = ()
@@ -125,10 +128,10 @@ class Tunable(ABC):
 
     @cached_property
     def whole(self) -> Self:
-        """The same problem with no slices, storages, prologue or gains, which is how it is tuned."""
-        if not (any(self.tensor_channels) or any(self.storages) or self.prologue or self.gains):
+        """The same problem with no slices, storages, prologue, gains or pooling, which is how it is tuned."""
+        if not (any(self.tensor_channels) or any(self.storages) or self.prologue or self.gains or self.pool):
             return self
-        return replace(self, tensor_channels=(0, 0), storages=(None, None), prologue=None, gains=())
+        return replace(self, tensor_channels=(0, 0), storages=(None, None), prologue=None, gains=(), pool=None)
 
     def variants_among(self, problems: Iterable[Kind]) -> list[Kind]:
         """The problems that differ from it at most in their fusions, in the order in which their results serve it."""

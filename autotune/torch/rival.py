@@ -11,6 +11,7 @@ from torch.backends import cudnn
 from autotune.graph.partition import Times
 from autotune.layers.pruning import kept_weights
 from autotune.problems.epilogue import RESIDUAL
+from autotune.problems.pool import STRIDE
 from autotune.problems.prologue import AFFINE
 from autotune.runners import cache
 from autotune.selection import Choice
@@ -71,6 +72,8 @@ def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
         if problem.prologue:
             whole_x.neg_()
         sums = plain()
+        if problem.pool:
+            sums = torch.nn.functional.max_pool2d(sums, problem.pool.kernel, STRIDE, problem.pool.padding)
         if is_fused:
             sums.add_(
                 whole_residual if problem.has_constant_weights else sums

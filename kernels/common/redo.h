@@ -38,9 +38,23 @@ INLINE float defined_sum(global const element* input, global const element* weig
 INLINE void redo_output(global const element* input, global const element* weights,
                         PROLOGUE_PARAMETER const int n, const int filter, const int y, const int x,
                         OUTPUT_PARAMETERS, const int4 sizes) {
+#ifdef POOL_KERNEL  // (y, x) then is a pooled pixel.
+  output += POOLED_INDEX(n, filter, y, x);
+  if (!isnan(READ(output, 0))) return;
+  float largest = -INFINITY;
+  ROLLED for (int tap = 0; tap < POOL_KERNEL * POOL_KERNEL && !isnan(largest); ++tap) {
+    const int row = under_pool(y, tap / POOL_KERNEL, OUT_HEIGHT),
+              column = under_pool(x, tap % POOL_KERNEL, OUT_WIDTH);
+    const float sum = defined_sum(input, weights, PROLOGUE_ARGUMENT n, filter, row, column, 0, sizes);
+    largest =
+        greater_or_nan(largest, epilogue_activate(EPILOGUE_WITH_BIAS(sum, bias, filter), epilogue_constants));
+  }
+  store_aligned(output, &largest, 1);
+#else
   const int index = OUTPUT_INDEX(n, filter, y, x);
   if (!isnan(READ(output, index))) return;
   const float sum = defined_sum(input, weights, PROLOGUE_ARGUMENT n, filter, y, x, 0, sizes);
   float held;
   EACH_EPILOGUE_PASS (pass) epilogue_pass_with_bias(pass, &held, &sum, filter, index, 1, OUTPUT_ARGUMENTS);
+#endif
 }

@@ -11,7 +11,7 @@
 #if EPILOGUE_RESIDUAL
 #define ENTER_OUTPUT output += slice_starts.y, residual += slice_starts.z
 #else
-#define ENTER_OUTPUT output += slice_starts.y
+#define ENTER_OUTPUT output += OUTPUT_TENSOR_CHANNELS > FILTERS ? slice_starts.y : 0
 #endif
 #else
 #define SLICES_PARAMETER

@@ -33,15 +33,25 @@ typedef struct {
 
 #if PATCH
 #define PITCH (BLOCK_WIDTH + (SHIFTS_X - 1) * FOLDED_X * DILATION_X)
+#ifdef POOL_KERNEL  // A tile holds whole windows, so it overlaps its neighbours if they do.
+#include "common/pool.h"
+#define POOLED_ROWS ((BLOCK_HEIGHT - POOL_KERNEL) / 2 + 1)
+#define POOLED_COLUMNS ((BLOCK_WIDTH - POOL_KERNEL) / 2 + 1)
+#define TILES_DOWN CEIL_DIV((uint)POOLED_HEIGHT, POOLED_ROWS)
+#define TILES_ACROSS CEIL_DIV((uint)POOLED_WIDTH, POOLED_COLUMNS)
+#define TILE_START(number, block) (2 * (number) * (((block) - POOL_KERNEL) / 2 + 1) - POOL_PADDING)
+#else
 #define TILES_DOWN CEIL_DIV((uint)OUT_HEIGHT, BLOCK_HEIGHT)
 #define TILES_ACROSS CEIL_DIV((uint)OUT_WIDTH, BLOCK_WIDTH)
+#define TILE_START(number, block) ((number) * (block))
+#endif
 #define PIXEL_TILES (BATCH * TILES_DOWN * TILES_ACROSS)
 #define TAP_SHIFT(tap) ((tap) / SHIFTS_X * DILATION_Y * PITCH + (tap) % SHIFTS_X * FOLDED_X * DILATION_X)
 
 INLINE Coordinate coordinate_of(uint tile, const uint b_row, const int4 sizes) {
   const int y = small_quotient(b_row, PITCH), x = b_row - y * PITCH;
-  const int left = peel(&tile, TILES_ACROSS) * BLOCK_WIDTH;
-  const int top = peel(&tile, TILES_DOWN) * BLOCK_HEIGHT;
+  const int left = TILE_START(peel(&tile, TILES_ACROSS), BLOCK_WIDTH);
+  const int top = TILE_START(peel(&tile, TILES_DOWN), BLOCK_HEIGHT);
   const bool valid = (x < min(BLOCK_WIDTH, OUT_WIDTH - left)) & (y < min(BLOCK_HEIGHT, OUT_HEIGHT - top));
   const Coordinate at = {tile, top + y, left + x, valid};
   return at;

@@ -79,6 +79,17 @@ INLINE uint clamp_pair(uint word, const float low, const float high) {
 #endif
 }
 
+// Keeps a NaN of either.
+INLINE uint greater_pair(uint a, const uint b) {
+#if PTX
+  asm("max.NaN." PAIR_TYPE " %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  const float2 first = unpack_pair(a), second = unpack_pair(b);
+  return pack_pair(select(second, first, first > second | isnan(first)));
+#endif
+}
+
 // Keeps a NaN of `a`.
 INLINE uint lesser_pair(uint a, const uint b) {
 #if PTX

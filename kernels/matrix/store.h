@@ -177,6 +177,10 @@ INLINE void store_subtile(global Target* target, local Vector* staging, const Re
   }
 }
 
+#ifdef POOL_KERNEL
+#include "store_pooled.h"
+#endif
+
 // Staging a subtile frees its accumulators, whose registers then take the residual of later subtiles.
 #define RESIDUAL_LOADED(staged) \
   (GREATER(RESIDUAL_AHEAD, STAGES_RESIDUAL) + (staged) * (STORE_BYTES < 4 ? 1 : 4 / TARGET_BYTES))
@@ -184,6 +188,10 @@ INLINE void store_subtile(global Target* target, local Vector* staging, const Re
 INLINE void store_tile(global Target* target, const Accumulators* accumulators, local Vector* staging,
                        const int warpgroup, const OutputTile tile, Residual* residual,
                        global const Target* from, const Finishing finishing, const int4 sizes) {
+#ifdef POOL_KERNEL
+  store_pooled(target, accumulators, staging, warpgroup, tile, finishing, sizes);
+  return;
+#endif
   if (STAGES_RESIDUAL && MULTISTAGE) warpgroup_barrier(warpgroup);  // The buffer lies over the stages.
   load_residual(residual, from, tile, RESIDUAL_AHEAD, RESIDUAL_LOADED(0), sizes);
   EACH (subtile, SUBTILES) {

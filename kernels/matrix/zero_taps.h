@@ -28,10 +28,17 @@ INLINE void mend_outputs(const bool spoiled, const Tensors* tensors, const int w
   EACH_WORK_TILE (number) {
     const WorkTile work = work_tile(number, sizes);
     const OutputTile tile = output_tile(work, warpgroup);
+#ifdef POOL_KERNEL  // Any of the tile's windows may hold the thread's spoiled sums.
+    ROLLED for (uint own = 0; own < REPEATS_M * THREAD_ROWS * POOLED_ROWS * POOLED_COLUMNS; ++own) {
+      uint rest = own;
+      const int i = peel(&rest, THREAD_ROWS) * LANE_COLUMNS, repeat = peel(&rest, REPEATS_M);
+      const Coordinate at = pooled_pixel(tile.tile, rest, sizes);
+#else
     ROLLED for (uint own = 0; own < REPEATS_M * THREAD_SUMS; ++own) {
-      const int i = own % THREAD_SUMS,
-                row = tile.first_filter + own / THREAD_SUMS * 64 + filter_of(row_of(i));
+      const int i = own % THREAD_SUMS, repeat = own / THREAD_SUMS;
       const Coordinate at = coordinate_of(tile.tile, column_of(i), sizes);
+#endif
+      const int row = tile.first_filter + repeat * 64 + filter_of(row_of(i));
       if (!at.valid || at.n >= BATCH || column_of(i) >= MMA_N || row >= GEMM_M) continue;
       const int filter = tile.gemm * GEMM_M + row;
 #if SPLIT_K > 1

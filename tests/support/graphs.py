@@ -100,6 +100,9 @@ def _convolution(operation, read):
     added = {problem.epilogue.residual: operation.residual and read(operation.residual)}
     y = exact_activation(y + added.get(Residual.BEFORE, 0), problem.epilogue.activation, operation.constants)
     y = y + added.get(Residual.AFTER, 0)
+    if pool := problem.pool:
+        y = np.pad(y, [(0, 0), (0, 0), *[(pool.padding,) * 2] * 2], constant_values=-np.inf)
+        y = np.lib.stride_tricks.sliding_window_view(y, (pool.kernel,) * 2, (2, 3))[:, :, ::2, ::2].max((4, 5))
     return pixel_shuffled(y, problem.storages[1]) if problem.storages[1] else y
 
 

@@ -63,7 +63,7 @@ class Matrix(MatrixParameters):
         own = self.schedule.shape
         rows_per_load = dynamic_vector_width(own.rows_per_load)
         largest = replace(own, pixels=self.mma_n, b_rows=self.mma_n + self.dynamic_halo, rows_per_load=rows_per_load)
-        return self._schedule_for(largest, dynamic=True)
+        return self._schedule_for(replace(largest, pooled=False), dynamic=True)
 
     def narrowings(self) -> Iterator[Self]:
         """Configurations with ever narrower tiles."""

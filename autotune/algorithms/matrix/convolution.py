@@ -23,6 +23,8 @@ from autotune.problems.precisions import PRECISIONS
 
 #: A step holds the weights of every tap that shares a patch, and the patch reaches as far as they do.
 MAX_SHIFTS, MAX_SPAN = 25, 17
+#: Pooling in a tile may take this many times the instructions, since windows that overlap make tiles overlap.
+MAX_POOLED_WORK = 1.5
 #: Rows of this many pixels fill a cache line. A program for dynamic shapes need not hold wider ones.
 WIDE_ENOUGH = 32
 
@@ -277,23 +279,52 @@ class MatrixDirect(MatrixConvolution):
             yield config
             yield replace(config, block_width=min(self.block_width, WIDE_ENOUGH))
 
+    @staticmethod
+    def can_pool(problem: Problem) -> bool:
+        return problem.layout == "nhwc" and problem.element_bytes == 2 and problem.out_channels % 8 == 0
+
+    @property
+    def takes_pool(self) -> bool:
+        return self._pooled_tiling is not None
+
+    @cached_property
+    def _pooled_tiling(self) -> ConvolutionShape | None:
+        """The tiles of whole windows that take the fewest instructions, unless pooling would slow the main loop."""
+        problem, pool, halo_x = self.problem, self.problem.pool, self.halo[1]
+        if not pool or self.split_k > 1:
+            return None
+        plain, shapes = replace(self, problem=replace(problem, pool=None)).schedule, []
+        height, width = problem.operands["output"].extents[2:]
+        for columns in {balanced(width, most) for most in range(1, self.mma_n // 2)}:
+            tallest = (self.mma_n + halo_x) // (pool.span(columns) + halo_x)
+            if (most := pool.axis(tallest - 2 * pool.padding).outputs) > 0:
+                rows = balanced(height, most)
+                tiles = problem.batch * ceil_div(height, rows) * ceil_div(width, columns)
+                shapes.append(replace(self._tiling(pool.span(rows), pool.span(columns), tiles), pooled=True))
+        able = (one for one in shapes if self._schedule_for(one).is_as_good_as(plain))
+        best = min(able, key=lambda one: (one.tiles * one.b_rows, one.block), default=None)
+        is_cheap = best and best.tiles * best.pixels <= MAX_POOLED_WORK * plain.shape.tiles * plain.shape.pixels
+        return best if is_cheap else None
+
+    def _tiling(self, height: int, width: int, tiles: int) -> ConvolutionShape:
+        halo_y, halo_x = self.halo
+        pitch = width + halo_x
+        pixels = round_up(height * pitch - halo_x, self.stride_n)
+        b_rows, taps = pixels + halo_y * pitch + halo_x, math.prod(self.shifts)
+        return self.gemm_shape(tiles=tiles, pixels=pixels, b_rows=b_rows, taps=taps, block=(height, width), pitch=pitch)
+
     def tilings(self) -> Iterator[ConvolutionShape]:
-        problem, (halo_y, halo_x) = self.problem, self.halo
+        if self._pooled_tiling:
+            yield self._pooled_tiling
+            return
+        problem, halo_x = self.problem, self.halo[1]
         # An even width lets two pixels leave in one store.
         even = round_up(ceil_div(problem.out_width, ceil_div(problem.out_width, self.widest)), 2)
         width = min(even, self.widest, problem.out_width)
-        pitch = width + halo_x
-        tallest = min((self.mma_n + halo_x) // pitch, problem.out_height)
+        tallest = min((self.mma_n + halo_x) // (width + halo_x), problem.out_height)
         for height in range(tallest, 0, -1):
-            pixels = round_up(height * pitch - halo_x, self.stride_n)
-            yield self.gemm_shape(
-                tiles=problem.slices * ceil_div(problem.out_height, height) * ceil_div(problem.out_width, width),
-                pixels=pixels,
-                b_rows=pixels + halo_y * pitch + halo_x,
-                taps=math.prod(self.shifts),
-                block=(height, width),
-                pitch=pitch,
-            )
+            tiles = problem.slices * ceil_div(problem.out_height, height) * ceil_div(problem.out_width, width)
+            yield self._tiling(height, width, tiles)
 
     def describe(self, plan: PlanBuilder) -> None:
         if self.folded > 1:

@@ -67,6 +67,8 @@ class GemmShape:
     residual: bool = False
     #: What is applied to operand B on its way.
     prologue: Prologue | None = None
+    #: Whether the results are pooled, for which all of a tile's pixels are staged at once.
+    pooled: bool = False
 
     @property
     def target_bytes(self) -> int:
@@ -173,7 +175,7 @@ class Schedule:
         subtile_n = SUBTILE_BYTES // size
         # Lines of the staging buffer are padded against bank conflicts.
         if self.shape.channels_last:
-            lines, line_bytes = subtile_n, MMA_M * size + VECTOR_BYTES
+            lines, line_bytes = self.shape.pixels if self.shape.pooled else subtile_n, MMA_M * size + VECTOR_BYTES
         else:
             lines, line_bytes = MMA_M, SUBTILE_BYTES + max(8 * size, VECTOR_BYTES)
         # A tile has one vector of scales, or else each of four threads has a byte for each of its columns.

@@ -18,6 +18,7 @@ from autotune.graph.passes.fold_upsampling import fold_upsampling
 from autotune.graph.passes.fuse_activation import fuse_activation, isolate_activations
 from autotune.graph.passes.fuse_gate import fuse_gate, gather_gates, has_gates
 from autotune.graph.passes.fuse_maps import fuse_maps, fuse_through_view, fuse_unary_maps
+from autotune.graph.passes.fuse_pool import fuse_pools
 from autotune.graph.passes.fuse_prologue import fuse_prologues
 from autotune.graph.passes.fuse_quantization import fuse_quantization
 from autotune.graph.passes.fuse_residual import fuse_residual
@@ -69,5 +70,6 @@ def optimised(graph: Graph, facts: Facts | None, *, portable: bool = False) -> G
         graph = fuse_rows(graph, facts)
     graph = activate_before_shuffles(merge_pairs(graph, fuse_through_view))
     graph = merge_pairs(fold_shuffles(fold_unshuffles(graph, facts) if facts else graph), drop_copy)
+    graph = fuse_pools(graph, usable) if usable else graph
     graph = add_gains(split_into_maps(share_storage(resize_bytes(graph))))
     return store_weights(store_in_place(graph, facts) if facts else graph)

@@ -66,7 +66,7 @@ def _reading(layer: Convolution, copy: Operation, facts: Facts) -> Convolution |
 
 
 def _writing(layer: Convolution, copy: Operation, facts: Facts) -> Convolution | None:
-    if layer.residual or not (pair := copied(copy)):
+    if layer.residual or layer.problem.pool or not (pair := copied(copy)):
         return None
     for storage, image in _storages(layer.output, *pair):
         is_shuffle = storage.shuffle > 1 and storage == Storage("nhwc", layer.output.dtype, storage.shuffle)

@@ -1,0 +1,39 @@
+"""A max pooling joins the layer before it."""
+
+import pytest
+
+from autotune.graph.lowering import layers_as_run
+from autotune.graph.planning import Planner
+from autotune.problems.limits import Limits
+from autotune.problems.pool import Pool
+from tests.helpers import GPU, error_of
+from tests.support.compilers import HOPPER
+from tests.support.graphs import run_graph
+from tests.support.models import Net, in_onnx_runtime
+
+STEM = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("window", "is_shared", "facts", "pool"),
+    [
+        (STEM, False, HOPPER, Pool(3, 1)),
+        ({"kernel_shape": [2, 2], "strides": [2, 2]}, False, HOPPER, Pool(2, 0)),
+        ({"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1}, False, HOPPER, None),
+        (STEM | {"strides": [1, 1]}, False, HOPPER, None),
+        (STEM, True, HOPPER, None),
+        (STEM, False, GPU, None),
+    ],
+)
+def test_it_joins_where_it_can_and_pays(window, is_shared, facts, pool):
+    net = Net()
+    y = net.Relu(net.conv(net.input(2, 3, 11, 14), 3, 8, 3, 3))
+    pooled = net.MaxPool(y, **window)
+    both = net.Concat(pooled, net.conv(pooled, 8, 8), axis=1)
+    last = net.conv(both, 16, 8)
+    if is_shared:
+        net.Mul(last, net.GlobalAveragePool(y))
+    planner = Planner(net.model(), "fp16", Limits())
+    graph = planner.graph(planner.model.shapes(), facts, "nhwc")
+    assert layers_as_run(graph)[0].problem.pool == pool
+    assert error_of(*run_graph(graph, net.data), *in_onnx_runtime(net.model(), net.data)) < 2e-3
