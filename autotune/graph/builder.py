@@ -21,6 +21,7 @@ from autotune.graph.operations import (
     Normaliser,
     Operation,
     Origin,
+    QuantizedConvolution,
     Reduction,
     Taps,
     Window,
@@ -33,6 +34,7 @@ from autotune.layers.network import TOO_LARGE, Unsupported
 from autotune.problems.convolution import Problem, padding_refusal, size_fields
 from autotune.problems.operand import MAX_ELEMENTS
 from autotune.problems.precisions import PRECISIONS, precisions_for
+from autotune.problems.quantized import Quantization
 
 #: A convolution's name for each mode of `numpy.pad` that it has.
 CONVOLUTION_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -41,6 +43,8 @@ MAX_READS = 2**40
 #: The most scores of one attention. A GPU takes seconds for them too.
 MAX_SCORES = 2**34
 EMPTY = "one of its tensors is empty"
+#: Makes an int8 convolution give its plain sums.
+UNSCALED = Quantization(1, 0, 1, None)
 
 
 class GraphBuilder:
@@ -202,30 +206,39 @@ class GraphBuilder:
         return self._reshaped.get(x, x)
 
     def convolve(self, x: View, weights: View, bias: View | None, fields: Mapping[str, Any]) -> View:
-        """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file."""
-        _refuse_integers(x.dtype)
-        precision = self._precision_for(fields.get("precision"))
-        problem = problem_from(fields, precision=precision, layout=self.layout)
+        """Convolves `x`, which is [N, C] and then one to three axes. `fields` are the layer's keys in a layers file.
+
+        With the precision int8, both operands are int8 and the result is their sums, in float32.
+        """
+        if fields.get("precision") == "int8":
+            source_type, dtype = x.dtype, FLOAT
+            problem = problem_from(fields, layout=self.layout, input_type=source_type, output_type=dtype)
+        else:
+            _refuse_integers(x.dtype)
+            source_type = dtype = self._dtype
+            problem = problem_from(fields, precision=self._precision_for(fields.get("precision")), layout=self.layout)
         if not problem.transposed and x in self._padded:
             x, problem = self._with_padding(x, problem)
 
         order = self._layout_order(len(problem.input_shape))
         source = self.reshape(x, (*x.shape[:2], *problem.input_size))
-        if not source.is_dense(order) or source.dtype != self._dtype:
-            key = source, self._dtype
-            source = self._in_layout[key] = self._in_layout.get(key) or self._copy(source, order, self._dtype)
+        if not source.is_dense(order) or source.dtype != source_type:
+            key = source, source_type
+            source = self._in_layout[key] = self._in_layout.get(key) or self._copy(source, order, source_type)
         shape = problem.batch, problem.out_channels, *problem.output_size
         first, *rest = problem.weights_shape
-        output = self._add(
-            Convolution(
-                output=View.dense(self.empty(shape).tensor, shape, order),
-                problem=problem,
-                input=source,
-                weights=self.reshape(weights, (problem.groups, first // problem.groups, *rest)),
-                bias=self.reshape(bias or View.constant(np.zeros(shape[1])), shape[1:2]),
-                origins=self.origins,
-            )
+        weights = self.reshape(weights, (problem.groups, first // problem.groups, *rest))
+        layer = Convolution(
+            output=View.dense(self.empty(shape, dtype=dtype).tensor, shape, order),
+            problem=problem,
+            input=source,
+            weights=self._dense(weights) if problem.quantized else weights,
+            bias=self.reshape(bias or View.constant(np.zeros(shape[1])), shape[1:2]),
+            origins=self.origins,
         )
+        if problem.quantized:
+            layer = QuantizedConvolution(**vars(layer), quantization=UNSCALED, real_bias=np.zeros(shape[1]))
+        output = self._add(layer)
         return output if x.rank > 3 else self.reshape(output, (*shape[:2], shape[3]))
 
     def attend(self, tensors: Sequence[View], score: Expression, empty_rows: EmptyRows, precision: str | None) -> View:
@@ -298,6 +311,13 @@ class GraphBuilder:
 
     def _layout_order(self, rank: int) -> Shape:
         return (0, *range(2, rank), 1) if self.layout == "nhwc" and rank > 2 else tuple(range(rank))
+
+    def _dense(self, x: View) -> View:
+        if x.is_dense():
+            return x
+        return (
+            self._copy(x, None, x.dtype) if x.tensor.data is None else View.constant(np.broadcast_to(x.values, x.shape))
+        )
 
     def _copy(self, x: View, order: Shape | None, dtype: str) -> View:
         output = View.dense(self.empty(x.shape, dtype=dtype).tensor, x.shape, order)

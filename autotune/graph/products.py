@@ -52,7 +52,7 @@ def _by_weights(builder: GraphBuilder, x: View, weights: View, precision: str | 
     else:
         image = builder.reshape(x.transposed([*group_axes, *filter_axes, *pixel_axes]), (1, groups * inner, 1, pixels))
     fields: dict[str, object] = {"matrices": groups, "rows": filters, "inner": inner, "columns": pixels}
-    if is_static:
+    if is_static or precision == "int8":  # Only a convolution has an int8 form.
         fields = {"in_channels": groups * inner, "out_channels": groups * filters, "groups": groups}
         fields |= {"height": 1, "width": pixels, "kernel": 1}
     weights = weights.transposed([*group_axes, *filter_axes, *pixel_axes])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from autotune.common.errors import InputError
 from autotune.graph.expressions import C_TYPES
 from autotune.graph.onnx.elementwise import ARITHMETIC
+from autotune.graph.onnx.integer_products import INTEGER_PRODUCTS
 from autotune.graph.onnx.movement import MOVEMENTS
 from autotune.graph.onnx.node import Node, dtype_of, shape_of
 from autotune.graph.onnx.products import PRODUCTS
@@ -16,7 +17,7 @@ from autotune.layers.network import Unsupported
 from autotune.layers.onnx_file import operator_of
 from autotune.layers.onnx_shapes import MISFITS
 
-OPERATORS = ARITHMETIC | MOVEMENTS | PRODUCTS | QUANTIZED | REDUCTIONS | WINDOWS
+OPERATORS = ARITHMETIC | INTEGER_PRODUCTS | MOVEMENTS | PRODUCTS | QUANTIZED | REDUCTIONS | WINDOWS
 
 
 def translate(node: Node, wanted: Sequence[str]) -> dict[str, View]:

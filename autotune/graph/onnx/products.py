@@ -17,6 +17,15 @@ from autotune.layers.network import Unsupported
 from autotune.layers.onnx_windows import geometry, sliding
 
 
+def convolved(node: Node, x: View, weights: View, bias: View | None, **fields: str) -> View:
+    """The convolution of these operands with the node's attributes, and with more `fields` of a layer."""
+    layer = geometry(node.proto, list(x.shape), list(weights.shape))
+    if "auto_pad" in node.attributes:  # It may come out negative, which shifts the input.
+        crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
+        x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)
+    return node.builder.convolve(x, weights, bias, layer | fields)
+
+
 def _conv(node: Node) -> View:
     x, weights = node.view(), node.view(1)
     is_volume = x.rank == weights.rank == 5 and node.proto.op_type == "ConvTranspose"
@@ -26,11 +35,7 @@ def _conv(node: Node) -> View:
         fields = {"stride": stride, "dilation": dilation, "padding": [before for before, _ in pads]}
         y = transposed_3d(node.builder, x, weights, outputs, {**fields, "groups": node.attributes.get("group", 1)})
     else:
-        layer = geometry(node.proto, list(x.shape), list(weights.shape))
-        if "auto_pad" in node.attributes:  # It may come out negative, which shifts the input.
-            crops = [min(axis.padding[0], 0) for axis in sliding(node.proto, x.shape, weights.shape[2:])]
-            x = node.builder.pad(x, np.outer([0, 0, *crops], [1, -1]), "constant", 0)
-        y = node.builder.convolve(x, weights, fused_bias, layer)
+        y = convolved(node, x, weights, fused_bias)
     if fused_bias or not node.has(2):
         return y
     return node.builder.map(y + node.operand(2, by_channel(y)), y.shape)
@@ -56,18 +61,17 @@ def _fused_gemm(node: Node) -> View:
     return _activated(node, _gemm(node), [value for value in given if value is not None])
 
 
+def matrices(node: Node, index: int) -> View:
+    """An operand of a product. A vector counts as a row if it comes first, and as a column if it comes second."""
+    if (x := node.view(index)).rank == 1:
+        return node.builder.reshape(x, (x.size, 1) if index else (1, x.size))
+    return x.swapped if node.attributes.get("transB" if index else "transA") else x
+
+
 def _product(node: Node) -> View:
-    """A vector counts as a row if it comes first, and as a column if it comes second."""
     if node.attributes.get("transBatchA") or node.attributes.get("transBatchB"):
         raise Unsupported("it transposes the axes of its batch")
-
-    def matrices(index: int, transposed: object) -> View:
-        if (x := node.view(index)).rank == 1:
-            return node.builder.reshape(x, (x.size, 1) if index else (1, x.size))
-        return x.swapped if transposed else x
-
-    a, b = matrices(0, node.attributes.get("transA")), matrices(1, node.attributes.get("transB"))
-    y = node.builder.reshape(matmul(node.builder, a, b), node.shape)
+    y = node.builder.reshape(matmul(node.builder, matrices(node, 0), matrices(node, 1)), node.shape)
     alpha = node.attributes.get("alpha", 1.0)
     return y if alpha == 1 else node.builder.map(y * alpha, y.shape)
 

@@ -23,7 +23,7 @@ from autotune.layers.onnx_file import name_of
 _ON_FLOATS = ARITHMETIC | MOVEMENTS | PRODUCTS | REDUCTIONS | WINDOWS
 
 
-def _parameter(node: Node, index: int, x: View, axis: int) -> Expression:
+def parameter(node: Node, index: int, x: View, axis: int) -> Expression:
     """A scale or a zero point for the elements of `x`. It may vary along an axis, or by blocks of that axis."""
     if not node.has(index):
         return 0
@@ -39,12 +39,12 @@ def _parameter(node: Node, index: int, x: View, axis: int) -> Expression:
 def _dequantized(node: Node, index: int, axis: int = 1) -> View:
     """An input as floats, by the scale and the zero point that follow it."""
     x = node.view(index)
-    return node.builder.map(call("dequantize", x, *(_parameter(node, index + n, x, axis) for n in (1, 2))), x.shape)
+    return node.builder.map(call("dequantize", x, *(parameter(node, index + n, x, axis) for n in (1, 2))), x.shape)
 
 
 def _quantized(node: Node, y: View, index: int, axis: int = 1) -> View:
     """The node's output, by the scale and the zero point that are its inputs from `index` on."""
-    parameters = (_parameter(node, index + n, y, axis) for n in (0, 1))
+    parameters = (parameter(node, index + n, y, axis) for n in (0, 1))
     return node.builder.map(call(f"quantize_{node.dtype}", y, *parameters), y.shape, node.dtype)
 
 

@@ -89,7 +89,7 @@ class OnnxModel:
     @property
     def is_quantized(self) -> bool:
         """Whether it has activations in 8 bits."""
-        return any(node.op_type in ("QuantizeLinear", "QLinearConv") for node in self._others)
+        return any(node.op_type in ("QuantizeLinear", "QLinearConv", "ConvInteger") for node in self._others)
 
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""
