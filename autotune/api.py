@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from autotune.common import paths
+from autotune.common.documents import context
 from autotune.common.errors import AutotuneError, InputError
-from autotune.layers import Layer, parse_shape, problem_from, read_layers
+from autotune.graph.listing import read_as_run
+from autotune.layers import Layer, parse_shape, problem_from
 from autotune.layers.native import spelled_out
 from autotune.layers.network import Network
 from autotune.layers.pruning import Arrays, with_weights
@@ -109,7 +111,9 @@ def _layers(source: object, input_shapes: Sequence[str] = (), **overrides: Any) 
     if isinstance(source, str) and is_shape(source) and not os.path.isfile(source):  # noqa: PTH113
         source = [source]
     if isinstance(source, str | os.PathLike):
-        return read_layers(source, input_shapes=input_shapes, **overrides)
+        network = read_as_run(source, Network(**overrides), input_shapes)
+        with context(source):
+            return network.runnable()
     if input_shapes:
         raise InputError("input_shape applies only to an ONNX model; leave it out")
     if isinstance(source, list | tuple) and source and all(isinstance(one, str | Layer) for one in source):

@@ -15,8 +15,8 @@ from autotune.algorithms import registry
 from autotune.cli.output import note
 from autotune.common import paths
 from autotune.common.errors import InputError
+from autotune.graph.listing import read_as_run
 from autotune.layers import Layer, locate, parse_shape
-from autotune.layers.files import read_network
 from autotune.layers.network import Network
 from autotune.layers.pruning import with_weights
 from autotune.problems.limits import Limits
@@ -101,7 +101,7 @@ class GivenLayers:
         path, bundled = locate(file)
         if bundled:
             note(f"{file} is not a file here, so this is the bundled network {path.stem}")
-        network = read_network(path, Network(**self.overrides), self.input_shapes or (), self.sample)
+        network = read_as_run(path, Network(**self.overrides), self.input_shapes or (), self.sample)
         if not network.layers and not network.refused:
             raise InputError(f"{path} has no convolution; check that it is the right file")
         for line in network.refusals():

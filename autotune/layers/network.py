@@ -39,6 +39,8 @@ class Network:
         self.layers: list[Layer] = []
         #: A name and a reason for each layer that cannot be run.
         self.refused: list[tuple[str, str]] = []
+        #: Whether the layers are those of a model with images in 8 bits.
+        self.is_quantized = False
 
     @contextmanager
     def reading(self, name: str, place: str = "") -> Iterator[None]:

@@ -22,6 +22,8 @@ from autotune.problems.precisions import BFLOAT16
 MAX_BYTES = 2**31
 #: The operators that take any number of inputs, none of which may be left out.
 VARIADIC = ("Concat", "Einsum", "Max", "Mean", "Min", "SequenceConstruct", "Sum")
+#: The operators that show that a model has images in 8 bits.
+QUANTIZING = ("QuantizeLinear", "QLinearConv", "ConvInteger")
 #: The types that we hold as arrays. Before 1.19, ONNX's own table takes bfloat16 and the 8-bit floats for float32.
 DTYPES: dict[int, np.dtype[Any]] = {TensorProto.FLOAT: np.dtype("float32"), TensorProto.BFLOAT16: np.dtype(BFLOAT16)}
 DTYPES |= {

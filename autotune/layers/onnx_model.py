@@ -13,6 +13,7 @@ from autotune.common.errors import InputError
 from autotune.layers import onnx_inputs, onnx_runtime
 from autotune.layers.network import INTEGER, Network, Unsupported, wrong_type
 from autotune.layers.onnx_file import (
+    QUANTIZING,
     StoredModel,
     graphs_of,
     is_convolution,
@@ -27,7 +28,6 @@ from autotune.layers.onnx_tensors import Arrays, type_of
 from autotune.layers.onnx_windows import check_axes, geometry
 
 TYPES = {TensorProto.FLOAT: "fp32", TensorProto.FLOAT16: "fp16", TensorProto.BFLOAT16: "bf16"}
-OTHER_OPERATORS = {"ConvInteger": INTEGER}
 BYTE_TYPES = {TensorProto.UINT8: "uint8", TensorProto.INT8: "int8"}
 
 
@@ -43,12 +43,13 @@ def read(path: Path, network: Network, input_shapes: Sequence[str], sample: Path
     if onnx_inputs.fill_inputs(graph, input_shapes, network.overrides.get("batch")):
         del network.overrides["batch"]  # The input has it now. A layer's own batch may be a multiple of it.
 
+    network.is_quantized = any(node.op_type in QUANTIZING for node in graph.node)
     for node, scope in _nodes_with_sizes(model, arrays):
         if not is_convolution(node):
             continue
         name = name_of(node)
         with network.reading(name):
-            if operator_of(node) == "QLinearConv":
+            if operator_of(node) in ("QLinearConv", "ConvInteger"):
                 network.add(_quantized_fields(node, scope, graph, network) | {"name": name})
                 continue
             fields = _fields(node, scope, graph)
@@ -86,7 +87,7 @@ def _weights(model: StoredModel, tensor: TensorProto, shape: list[int]) -> NDArr
 
 def _fields(node: NodeProto, scope: Scope, graph: GraphProto) -> dict[str, Any]:
     if (operator := operator_of(node)) not in ("Conv", "ConvTranspose"):
-        raise Unsupported(OTHER_OPERATORS.get(operator, f"it is a {operator}, not a plain Conv"))
+        raise Unsupported(f"it is a {operator}, not a plain Conv")
     if len(node.input) < 2:
         raise InputError("it has no weights; export the model again")
     x, w = (scope.tensor(name) for name in node.input[:2])
@@ -97,14 +98,17 @@ def _fields(node: NodeProto, scope: Scope, graph: GraphProto) -> dict[str, Any]:
 
 
 def _quantized_fields(node: NodeProto, scope: Scope, graph: GraphProto, network: Network) -> dict[str, Any]:
-    """The keys of a QLinearConv, whose tensors have the types of their zero points."""
-    if len(node.input) < 8:
+    """The keys of a QLinearConv, whose tensors have the types of their zero points, or of a ConvInteger."""
+    gives_sums = node.op_type == "ConvInteger"
+    if len(node.input) < (2 if gives_sums else 8):
         raise InputError("it lacks its weights or their scales; export the model again")
-    fields = _geometry(node, (node.input[0], node.input[3]), scope, graph)
+    fields = _geometry(node, (node.input[0], node.input[1 if gives_sums else 3]), scope, graph)
     if str(network.overrides.get("precision", "int8")).lower() != "int8":
         return fields
     if "depth" in fields:
         raise Unsupported(f"{INTEGER} in 3-D")
+    if gives_sums:
+        return fields | {"precision": "int8", "input_type": "int8", "output_type": "float32"}
     source, target = (BYTE_TYPES.get(scope.tensor(node.input[index]).elem_type, "uint8") for index in (2, 7))
     return fields | {"precision": "int8", "input_type": source, "output_type": target}
 

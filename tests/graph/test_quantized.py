@@ -1,5 +1,6 @@
 """Models that ONNX Runtime's quantiser has made, in both of its forms, beside ONNX Runtime."""
 
+import json
 from functools import partial
 
 import numpy as np
@@ -11,9 +12,10 @@ from onnx.reference import ReferenceEvaluator
 import autotune
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
-from autotune.layers import read_layers
+from autotune.layers import problem_from, read_layers
 from autotune.problems.limits import Limits
 from tests.helpers import GPU, shape
+from tests.support.commands import cli
 from tests.support.graphs import run_graph
 from tests.support.models import Net, in_onnx_runtime
 
@@ -203,3 +205,60 @@ def test_a_qlinearconv_is_read_as_an_int8_layer(tmp_path):
     first, second = (layer.problem for layer in read_layers(tmp_path / "quantized.onnx"))
     assert first == shape("2,3,8,8,8,3,3,pad=1,precision=int8,input_type=int8,output_type=int8")
     assert (second.groups, second.precision) == (8, "int8")
+
+
+def listed(file, *options):
+    status, output, _ = cli("layers", file, "--json", *options)
+    assert status == 0
+    return [problem_from(fields) for fields in json.loads(output)]
+
+
+def convolutions_of(model, inputs):
+    """Those that `Model` runs, but for its matrix products."""
+    layers = (one for one in graph_of(model, inputs).operations if isinstance(one, Convolution))
+    return [one.problem.whole for one in layers if any("Conv" in origin.operator for origin in one.origins)]
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
+def test_layers_are_listed_as_the_model_runs_them(form, activations, tmp_path):
+    model = quantized(net := network(), tmp_path, form, activations)
+    found = listed(tmp_path / "quantized.onnx")
+    assert found == convolutions_of(model, net.data)
+    assert [(one.precision, one.input_type) for one in found] == [("int8", activations[1:].lower())] * 2
+
+
+@pytest.mark.parametrize("name", ["floats", "rounded sums", "pooled and joined"])
+def test_listed_layers_have_their_types_and_epilogues(name, tmp_path):
+    onnx.save(fusion_model(name)[0], tmp_path / "net.onnx")
+    assert [f"{one.output_type} {one.epilogue}" for one in listed(tmp_path / "net.onnx")] == FUSIONS[name][1]
+
+
+def test_a_layer_that_runs_in_floats_is_listed_so(tmp_path):
+    onnx.save(fusion_model("weights past int8")[0], tmp_path / "net.onnx")
+    assert [one.precision for one in listed(tmp_path / "net.onnx")] == ["fp32"]
+
+
+def test_options_override_a_quantised_models_layers(tmp_path):
+    onnx.save(fusion_model("plain")[0], file := tmp_path / "net.onnx")
+    (changed,), (halves,) = listed(file, "--batch", 7, "--layout", "nchw"), listed(file, "--precision", "fp16")
+    assert (changed.batch, changed.layout, changed.output_type, halves.precision) == (7, "nchw", "int8", "fp16")
+
+
+def test_a_convinteger_is_listed_as_it_runs(tmp_path):
+    net = Net()
+    x, _, zero_point = net.DynamicQuantizeLinear(net.input(1, 4, 6, 6), outputs=3)
+    net.ConvInteger(x, np.ones((8, 4, 3, 3), np.int8), zero_point, pads=[1] * 4)
+    (found,) = listed(net.save(tmp_path))
+    assert [found] == convolutions_of(net.model(), net.data)
+    assert (found.precision, found.output_type) == ("int8", "float32")
+
+
+@pytest.mark.slow
+def test_a_qdq_models_layers_are_tuned_for_model(tmp_path):
+    model, inputs = fusion_model("plain")
+    onnx.save(model, file := tmp_path / "net.onnx")
+    (result,) = autotune.tune(file, trials=1, db=tmp_path / "results.db")
+    (tuned := autotune.Model(file, db=tmp_path / "results.db"))(*inputs.values())
+    assert result["precision"] == "int8"
+    assert [step["source"] for step in tuned.summary() if "Conv" in step["operators"]] == ["tuned"]

@@ -305,7 +305,7 @@ def test_what_cannot_run_is_listed_with_its_reason(save):
         node("Cast", ["x"], ["wide"], to=onnx.TensorProto.DOUBLE),
         conv("double", "wide", "wide"),
     ]
-    constants = {"w": noise(4, 4, 3, 3), "cube": noise(4, 4, 3, 3, 3), "bytes": np.ones((1, 1, 3, 3), np.uint8)}
+    constants = {"w": noise(4, 4, 3, 3), "cube": noise(4, 4, 3, 3, 3), "bytes": np.ones((1, 1, 3, 3, 3), np.uint8)}
     network = read_network(save(nodes, {"x": [1, 4, 8, 8], "v": [1, 4, 8, 8, 8]}, constants), Network())
     assert [layer.name for layer in network.layers] == ["plain"]
     reasons = {"volume": "spatial", "whole": "integers", "fused": "other.FusedConv"}

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autotune.graph.builder import GraphBuilder
-from autotune.graph.expressions import Expression, call, cast
+from autotune.graph.expressions import Call, Expression, call, cast
 from autotune.graph.onnx.node import Node, Translator
 from autotune.graph.onnx.products import convolved, matrices
 from autotune.graph.onnx.quantized import parameter
@@ -45,9 +45,9 @@ def _conv(node: Node) -> View:
         totals = convolve(View.constant(np.ones((groups, *w.shape[1:]), np.int8)))
         totals = builder.reshape(totals, (images, groups, 1, *size))
         totals = builder.reshape(totals.broadcast((images, groups, filters // groups, *size)), node.shape)
-        sums -= cast(totals, "int32") * (_by_filter(builder, b) if isinstance(b, View) and b.rank else b)
+        sums -= _int32(totals) * (_by_filter(builder, b) if isinstance(b, View) and b.rank else b)
     if a:
-        taps = builder.reduce(cast(w, "int32") - b, w.shape, [1], "sum")
+        taps = builder.reduce(_int32(w) - b, w.shape, [1], "sum")
         sums -= _sums_inside(builder, taps, sliding(node.proto, x.shape, w.shape[2:])) * a
     return builder.map(sums, node.shape)
 
@@ -64,9 +64,9 @@ def _matmul(node: Node) -> View:
 
     sums = _exact_sums(builder, multiply, w, [w.rank - 2])
     if b:
-        sums -= builder.reduce(cast(x, "int32"), x.shape, [x.rank - 1], "sum") * b
+        sums -= builder.reduce(_int32(x), x.shape, [x.rank - 1], "sum") * b
     if a:
-        sums -= builder.reduce(cast(w, "int32") - b, w.shape, [w.rank - 2], "sum") * a
+        sums -= builder.reduce(_int32(w) - b, w.shape, [w.rank - 2], "sum") * a
     return builder.reshape(builder.map(sums, (*batch, x.shape[-2], w.shape[-1])), node.shape)
 
 
@@ -78,13 +78,18 @@ def _signed(node: Node, index: int, x: View, axis: int, fixed: Sequence[int]) ->
     if x.dtype not in BYTE_TYPES:
         raise ValueError(f"it takes uint8 or int8, not {x.dtype}")
     shift, zero_point = MAX_BYTE * (x.dtype == "uint8"), parameter(node, index + 2, x, axis)
-    shifted = _stored(node.builder, cast(x, "int32") - shift, "int8")
-    if not isinstance(zero_point, View):
+    shifted = _stored(node.builder, _int32(x) - shift, "int8")
+    if isinstance(zero_point, int | float):
         return shifted, int(zero_point) - shift
+    assert isinstance(zero_point, View)
     if any(zero_point.broadcast(x.shape).strides[one] for one in fixed):
         raise ValueError(f"its input {index + 2} has too many zero points")
-    moved = _stored(node.builder, cast(zero_point, "int32") - shift, "int32")
+    moved = _stored(node.builder, _int32(zero_point) - shift, "int32")
     return shifted, 0 if moved.tensor.data is not None and not moved.values.any() else moved
+
+
+def _int32(x: View) -> Call:
+    return call("to_int32", x)
 
 
 def _stored(builder: GraphBuilder, value: Expression, dtype: str) -> View:
@@ -95,7 +100,7 @@ def _stored(builder: GraphBuilder, value: Expression, dtype: str) -> View:
     return View.constant(np.broadcast_to(values, source.shape))
 
 
-def _exact_sums(builder: GraphBuilder, multiply: Callable[[View], View], w: View, axes: Sequence[int]) -> Expression:
+def _exact_sums(builder: GraphBuilder, multiply: Callable[[View], View], w: View, axes: Sequence[int]) -> Call:
     """The products by some weights in int32, summed along those `axes` of theirs.
 
     Weights whose sums could pass `MAX_EXACT` are split into digits, each of which gets a product of its own.
@@ -103,7 +108,7 @@ def _exact_sums(builder: GraphBuilder, multiply: Callable[[View], View], w: View
     terms = math.prod(w.shape[axis] for axis in axes)
     if terms > MAX_PRODUCTS:
         raise Unsupported(f"its sums have more than {MAX_PRODUCTS} products")
-    base, place, largest, lower = MAX_EXACT // (MAX_BYTE * terms) + 1, 1, MAX_BYTE, list[Expression]()
+    base, place, largest, lower = MAX_EXACT // (MAX_BYTE * terms) + 1, 1, MAX_BYTE, list[Call]()
 
     def is_exact(weights: View) -> bool:
         if largest < base or weights.tensor.data is None:
@@ -112,10 +117,10 @@ def _exact_sums(builder: GraphBuilder, multiply: Callable[[View], View], w: View
         return bool(MAX_BYTE * sizes.sum(tuple(axes)).max() <= MAX_EXACT)
 
     while not is_exact(w):
-        digit = _stored(builder, call("fmod", cast(w, "int32"), base), "int8")
-        lower.append(cast(multiply(digit), "int32") * place)
-        w, place, largest = _stored(builder, cast(w, "int32") / base, "int8"), place * base, largest // base
-    return sum(lower, cast(multiply(w), "int32") * place)
+        digit = _stored(builder, call("fmod", _int32(w), base), "int8")
+        lower.append(_int32(multiply(digit)) * place)
+        w, place, largest = _stored(builder, _int32(w) / base, "int8"), place * base, largest // base
+    return sum(lower, _int32(multiply(w)) * place)
 
 
 def _sums_inside(builder: GraphBuilder, taps: View, axes: Sequence[Sliding]) -> View:

@@ -21,7 +21,7 @@ from autotune.graph.onnx.stages import Stage, refusal, split
 from autotune.graph.operations import Graph
 from autotune.graph.tensors import Shape
 from autotune.layers import onnx_inputs, onnx_runtime
-from autotune.layers.onnx_file import DTYPES, KINDS, load, operator_of, reading_errors, reads, type_name
+from autotune.layers.onnx_file import DTYPES, KINDS, QUANTIZING, load, operator_of, reading_errors, reads, type_name
 from autotune.layers.onnx_shapes import Scope
 from autotune.layers.onnx_tensors import Arrays, is_open, sizes_of
 
@@ -89,7 +89,7 @@ class OnnxModel:
     @property
     def is_quantized(self) -> bool:
         """Whether it has activations in 8 bits."""
-        return any(node.op_type in ("QuantizeLinear", "QLinearConv", "ConvInteger") for node in self._others)
+        return any(node.op_type in QUANTIZING for node in self._others)
 
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""
