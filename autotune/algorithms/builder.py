@@ -206,7 +206,7 @@ class PlanBuilder:
         filters, self._options = self.problem.out_channels, dot.options
         self.define(**dot.defines(self.problem.operands["input"].dtype))
         self.buffer(REQUANTIZATION, Role.PREPARED, REQUANTIZATION_BYTES + 12 * filters)
-        sizes = struct.pack("<I", filters), struct.pack("<I", self.problem.gemm_k)
+        sizes = struct.pack("<I", filters), struct.pack("<I", self.problem.elements["weights"] // filters)
         self.prepare("common/prepare_requantization.cl", "weights", "bias", REQUANTIZATION, *sizes, elements=filters)
 
     def launch(

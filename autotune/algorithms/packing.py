@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from autotune.algorithms.builder import PlanBuilder, ceil_div, round_up
+from autotune.algorithms.builder import REQUANTIZATION, PlanBuilder, ceil_div, round_up
+from autotune.algorithms.dot_products import Dot
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
 from autotune.problems.block import BlockProblem
@@ -33,11 +34,23 @@ def pack_weights(
         plan.prepare("common/pack_weights.cl", "weights", "packed", elements=count)
 
 
-def pack_block(plan: PlanBuilder, block: BlockProblem, facts: Facts, panels: Mapping[str, int]) -> dict[str, str]:
-    """Packs each layer's weights in panels of its own width, and gives the name of each layer's buffer."""
-    for name, (layer, weights, _, _) in block.layers.items():
+def pack_block(
+    plan: PlanBuilder, block: BlockProblem, facts: Facts, panels: Mapping[str, int], dot: Dot
+) -> dict[str, tuple[str, str]]:
+    """Packs each layer's weights in panels of its own width. Gives the names of each layer's weights and bias.
+
+    In int8 a tap takes whole words, and the bias of a layer before the last is that layer's requantization.
+    """
+    names, word_values = {}, dot.word_values if block.quantized else 1
+    for name, (layer, weights, bias, constants) in block.layers.items():
         dense = replace(layer, groups=1, in_channels=layer.group_channels).plain
         packing = PlanBuilder(dense, facts, {}, Path(__file__).parent, dynamic_shape=plan.dynamic_shape)
-        pack_weights(packing, dense, panel=panels[name], padded_k=dense.gemm_k, tap_major=False)
-        plan.include(packing.finish(), f"{name} ", {"weights": weights})
-    return {name: f"{name} packed" for name in block.block}
+        words, requantizes = ceil_div(dense.in_channels, word_values), block.quantized and constants
+        if block.quantized:
+            packing.define(TAP_VALUES=words * word_values, WORD_VALUES=word_values)
+        if requantizes:
+            packing.prepare_requantization(dot)
+        pack_weights(packing, dense, panel=panels[name], padded_k=words * dense.taps, tap_major=False)
+        plan.include(packing.finish(), f"{name} ", {"weights": weights, "bias": bias})
+        names[name] = f"{name} packed", f"{name} {REQUANTIZATION}" if requantizes else bias
+    return names

@@ -1,8 +1,8 @@
-"""The reference for a block: the reference convolution of each layer in turn, with float32 tensors between them."""
+"""The reference for a block: the reference convolution of each layer in turn."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,13 +12,17 @@ from autotune.algorithms.builder import CONSTANTS, caller_buffers
 from autotune.checking.convolution import SCALES, ConvolutionReference, coordinates, flat_indices
 from autotune.checking.noise import Noise
 from autotune.checking.patterns import Floats
+from autotune.checking.quantized import InnerReference, QuantizedReference
 from autotune.checking.reference import TOLERANCE, Reference, exact_activation, reference_of
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
-from autotune.problems.block import DEPTHWISE, BlockProblem
+from autotune.problems.block import DEPTHWISE, BlockProblem, QuantizedBlockProblem
 from autotune.problems.epilogue import RESIDUAL, Residual
+from autotune.problems.quantized import QuantizedProblem
 
 #: The root mean square of an inner layer's sums, at which some reach the bound of ReLU6.
 INNER_SIZE = 2.5
+#: The scales and zero points of an int8 block's wide tensors. ReLU6 cuts the first short, and saturates the second.
+WIDE_ENCODINGS = (2**-5, 37), (2**-6, 58)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class _AfterAnother(ConvolutionReference):
 @reference_of.register(BlockProblem)
 @dataclass(frozen=True)
 class BlockReference(Reference):
+    """The reference for a block of floats, with float32 tensors between its layers."""
+
     problem: BlockProblem
 
     @cached_property
@@ -61,15 +67,23 @@ class BlockReference(Reference):
     def plan(self) -> Plan:
         buffers = {buffer.name: buffer for buffer in caller_buffers(self.problem.whole)}
         launches, source = list[Launch](), "input"
-        for name, (problem, weights, bias, constants) in self.problem.layers.items():
-            target, role = (name, Role.SCRATCH) if constants else ("output", Role.OUTPUT)
-            buffers[target] = Buffer(target, role, 4 * problem.elements["output"])
+        for name, (_, weights, bias, constants) in self.problem.layers.items():
+            plan, (target, role) = self._plan_of(name), (name, Role.SCRATCH) if constants else ("output", Role.OUTPUT)
             given: dict[str, Argument] = {"input": source, "weights": weights, "bias": bias, "output": target}
             given |= {CONSTANTS.name: bytes(constants)} if constants else {}
-            reference = (_AfterAnother if launches else ConvolutionReference)(problem, self.facts)
-            launches += (launch.replacing(given) for launch in reference.plan().launches)
+            for buffer in plan.buffers:
+                if buffer.name == "output":
+                    buffers[target] = Buffer(target, role, buffer.size)
+                elif not buffer.role.external:
+                    given[buffer.name] = own = f"{name} {buffer.name}"
+                    buffers[own] = replace(buffer, name=own)
+            launches += (launch.replacing(given) for launch in plan.launches)
             source = target
         return Plan(tuple(buffers.values()), (), tuple(launches))
+
+    def _plan_of(self, name: str) -> Plan:
+        kind = ConvolutionReference if name == self.problem.block[0] else _AfterAnother
+        return kind(self.problem.layers[name].problem, self.facts).plan()
 
     def exact(self, index: int) -> float:
         problem, operand = self.problem, self.problem.operands["input"]
@@ -83,18 +97,63 @@ class BlockReference(Reference):
         # [channels][the pixels under the kernel], and one pixel after the depthwise layer.
         values = self.noise["input"].at(flat_indices(operand, np.full_like(c, n), c, y, x))
         residual = float(self.noise[RESIDUAL].at(np.array([index]))[0]) if problem.epilogue.residual else 0.0
-        before, after = (residual, 0.0) if problem.epilogue.residual == Residual.BEFORE else (0.0, residual)
-        for name, (layer, weights_name, bias_name, constants) in problem.layers.items():
-            weights, bias = self._values[weights_name].reshape(layer.out_channels, -1), self._values[bias_name][:, None]
+        for name, weights in self._weights.items():
             sums = (weights[:, inside] * values).sum(1, keepdims=True) if name == DEPTHWISE else weights @ values
-            sums = sums + bias + (0.0 if constants else before)
-            values = (
-                exact_activation(sums, layer.epilogue.activation, constants or self.constants) if sums.size else sums
-            )
-        return float(values[k, 0]) + after
+            values = self._outputs(name, sums, residual if name == problem.block[-1] else 0.0) if sums.size else sums
+        return float(values[k, 0])
+
+    def _outputs(self, name: str, sums: Floats, residual: float) -> Floats:
+        """What a layer makes of its sums, which are [filters][pixels]."""
+        layer, _, bias, constants = self.problem.layers[name]
+        before, after = (residual, 0.0) if layer.epilogue.residual == Residual.BEFORE else (0.0, residual)
+        sums = sums + self.noise[bias].at(np.arange(len(sums)))[:, None] + before
+        return exact_activation(sums, layer.epilogue.activation, constants or self.constants) + after
 
     @cached_property
-    def _values(self) -> dict[str, Floats]:
-        """All the weights and biases."""
-        names = (name for layer in self.problem.layers.values() for name in (layer.weights, layer.bias))
-        return {name: self.noise[name].at(np.arange(self.problem.elements[name])) for name in names}
+    def _weights(self) -> dict[str, Floats]:
+        """Each layer's, with a row for each filter."""
+        return {
+            name: self.noise[weights].at(np.arange(layer.elements["weights"])).reshape(layer.out_channels, -1)
+            for name, (layer, weights, _, _) in self.problem.layers.items()
+        }
+
+
+@reference_of.register(QuantizedBlockProblem)
+@dataclass(frozen=True)
+class QuantizedBlockReference(BlockReference):
+    """The same with each layer's int8 reference, and with bytes between them."""
+
+    @cached_property
+    def _layers(self) -> dict[str, QuantizedReference]:
+        layers, source = dict[str, QuantizedReference](), QuantizedReference.source
+        for (name, (problem, _, _, clamp)), target in zip(
+            self.problem.layers.items(), (*WIDE_ENCODINGS, None), strict=False
+        ):
+            assert isinstance(problem, QuantizedProblem)
+            if clamp and target:
+                layers[name], source = InnerReference(problem, self.facts, source, target=target, clamp=clamp), target
+            else:
+                layers[name] = QuantizedReference(problem, self.facts, source)
+        return layers
+
+    @cached_property
+    def noise(self) -> Mapping[str, Noise]:
+        problem, noise = self.problem, {"input": self._layers[self.problem.block[0]].noise["input"]}
+        for name, (_, weights, bias, _) in problem.layers.items():
+            own = self._layers[name].noise
+            noise |= {weights: replace(own["weights"], seed=10 + len(noise)), bias: own["bias"]}
+        return noise | ({RESIDUAL: own[RESIDUAL]} if problem.epilogue.residual else {})
+
+    @property
+    def tolerance(self) -> float:
+        return self._layers[self.problem.block[-1]].tolerance
+
+    @property
+    def rounding(self) -> tuple[float, float]:
+        return self._layers[self.problem.block[-1]].rounding
+
+    def _plan_of(self, name: str) -> Plan:
+        return self._layers[name].plan()
+
+    def _outputs(self, name: str, sums: Floats, residual: float) -> Floats:
+        return self._layers[name].outputs(sums, residual)

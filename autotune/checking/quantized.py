@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.algorithms import sources
-from autotune.algorithms.builder import TENSORS, plain_launch
+from autotune.algorithms.builder import CONSTANTS, TENSORS, plain_launch
 from autotune.checking.convolution import ConvolutionReference
 from autotune.checking.noise import Noise
 from autotune.checking.patterns import PERIOD, Floats, interior
@@ -35,6 +35,10 @@ PRODUCT_SIZE = 5850
 ROUNDED_SUMS = RoundedSums(2**-5, -70, 80)
 #: How far from a tie float32 may round an output the other way, in steps.
 TIE = 1e-3
+#: The root mean square of an inner layer's outputs in steps, at which some saturate.
+INNER_STEPS = 90
+#: An inner layer's sums are multiplied by multiples of this. Up to 512 steps, the results then fit 24 bits.
+INNER_FACTOR = 2**-15
 #: What the sums of the structured data come to with their biases. The first two saturate any output.
 TOTALS = (1000, -1000, *range(55, -190, -7))
 
@@ -79,6 +83,8 @@ class _Sums(ConvolutionReference):
 @dataclass(frozen=True)
 class QuantizedReference(Reference):
     problem: QuantizedProblem
+    #: The input's scale, and its zero point as that counts from the least value of its type.
+    source: tuple[float, int] = (2**-6, 99)
 
     @cached_property
     def _in_floats(self) -> Problem:
@@ -90,8 +96,8 @@ class QuantizedReference(Reference):
         """The scales and the biases on noise. Outputs saturate at the low end, and meet the clamp at the high one."""
         problem, rng = self.problem, np.random.default_rng(0)
         size = PRODUCT_SIZE * math.sqrt(self._terms)
-        weight_scales = rng.uniform(0.8, 1.6, problem.out_channels) * 2**6 / size
-        quantization = self._quantization((2**-6, 99), weight_scales, (1 / 44, 101), (1 / 150, 140))
+        weight_scales = rng.uniform(0.8, 1.6, problem.out_channels) / (self.source[0] * size)
+        quantization = self._quantization(self.source, weight_scales, (1 / 44, 101), (1 / 150, 140))
         return quantization, rng.integers(-int(size / 4), int(size / 4), problem.out_channels)
 
     @property
@@ -171,15 +177,19 @@ class QuantizedReference(Reference):
         return Plan(tuple(buffers), (), tuple(launches))
 
     def exact(self, index: int) -> float:
-        problem, (quantization, biases), rounded = self.problem, self._layer, self._rounded_sums
+        problem = self.problem
         k = np.unravel_index(index, problem.output_shape)[-1 if problem.layout == "nhwc" else 1]
-        real = (
-            np.float32(_Sums(self._in_floats.plain, self.facts, self.noise).exact(index) + biases[k]) * self._factors[k]
-        )
-        if rounded.scale:
-            real = np.clip(np.rint(real), rounded.low, rounded.high) * rounded.scale
+        sums = np.full((problem.out_channels, 1), _Sums(self._in_floats.plain, self.facts, self.noise).exact(index))
         residual = self.noise[RESIDUAL].at(np.array([index]))[0] if problem.epilogue.residual else 0.0
-        return float(self._finished(np.array(real, np.float64), residual, quantization))
+        return float(self.outputs(sums, residual)[k, 0])
+
+    def outputs(self, sums: Floats, residual: float) -> Floats:
+        """The unrounded outputs for sums that are [filters][pixels]. `residual` counts from its zero point."""
+        (quantization, biases), rounded = self._layer, self._rounded_sums
+        reals = (sums + biases[:, None]).astype(np.float32) * self._factors[:, None]
+        if rounded.scale:
+            reals = np.clip(np.rint(reals), rounded.low, rounded.high) * rounded.scale
+        return self._finished(reals.astype(np.float64), residual, quantization)
 
     def _finished(self, reals: Floats, residual: float, quantization: Quantization) -> Floats:
         """The outputs before they are rounded, in float64. `residual` counts from its zero point."""
@@ -248,6 +258,48 @@ class QuantizedReference(Reference):
     @property
     def rounding(self) -> tuple[float, float]:
         return 0.0 if self._has_float_output else 0.5 + TIE, 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class InnerReference(QuantizedReference):
+    """The reference for a block's layer before the last, whose outputs the next layer takes.
+
+    Its scales have so few bits that float32 rounds nothing, so every right kernel gives the same bytes, even at ties.
+    """
+
+    #: As `source`, for the output. Both scales are powers of two.
+    target: tuple[float, int]
+    clamp: ActivationConstants
+
+    @property
+    def constants(self) -> ActivationConstants:
+        return self.clamp
+
+    @cached_property
+    def _layer(self) -> tuple[Quantization, NDArray[np.int64]]:
+        filters, rng = self.problem.out_channels, np.random.default_rng(self.target[1])
+        size = PRODUCT_SIZE * math.sqrt(self._terms)
+        factors = np.ceil(rng.uniform(0.6, 1.4, filters) * INNER_STEPS / size / INNER_FACTOR) * INNER_FACTOR
+        quantization = self._quantization(self.source, factors * self.target[0] / self.source[0], *[self.target] * 2)
+        return quantization, rng.integers(-int(size / 4), int(size / 4), filters)
+
+    def plan(self) -> Plan:
+        """Unlike another reference's, it gives its output in bytes."""
+        plan, count = super().plan(), self.problem.elements["output"]
+        buffers = [replace(one, size=count) if one.name == "output" else one for one in plan.buffers]
+        launches = [one.replacing({"output": "steps", CONSTANTS.name: bytes(self.clamp)}) for one in plan.launches]
+        launches.append(
+            _launch("to_bytes", self.facts, ("steps", "output"), count, struct.pack("<i", self._zero_point))
+        )
+        return Plan((*buffers, Buffer("steps", Role.SCRATCH, 4 * count)), (), tuple(launches))
+
+    def outputs(self, sums: Floats, residual: float) -> Floats:
+        """Unlike another reference's, they are rounded, and count from their zero point."""
+        return np.rint(super().outputs(sums, residual) - self._zero_point)
+
+    @property
+    def _zero_point(self) -> int:
+        return int(self._layer[0].output_zero_point)
 
 
 def _floats(*numbers: float) -> bytes:

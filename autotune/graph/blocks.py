@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from autotune.common.errors import InputError
 from autotune.graph.operations import Convolution, Graph, Operation
 from autotune.graph.tensors import View, views_of
-from autotune.problems.block import BLOCKS, DEPTHWISE, INNER_ACTIVATIONS, BlockProblem
+from autotune.problems.block import BLOCKS, DEPTHWISE, INNER_ACTIVATIONS, BlockProblem, QuantizedBlockProblem
 
 _NAMES = {activation: name for name, activation in INNER_ACTIVATIONS.items()}
 
@@ -75,8 +77,9 @@ def _block(parts: Sequence[Convolution]) -> Block | None:
     if not form or (DEPTHWISE not in form and first.out_channels <= first.in_channels):
         return None
     unsliced = [replace(one.problem, tensor_channels=(0, 0)) for one in parts]
+    types: dict[str, Any] = {"input_type": parts[0].input.dtype, "output_type": parts[-1].output.dtype}
     with suppress(InputError):
-        problem = BlockProblem(
+        problem = (partial(QuantizedBlockProblem, **types) if last.quantized else BlockProblem)(
             batch=first.batch,
             in_channels=first.in_channels,
             wide_channels=first.out_channels,

@@ -11,7 +11,7 @@ from autotune.common.errors import InputError, unknown
 from autotune.layers.layer import Layer
 from autotune.layers.pruning import sparsity_from
 from autotune.problems.axis import Axis, TransposedAxis
-from autotune.problems.block import BLOCK_KEYS, BlockProblem
+from autotune.problems.block import BLOCK_KEYS, BlockProblem, QuantizedBlockProblem
 from autotune.problems.convolution import SIZE_KEYS, Problem
 from autotune.problems.epilogue import Epilogue, Residual, activation_named
 from autotune.problems.image_filter import IMAGE_KEYS, ImageProblem, centred_padding
@@ -80,11 +80,11 @@ def problem_from(fields: Mapping[str, Any], **more: Any) -> Problem:
         fields = implied | {"padding": padding, "layout": "nhwc"} | fields
     if missing := [key for key in REQUIRED if key not in fields]:
         raise InputError(f"missing {', '.join(missing)}; a layer needs {', '.join(REQUIRED)}")
-    if (block := _block(fields)) and (transposed or image or quantized):
-        raise InputError("a block is not transposed, quantised or an image filter; leave that out")
+    if (block := _block(fields)) and (transposed or image):
+        raise InputError("a block is not transposed or an image filter; leave that out")
     kinds = {ProductProblem: product, ImageProblem: image, TransposedProblem: transposed, BlockProblem: block}
     kind = next((kind for kind, is_given in kinds.items() if is_given), Problem)
-    return (partial(QuantizedProblem, **types) if quantized else kind)(
+    return (partial(QuantizedBlockProblem if block else QuantizedProblem, **types) if quantized else kind)(
         batch=integer("batch", fields.get("batch", 1)),
         in_channels=integer("in_channels", fields["in_channels"]),
         out_channels=integer("out_channels", fields["out_channels"]),

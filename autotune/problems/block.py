@@ -10,6 +10,7 @@ from autotune.problems.axis import Axis
 from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, ActivationConstants, Epilogue
 from autotune.problems.operand import MAX_ELEMENTS, Operand
+from autotune.problems.quantized import QuantizedProblem
 from autotune.problems.tunable import Traits
 
 BLOCK_KEYS = ("block", "wide_channels", "inner_activations")
@@ -82,7 +83,8 @@ class BlockProblem(Problem):
         for name, inner in zip(self.block, (*self.inner_activations, None), strict=True):
             in_channels, out_channels, groups, axes = shapes[name]
             activation, constants = INNER_ACTIVATIONS[inner] if inner else (None, None)
-            problem = Problem(
+            problem = self._layer(
+                is_last=not inner,
                 batch=self.batch,
                 in_channels=in_channels,
                 out_channels=out_channels,
@@ -95,6 +97,9 @@ class BlockProblem(Problem):
             prefix = f"{name}_" if inner else ""
             layers[name] = BlockLayer(problem, f"{prefix}weights", f"{prefix}bias", constants)
         return layers
+
+    def _layer(self, *, is_last: bool, **members: Any) -> Problem:
+        return Problem(**members)
 
     @property
     def weights_shape(self) -> tuple[int, ...]:
@@ -126,3 +131,23 @@ class BlockProblem(Problem):
         inner = "/".join(self.inner_activations)
         block = f"{'-'.join(self.block)} block of {self.wide_channels} channels with {inner}"
         return super()._words() | {"batch": f"batch {self.batch}, {block}"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizedBlockProblem(BlockProblem, QuantizedProblem):
+    """A block of int8 layers. The wide tensors have the input's type, and are rounded exactly as between the layers.
+
+    Each layer's bias has its scales and zero points, so the depthwise layer pads with its own input's zero point.
+    """
+
+    precision: str = "int8"
+
+    def _check_kind(self) -> None:
+        super()._check_kind()
+        for layer in self.layers.values():  # Each checks its own types and sizes.
+            if layer.constants and layer.problem.epilogue.activation != Activation.CLAMP:
+                raise InputError("the inner_activations of an int8 block are none, relu or relu6")
+
+    def _layer(self, *, is_last: bool, **members: Any) -> Problem:
+        output_type = self.output_type if is_last else self.input_type
+        return QuantizedProblem(**members, input_type=self.input_type, output_type=output_type)

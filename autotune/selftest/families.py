@@ -30,6 +30,8 @@ BLOCK_SHAPES = (
     "2,24,13,20,24,3,3,pad=1,block=expand-depthwise-project,wide_channels=72,inner_activations=relu6/silu",
     "2,32,13,20,48,1,1,block=expand-project,wide_channels=160,inner_activations=gelu",
 )
+#: In int8, only a clamp lies between a block's layers.
+INT8_BLOCK_SHAPES = (BLOCK_SHAPES[0].replace("silu", "none"),)
 #: The image filters, by the label of their case. `filter2d` takes no other layers, and no epilogue.
 IMAGES = {
     "float32, reflect": "c=1,h=45,w=70,kernel=5,image_type=float32,padding_mode=reflect",
@@ -94,8 +96,9 @@ def _plain_case(name: str, label: str, shape: str, facts: Facts) -> Case:
 
 def _default(family: type[Algorithm], variant: Variant, facts: Facts) -> tuple[Algorithm, Plan] | None:
     """An algorithm's first start that fits, and its Plan: from the device's own space, or else another profile's."""
+    blocks = INT8_BLOCK_SHAPES if variant.precision == "int8" else BLOCK_SHAPES
     for profile in dict.fromkeys((facts.profile, *PROFILES)):
-        for shape in BLOCK_SHAPES if "block" in family.kinds else SHAPES:
+        for shape in blocks if "block" in family.kinds else SHAPES:
             problem = parse_shape(shape, precision=variant.precision, layout=family.layouts[variant.layout]).problem
             problem = replace(problem, epilogue=variant.epilogue, sparsity=SPARSITY if family.skips_zeros else DENSE)
             fitter = Fitter(problem, facts.with_profile(profile), Limits(), packaged_spaces(profile))

@@ -24,6 +24,12 @@ kernel void to_steps(global float* reals, const uint count, const float4 output)
   if (index < count) reals[index] = clamp(reals[index] * output.x + output.y, output.z, output.w);
 }
 
+// Rounds those steps. As in ONNX, a tie goes to the even number before the zero point is added.
+kernel void to_bytes(global const float* steps, global uchar* bytes, const uint count, const int zero_point) {
+  const uint index = get_global_id(0);
+  if (index < count) bytes[index] = (int)rint(steps[index] - zero_point) + zero_point;
+}
+
 kernel void copy_words(global const uint* from, global uint* to, const uint count) {
   if (get_global_id(0) < count) to[get_global_id(0)] = from[get_global_id(0)];
 }

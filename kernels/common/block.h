@@ -1,6 +1,7 @@
-// A block's layers in one kernel: a 1×1 expansion, a depthwise layer and a 1×1 projection, or any two of them.
-// CHANNELS and FILTERS are those of the block's input and output, and the kernel, stride, dilation and padding
-// are the depthwise layer's. It pads the wide tensor with zeros. The epilogue is the last layer's.
+// A block's layers in one kernel: a 1×1 expansion, a depthwise layer and a 1×1 projection, or any two of
+// them. CHANNELS and FILTERS are those of the block's input and output, and the kernel, stride, dilation and
+// padding are the depthwise layer's. It pads the wide tensor with zeros, or in int8 with their zero point.
+// The epilogue is the last layer's.
 //
 // HAS_EXPAND, HAS_DEPTHWISE, HAS_PROJECT   the layers that it has
 // WIDE_CHANNELS                            the channels between them

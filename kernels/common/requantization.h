@@ -25,10 +25,20 @@ INLINE EpilogueValue unrounded_output(EpilogueValue x, EpilogueValue residual,
   return FLOAT_OUTPUT ? x : x * q->inverse_scale + q->origin;
 }
 
-// The bounds of an unrounded 8-bit output.
+// The bounds of an unrounded 8-bit output whose type starts at `least`, with those of a clamp if it has one.
+INLINE float2 byte_bounds(const int least, const bool clamps, global const Requantization* restrict q,
+                          const EpilogueConstants constants) {
+  const float2 type = (float2)(least, least + 255) - q->odd;
+  return clamps ? clamp(constants * q->inverse_scale + q->origin, type.x, type.y) : type;
+}
+
 INLINE float2 output_bounds(global const Requantization* restrict q, const EpilogueConstants constants) {
-  const float2 type = (float2)(OUTPUT_LEAST, OUTPUT_LEAST + 255) - q->odd;
-  return COUNTS_IN_STEPS ? clamp(constants * q->inverse_scale + q->origin, type.x, type.y) : type;
+  return byte_bounds(OUTPUT_LEAST, COUNTS_IN_STEPS, q, constants);
+}
+
+// Rounds to nearest even within those bounds. The integer is the low bits of the result.
+INLINE EpilogueValue rounded_output(const EpilogueValue x, const float2 bounds, const float odd) {
+  return bounded(x, bounds) + ROUNDER + odd;
 }
 
 // One output. An integer is the low byte of the result's bits.
@@ -36,5 +46,5 @@ INLINE EpilogueValue epilogue_output(EpilogueValue x, const EpilogueValue residu
                                      global const Requantization* restrict q,
                                      const EpilogueConstants constants) {
   x = unrounded_output(x, residual - q->residual_zero_point, q, constants);
-  return FLOAT_OUTPUT ? x : bounded(x, output_bounds(q, constants)) + ROUNDER + q->odd;
+  return FLOAT_OUTPUT ? x : rounded_output(x, output_bounds(q, constants), q->odd);
 }

@@ -28,15 +28,6 @@ INLINE void add_row(wordv* sums, global const element* row, global const wordv* 
   }
 }
 
-// The same for a row of padding, which is not zero in a quantised layer.
-INLINE void add_padding(wordv* sums, global const wordv* taps, const wordv padding) {
-#ifdef QUANTIZED
-  wordv total = 0;
-  EACH (s, KERNEL_WIDTH) total = multiply_add(padding, taps[s], total);
-  EACH (i, WORK_PIXELS) sums[i] += total;
-#endif
-}
-
 // One run of pixels, for one vector of channels.
 INLINE void convolve_run(global const element* input, global const wordv* packed, const int n, const int top,
                          const int left, const int v, OUTPUT_PARAMETERS, const int4 sizes) {
@@ -48,7 +39,7 @@ INLINE void convolve_run(global const element* input, global const wordv* packed
   ROLLED for (int r = 0; r < KERNEL_HEIGHT; ++r) {
     const int y = top * STRIDE_Y - PAD_TOP + r * DILATION_Y;
     if (!INSIDE(y, 0)) {
-      add_padding(sums, packed + r * KERNEL_WIDTH, padding);
+      add_padding(sums, WORK_PIXELS, packed + r * KERNEL_WIDTH, padding);
       continue;
     }
     EACH_DEPTH_TAP (t, z, n) {

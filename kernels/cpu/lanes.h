@@ -71,23 +71,27 @@ INLINE floatv load_lanes(global const EPILOGUE_OUTPUT_TYPE* from, const int step
   return lanes.vector;
 }
 
-// The bias of `count` adjacent filters, and its addition to their sums. The same for `count` adjacent
-// channels of the input, each in a word of its own.
+// The bias of `count` adjacent filters among a layer's `filters`, and its addition to their sums. Sums that
+// start from BIASES_AHEAD need only `with_other_biases`. load_channels gives `count` adjacent channels of the
+// input, each in a word of its own.
 #ifdef QUANTIZED
 typedef struct {
   wordv offsets;
   floatv factors, shifts;
 } Biases;
 
-INLINE Biases load_biases(EPILOGUE_BIAS_PARAMETER, const int filter, const int count) {
+INLINE Biases load_biases_among(EPILOGUE_BIAS_PARAMETER, const int filters, const int filter,
+                                const int count) {
   const Biases biases = {JOIN(vload, VECTOR)(0, FILTER_INTEGERS(bias) + filter),
-                         JOIN(vload, VECTOR)(0, FILTER_FACTORS(bias, FILTERS) + filter),
-                         JOIN(vload, VECTOR)(0, FILTER_SHIFTS(bias, FILTERS) + filter)};
+                         JOIN(vload, VECTOR)(0, FILTER_FACTORS(bias, filters) + filter),
+                         JOIN(vload, VECTOR)(0, FILTER_SHIFTS(bias, filters) + filter)};
   return biases;
 }
 
-INLINE floatv with_biases(const wordv sums, const Biases biases) {
-  return JOIN(convert_float, VECTOR)(sums + biases.offsets) * biases.factors + biases.shifts;
+#define BIASES_AHEAD(biases) (biases).offsets
+
+INLINE floatv with_other_biases(const wordv sums, const Biases biases) {
+  return JOIN(convert_float, VECTOR)(sums) * biases.factors + biases.shifts;
 }
 
 INLINE wordv load_channels(global const element* from, const int count) {
@@ -98,10 +102,22 @@ INLINE wordv load_channels(global const element* from, const int count) {
 }
 #else
 typedef floatv Biases;
-#define load_biases(bias, filter, count) load_lanes((bias) + (filter), 1, count)
-#define with_biases(sums, biases) ((sums) + (biases))
+#define load_biases_among(bias, filters, filter, count) load_lanes((bias) + (filter), 1, count)
+#define BIASES_AHEAD(biases) (biases)
+#define with_other_biases(sums, biases) (sums)
 #define load_channels(from, count) load_lanes(from, 1, count)
 #endif
+#define load_biases(bias, filter, count) load_biases_among(bias, FILTERS, filter, count)
+#define with_biases(sums, biases) with_other_biases((sums) + BIASES_AHEAD(biases), biases)
+
+// Adds a row of the kernel that lies in the padding to a depthwise layer's sums. Only in int8 is it not zero.
+INLINE void add_padding(wordv* sums, const int pixels, global const wordv* taps, const wordv padding) {
+#ifdef QUANTIZED
+  wordv total = 0;
+  EACH (s, KERNEL_WIDTH) total = multiply_add(padding, taps[s], total);
+  EACH (i, pixels) sums[i] += total;
+#endif
+}
 
 // The epilogue for `count` outputs that lie `step` apart, from `index` on. The sums include their bias.
 INLINE void finish_lanes(const floatv sums, const long index, const int step, const int count,

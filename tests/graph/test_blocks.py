@@ -90,6 +90,12 @@ def test_on_a_cpu_it_pays_where_each_core_has_many_rows(batch, cores, pays, cpu_
     assert CpuBlock.is_good_default(problem, replace(cpu_device.facts, compute_units=cores)) == pays
 
 
+@pytest.mark.parametrize(("dot", "pays"), [("vnni", True), ("pmaddwd", False)])
+def test_in_int8_it_pays_where_the_input_is_multiplied_as_it_lies(dot, pays, cpu_device):
+    problem = block("expand-depthwise", (24, 144, 144), (56, 56), "none", kernel=3, padding=1, precision="int8")
+    assert CpuBlock.is_good_default(problem, replace(cpu_device.facts, compute_units=2, features=(dot,))) == pays
+
+
 def test_stored_times_overrule_the_rule_once_all_are_there(cpu_device, db, rule):
     graph, store = graph_of(network(), facts=cpu_device.facts), Store.create(db)
     *layers, block = (layer.problem for layer in layers_to_tune(graph, cpu_device.facts, Limits()))

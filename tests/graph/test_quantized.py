@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 import autotune
+from autotune.algorithms import ALGORITHMS
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
 from autotune.layers import problem_from, read_layers
@@ -262,3 +263,33 @@ def test_a_qdq_models_layers_are_tuned_for_model(tmp_path):
     (tuned := autotune.Model(file, db=tmp_path / "results.db"))(*inputs.values())
     assert result["precision"] == "int8"
     assert [step["source"] for step in tuned.summary() if "Conv" in step["operators"]] == ["tuned"]
+
+
+def inverted_residuals():
+    """A depthwise layer with its projection, a whole block with a residual, and one that ends after two layers."""
+    net = Net(17)
+
+    def depthwise(x, channels, **attributes):
+        return net.Clip(net.conv(x, channels, channels, 3, 3, group=channels, pads=[1] * 4, **attributes), 0.0, 6.0)
+
+    x = net.conv(depthwise(net.input(2, 20, 9, 10, declared=["N", 20, "H", "W"]), 20), 20, 8)
+    x = net.Add(net.conv(depthwise(net.Relu(net.conv(x, 8, 44)), 44), 44, 8), x)
+    depthwise(net.Relu(net.conv(x, 8, 40)), 40, strides=[2, 2])
+    return net
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("form", "activations"), [("QDQ", "QUInt8"), ("QOperator", "QInt8")])
+def test_int8_blocks_give_the_very_outputs_of_their_layers(form, activations, tmp_path, cpu_device, monkeypatch):
+    model = quantized(net := inverted_residuals(), tmp_path, form, activations)
+    images, outputs = [net.data["x0"], 2 * net.noise(1, 20, 5, 13)], {}
+    for pays in (False, True):
+        monkeypatch.setattr(ALGORITHMS["cpu_block"], "is_good_default", classmethod(lambda *_, pays=pays: pays))
+        run = autotune.Model(model, device=cpu_device.index, fallback=False)
+        outputs[pays] = list(map(run, images))
+        assert [step["kernel"] for step in run.summary(images[0].shape)].count("cpu_block") == 3 * pays
+    for fused, separate in zip(outputs[True], outputs[False], strict=True):
+        np.testing.assert_array_equal(fused, separate)
+    (expected,) = in_onnx_runtime(model, net.data)
+    assert expected.std() > 0.5
+    assert np.mean(~np.isclose(outputs[True][0], expected, 1e-5, 1e-5)) < 0.01

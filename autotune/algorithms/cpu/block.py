@@ -1,5 +1,6 @@
-"""An inverted residual, or its first two layers, on a CPU. See kernels/cpu/cpu_block.cl."""
+"""An inverted residual, or its first or last two layers, on a CPU. See kernels/cpu/cpu_block.cl."""
 
+import math
 from dataclasses import dataclass
 
 from autotune.algorithms.base import constraint, parameter
@@ -20,6 +21,8 @@ SAVED_PRODUCTS = 5
 MIN_PROJECTED_ROWS = 14
 #: The most weights that stay in a core's cache beside the rows.
 CACHED_BYTES = 2**19
+#: The input pixels under a strip that suit an int8 block.
+INT8_RING_PIXELS = 96
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class CpuBlock(CpuTiled):
     name = "cpu_block"
     kinds = ("block",)
     layouts = ("nhwc",)
-    precisions = ("fp32", "tf32")
+    precisions = ("fp32", "tf32", "int8")
 
     problem: BlockProblem
 
@@ -41,7 +44,11 @@ class CpuBlock(CpuTiled):
     @classmethod
     def refusal(cls, problem: Problem) -> str | None:
         assert isinstance(problem, BlockProblem)
-        return None if problem.block[:2] == (EXPAND, DEPTHWISE) else "it is for blocks that expand and then filter"
+        if DEPTHWISE not in problem.block:
+            return "it is for blocks with a depthwise layer"
+        if problem.quantized and EXPAND in problem.block and problem.in_channels % 4:
+            return "in int8 it expands a multiple of 4 channels"
+        return None
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
@@ -51,9 +58,21 @@ class CpuBlock(CpuTiled):
         rows = ceil_div(block.tasks, facts.compute_units)
         if block.projects and rows < MIN_PROJECTED_ROWS:
             return False
-        repeated = (y.span - y.stride) / (y.stride * rows)
-        weight_bytes = 4 * problem.wide_channels * (problem.in_channels + problem.out_channels * block.projects)
-        return repeated * problem.in_channels <= SAVED_PRODUCTS and (block.by_panel or weight_bytes <= CACHED_BYTES)
+        if block.expands and block.word_values * problem.element_bytes != 4:
+            return False  # It would widen its input's bytes once for each panel.
+        repeated, expanded = (y.span - y.stride) / (y.stride * rows), problem.in_channels * block.expands
+        weights = problem.wide_channels * (expanded + problem.out_channels * block.projects)
+        is_cached = block.by_panel or weights * 4 <= CACHED_BYTES * block.word_values
+        return repeated * expanded <= SAVED_PRODUCTS * block.word_values and is_cached
+
+    @classmethod
+    def suited_values(cls, problem: Problem, facts: Facts) -> dict[str, int]:
+        """In int8 the arithmetic is so short that a ring must stay in the first-level cache."""
+        return (
+            {"work_vectors": 2, "tile_pixels": ceil_div(INT8_RING_PIXELS, math.prod(problem.stride))}
+            if problem.quantized
+            else {}
+        )
 
     @constraint("a wider patch unrolls into code that is slow to build")
     def patch_is_small(self) -> bool:
@@ -63,6 +82,10 @@ class CpuBlock(CpuTiled):
         """The vectors of a panel, and the pixels that the registers then have room for."""
         vectors = balanced(ceil_div(filters, self.vector), self.work_vectors)
         return vectors, max(1, min(MAX_PIXELS, (self.registers - 1) // vectors - 1))
+
+    @property
+    def expands(self) -> bool:
+        return EXPAND in self.problem.block
 
     @property
     def projects(self) -> bool:
@@ -88,19 +111,18 @@ class CpuBlock(CpuTiled):
         groups = min(tasks, self.waves * self.facts.compute_units)
         run = self.work_pixels if plan.dynamic_shape else balanced(problem.out_width, self.work_pixels)
         rows = balanced(min(problem.out_height, ceil_div(tasks, groups)), ceil_div(self.tile_pixels, problem.out_width))
-        pitch = off_cache_sets(problem.wide_channels) // self.vector
+        pitch = off_cache_sets(ceil_div(problem.wide_channels, self.word_values)) // self.vector
         plan.define(WIDE_VECTORS=wide_vectors, EXPAND_PIXELS=expand_pixels, RUN_PIXELS=run, STRIP_PITCH=pitch)
         plan.define(FILTER_VECTORS=filter_vectors, PROJECT_PIXELS=project_pixels)
         plan.define_sized(TILE_ROWS=rows, BY_PANEL=self.by_panel)
 
         y, x = problem.axes
-        ring = ((rows - 1) * y.stride + y.span) * (x.padded + (run - 1) * x.stride) * wide_vectors
+        ring = self.expands * ((rows - 1) * y.stride + y.span) * (x.padded + (run - 1) * x.stride) * wide_vectors
         strip = self.projects * (rows * problem.out_width + project_pixels) * pitch
         vectors = (1 if self.by_panel else self.panels) * ring + strip
         plan.floats("scratch", Role.SCRATCH, groups * vectors * self.vector)
 
         panels = {EXPAND: wide_vectors * self.vector, DEPTHWISE: self.vector, PROJECT: filter_vectors * self.vector}
-        packed = pack_block(plan, problem, self.facts, panels)
-        first = (one for name in (EXPAND, DEPTHWISE) for one in (packed[name], problem.layers[name].bias))
-        arguments = "input", *first, packed[problem.block[-1]], "scratch"
+        packed = pack_block(plan, problem, self.facts, panels, self.dot)
+        arguments = "input", *packed[problem.block[0]], *packed[DEPTHWISE], packed[problem.block[-1]][0], "scratch"
         plan.launch("cpu/cpu_block.cl", *arguments, *OUTPUT, groups=groups, items=(1,))
