@@ -9,7 +9,7 @@ import numpy as np
 
 from autotune.algorithms import sources
 from autotune.algorithms.builder import CONSTANTS, caller_buffers
-from autotune.checking.convolution import SCALES, ConvolutionReference, coordinates, flat_indices
+from autotune.checking.convolution import GAINS_SCALE, SCALES, ConvolutionReference, coordinates, flat_indices
 from autotune.checking.noise import Noise
 from autotune.checking.patterns import Floats
 from autotune.checking.quantized import InnerReference, QuantizedReference
@@ -54,6 +54,7 @@ class BlockReference(Reference):
                 size = round(
                     math.sqrt(np.mean(exact_activation(sample, problem.epilogue.activation, constants) ** 2)), 2
                 )
+        scales |= dict.fromkeys(self.problem.gains, GAINS_SCALE)
         names = (name for name in self.problem.operands if name != "output")
         return {
             name: Noise(self.problem.elements[name], seed, scales[name], self.problem.number_type)
@@ -65,7 +66,7 @@ class BlockReference(Reference):
         return TOLERANCE * len(self.problem.block)
 
     def plan(self) -> Plan:
-        buffers = {buffer.name: buffer for buffer in caller_buffers(self.problem.whole)}
+        buffers = {buffer.name: buffer for buffer in caller_buffers(replace(self.problem, tensor_channels=(0, 0)))}
         launches, source = list[Launch](), "input"
         for name, (_, weights, bias, constants) in self.problem.layers.items():
             plan, (target, role) = self._plan_of(name), (name, Role.SCRATCH) if constants else ("output", Role.OUTPUT)
@@ -106,7 +107,8 @@ class BlockReference(Reference):
         """What a layer makes of its sums, which are [filters][pixels]."""
         layer, _, bias, constants = self.problem.layers[name]
         before, after = (residual, 0.0) if layer.epilogue.residual == Residual.BEFORE else (0.0, residual)
-        sums = sums + self.noise[bias].at(np.arange(len(sums)))[:, None] + before
+        shifts, *gains = self.noise[bias].at(np.arange(layer.elements["bias"])).reshape(-1, layer.out_channels, 1)
+        sums = math.prod(gains, start=sums + shifts) + before
         return exact_activation(sums, layer.epilogue.activation, constants or self.constants) + after
 
     @cached_property

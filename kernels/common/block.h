@@ -6,8 +6,16 @@
 // HAS_EXPAND, HAS_DEPTHWISE, HAS_PROJECT   the layers that it has
 // WIDE_CHANNELS                            the channels between them
 // EXPAND_ACTIVATION, EXPAND_CONSTANTS      what follows the expansion, and the same for the depthwise layer
+// EXPAND_GAINS, DEPTHWISE_GAINS            as EPILOGUE_GAINS, for those layers where they are not the last
 
 #include "epilogue_values.h"
+
+#ifndef EXPAND_GAINS
+#define EXPAND_GAINS 0
+#endif
+#ifndef DEPTHWISE_GAINS
+#define DEPTHWISE_GAINS 0
+#endif
 
 // The activations of the layers other than the last, on sums that include their bias.
 #define AFTER_EXPAND(x) epilogue_function(EXPAND_ACTIVATION, x, EXPAND_CONSTANTS)

@@ -101,11 +101,21 @@ INLINE wordv load_channels(global const element* from, const int count) {
   return LOAD_PIXELS(int, VECTOR, lanes);
 }
 #else
+#define load_channels(from, count) load_lanes(from, 1, count)
+#if EPILOGUE_GAINS
+typedef struct {
+  floatv shifts, gains;
+} Biases;
+#define load_biases_among(bias, filters, filter, count) \
+  ((Biases){load_lanes((bias) + (filter), 1, count), load_lanes((bias) + (filters) + (filter), 1, count)})
+#define BIASES_AHEAD(biases) (biases).shifts
+#define with_other_biases(sums, biases) ((sums) * (biases).gains)
+#else
 typedef floatv Biases;
 #define load_biases_among(bias, filters, filter, count) load_lanes((bias) + (filter), 1, count)
 #define BIASES_AHEAD(biases) (biases)
 #define with_other_biases(sums, biases) (sums)
-#define load_channels(from, count) load_lanes(from, 1, count)
+#endif
 #endif
 #define load_biases(bias, filter, count) load_biases_among(bias, FILTERS, filter, count)
 #define with_biases(sums, biases) with_other_biases((sums) + BIASES_AHEAD(biases), biases)
