@@ -96,6 +96,12 @@ def test_in_int8_it_pays_where_the_input_is_multiplied_as_it_lies(dot, pays, cpu
     assert CpuBlock.is_good_default(problem, replace(cpu_device.facts, compute_units=2, features=(dot,))) == pays
 
 
+@pytest.mark.parametrize(("filters", "pays"), [(16, True), (64, False)])
+def test_with_no_expansion_it_pays_where_the_projection_narrows(filters, pays, cpu_device):
+    problem = block("depthwise-project", (32, 32, filters), (112, 112), "relu", kernel=3, padding=1)
+    assert CpuBlock.is_good_default(problem, replace(cpu_device.facts, compute_units=2)) == pays
+
+
 def test_stored_times_overrule_the_rule_once_all_are_there(cpu_device, db, rule):
     graph, store = graph_of(network(), facts=cpu_device.facts), Store.create(db)
     *layers, block = (layer.problem for layer in layers_to_tune(graph, cpu_device.facts, Limits()))

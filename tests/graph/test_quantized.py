@@ -1,6 +1,8 @@
 """Models that ONNX Runtime's quantiser has made, in both of its forms, beside ONNX Runtime."""
 
 import json
+import os
+import subprocess
 from functools import partial
 
 import numpy as np
@@ -15,10 +17,12 @@ from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
 from autotune.layers import problem_from, read_layers
 from autotune.problems.limits import Limits
+from benchmarks import exported
 from tests.helpers import GPU, shape
 from tests.support.commands import cli
 from tests.support.graphs import run_graph
 from tests.support.models import Net, in_onnx_runtime
+from tests.support.remotes import tool
 
 
 def network():
@@ -293,3 +297,19 @@ def test_int8_blocks_give_the_very_outputs_of_their_layers(form, activations, tm
     (expected,) = in_onnx_runtime(model, net.data)
     assert expected.std() > 0.5
     assert np.mean(~np.isclose(outputs[True][0], expected, 1e-5, 1e-5)) < 0.01
+
+
+@pytest.mark.slow
+def test_int8_blocks_are_steps_of_a_bundle(tmp_path, cpu_device, monkeypatch):
+    monkeypatch.setattr(ALGORITHMS["cpu_block"], "is_good_default", classmethod(lambda *_: True))
+    quantized(net := inverted_residuals(), tmp_path, "QDQ", "QUInt8")
+    file, x = (tmp_path / "quantized.onnx").rename(tmp_path / "net.onnx"), net.data["x0"]
+    out, options = tmp_path / "out", ("--input-shape", "x".join(map(str, x.shape)), "--device", cpu_device.index)
+    assert cli("export", "--model", file, "--out", out, *options)[0] == 0
+    assert any("cpu_block" in kernel.read_text() for kernel in (out / "kernels").iterdir())
+    subprocess.run([tool("cc"), "example.c", "net_model.c", "-ldl"], cwd=out, check=True)
+    x.tofile(out / "x0")
+    environment = os.environ | exported.opencl_environment() | {"NET_CACHE": "cache"}
+    subprocess.run(["./a.out", "net.weights", "x0", "y0"], cwd=out, env=environment, check=True)
+    expected = autotune.Model(file, device=cpu_device.index)(x)
+    np.testing.assert_array_equal(np.fromfile(out / "y0", np.float32), expected.ravel())

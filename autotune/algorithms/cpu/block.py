@@ -21,6 +21,8 @@ SAVED_PRODUCTS = 5
 MIN_PROJECTED_ROWS = 14
 #: The most weights that stay in a core's cache beside the rows.
 CACHED_BYTES = 2**19
+#: From more input channels, an int8 expansion is faster by itself.
+MAX_INT8_CHANNELS = 256
 #: The input pixels under a strip that suit an int8 block.
 INT8_RING_PIXELS = 96
 
@@ -58,8 +60,10 @@ class CpuBlock(CpuTiled):
         rows = ceil_div(block.tasks, facts.compute_units)
         if block.projects and rows < MIN_PROJECTED_ROWS:
             return False
-        if block.expands and block.word_values * problem.element_bytes != 4:
-            return False  # It would widen its input's bytes once for each panel.
+        if not block.expands and problem.out_channels >= problem.wide_channels:
+            return False  # Its time goes into the projection, which is faster by itself.
+        if block.expands and problem.quantized and (block.word_values < 4 or problem.in_channels > MAX_INT8_CHANNELS):
+            return False  # Without VNNI, it widens its input's bytes again for each panel.
         repeated, expanded = (y.span - y.stride) / (y.stride * rows), problem.in_channels * block.expands
         weights = problem.wide_channels * (expanded + problem.out_channels * block.projects)
         is_cached = block.by_panel or weights * 4 <= CACHED_BYTES * block.word_values
