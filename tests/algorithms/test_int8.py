@@ -25,7 +25,12 @@ from tests.support.quantized import assert_rounded, random_layer, unrounded
 
 pytestmark = pytest.mark.slow
 
-FAMILIES = [name for name, family in ALGORITHMS.items() if "int8" in family.precisions and "matrix" not in name]
+#: Blocks have test_blocks.py.
+FAMILIES = [
+    name
+    for name, family in ALGORITHMS.items()
+    if "int8" in family.precisions and "2-D" in family.kinds and "matrix" not in name
+]
 CLAMP = -1.0, 1.5
 _SUM = (
     "int products(int4 a, int4 b) { a *= b; return a.x + a.y + a.z + a.w; }\n#define S(x) convert_int4(as_char4(x))\n"
