@@ -1,5 +1,8 @@
 """Models that ONNX Runtime's quantiser has made, in both of its forms, beside ONNX Runtime."""
 
+import json
+import os
+import subprocess
 from functools import partial
 
 import numpy as np
@@ -9,13 +12,17 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 import autotune
+from autotune.algorithms import ALGORITHMS
 from autotune.graph.operations import Convolution
 from autotune.graph.planning import Planner
-from autotune.layers import read_layers
+from autotune.layers import problem_from, read_layers
 from autotune.problems.limits import Limits
+from benchmarks import exported
 from tests.helpers import GPU, shape
+from tests.support.commands import cli
 from tests.support.graphs import run_graph
 from tests.support.models import Net, in_onnx_runtime
+from tests.support.remotes import tool
 
 
 def network():
@@ -203,3 +210,106 @@ def test_a_qlinearconv_is_read_as_an_int8_layer(tmp_path):
     first, second = (layer.problem for layer in read_layers(tmp_path / "quantized.onnx"))
     assert first == shape("2,3,8,8,8,3,3,pad=1,precision=int8,input_type=int8,output_type=int8")
     assert (second.groups, second.precision) == (8, "int8")
+
+
+def listed(file, *options):
+    status, output, _ = cli("layers", file, "--json", *options)
+    assert status == 0
+    return [problem_from(fields) for fields in json.loads(output)]
+
+
+def convolutions_of(model, inputs):
+    """Those that `Model` runs, but for its matrix products."""
+    layers = (one for one in graph_of(model, inputs).operations if isinstance(one, Convolution))
+    return [one.problem.whole for one in layers if any("Conv" in origin.operator for origin in one.origins)]
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
+def test_layers_are_listed_as_the_model_runs_them(form, activations, tmp_path):
+    model = quantized(net := network(), tmp_path, form, activations)
+    found = listed(tmp_path / "quantized.onnx")
+    assert found == convolutions_of(model, net.data)
+    assert [(one.precision, one.input_type) for one in found] == [("int8", activations[1:].lower())] * 2
+
+
+@pytest.mark.parametrize("name", ["floats", "rounded sums", "pooled and joined"])
+def test_listed_layers_have_their_types_and_epilogues(name, tmp_path):
+    onnx.save(fusion_model(name)[0], tmp_path / "net.onnx")
+    assert [f"{one.output_type} {one.epilogue}" for one in listed(tmp_path / "net.onnx")] == FUSIONS[name][1]
+
+
+def test_a_layer_that_runs_in_floats_is_listed_so(tmp_path):
+    onnx.save(fusion_model("weights past int8")[0], tmp_path / "net.onnx")
+    assert [one.precision for one in listed(tmp_path / "net.onnx")] == ["fp32"]
+
+
+def test_options_override_a_quantised_models_layers(tmp_path):
+    onnx.save(fusion_model("plain")[0], file := tmp_path / "net.onnx")
+    (changed,), (halves,) = listed(file, "--batch", 7, "--layout", "nchw"), listed(file, "--precision", "fp16")
+    assert (changed.batch, changed.layout, changed.output_type, halves.precision) == (7, "nchw", "int8", "fp16")
+
+
+def test_a_convinteger_is_listed_as_it_runs(tmp_path):
+    net = Net()
+    x, _, zero_point = net.DynamicQuantizeLinear(net.input(1, 4, 6, 6), outputs=3)
+    net.ConvInteger(x, np.ones((8, 4, 3, 3), np.int8), zero_point, pads=[1] * 4)
+    (found,) = listed(net.save(tmp_path))
+    assert [found] == convolutions_of(net.model(), net.data)
+    assert (found.precision, found.output_type) == ("int8", "float32")
+
+
+@pytest.mark.slow
+def test_a_qdq_models_layers_are_tuned_for_model(tmp_path):
+    model, inputs = fusion_model("plain")
+    onnx.save(model, file := tmp_path / "net.onnx")
+    (result,) = autotune.tune(file, trials=1, db=tmp_path / "results.db")
+    (tuned := autotune.Model(file, db=tmp_path / "results.db"))(*inputs.values())
+    assert result["precision"] == "int8"
+    assert [step["source"] for step in tuned.summary() if "Conv" in step["operators"]] == ["tuned"]
+
+
+def inverted_residuals():
+    """A depthwise layer with its projection, a whole block with a residual, and one that ends after two layers."""
+    net = Net(17)
+
+    def depthwise(x, channels, **attributes):
+        return net.Clip(net.conv(x, channels, channels, 3, 3, group=channels, pads=[1] * 4, **attributes), 0.0, 6.0)
+
+    x = net.conv(depthwise(net.input(2, 20, 9, 10, declared=["N", 20, "H", "W"]), 20), 20, 8)
+    x = net.Add(net.conv(depthwise(net.Relu(net.conv(x, 8, 44)), 44), 44, 8), x)
+    depthwise(net.Relu(net.conv(x, 8, 40)), 40, strides=[2, 2])
+    return net
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("form", "activations"), [("QDQ", "QUInt8"), ("QOperator", "QInt8")])
+def test_int8_blocks_give_the_very_outputs_of_their_layers(form, activations, tmp_path, cpu_device, monkeypatch):
+    model = quantized(net := inverted_residuals(), tmp_path, form, activations)
+    images, outputs = [net.data["x0"], 2 * net.noise(1, 20, 5, 13)], {}
+    for pays in (False, True):
+        monkeypatch.setattr(ALGORITHMS["cpu_block"], "is_good_default", classmethod(lambda *_, pays=pays: pays))
+        run = autotune.Model(model, device=cpu_device.index, fallback=False)
+        outputs[pays] = list(map(run, images))
+        assert [step["kernel"] for step in run.summary(images[0].shape)].count("cpu_block") == 3 * pays
+    for fused, separate in zip(outputs[True], outputs[False], strict=True):
+        np.testing.assert_array_equal(fused, separate)
+    (expected,) = in_onnx_runtime(model, net.data)
+    assert expected.std() > 0.5
+    assert np.mean(~np.isclose(outputs[True][0], expected, 1e-5, 1e-5)) < 0.01
+
+
+@pytest.mark.slow
+def test_int8_blocks_are_steps_of_a_bundle(tmp_path, cpu_device, monkeypatch):
+    monkeypatch.setattr(ALGORITHMS["cpu_block"], "is_good_default", classmethod(lambda *_: True))
+    quantized(net := inverted_residuals(), tmp_path, "QDQ", "QUInt8")
+    file, x = (tmp_path / "quantized.onnx").rename(tmp_path / "net.onnx"), net.data["x0"]
+    out, options = tmp_path / "out", ("--input-shape", "x".join(map(str, x.shape)), "--device", cpu_device.index)
+    assert cli("export", "--model", file, "--out", out, *options)[0] == 0
+    assert any("cpu_block" in kernel.read_text() for kernel in (out / "kernels").iterdir())
+    subprocess.run([tool("cc"), "example.c", "net_model.c", "-ldl"], cwd=out, check=True)
+    x.tofile(out / "x0")
+    environment = os.environ | exported.opencl_environment() | {"NET_CACHE": "cache"}
+    subprocess.run(["./a.out", "net.weights", "x0", "y0"], cwd=out, env=environment, check=True)
+    expected = autotune.Model(file, device=cpu_device.index)(x)
+    np.testing.assert_array_equal(np.fromfile(out / "y0", np.float32), expected.ravel())
