@@ -1,15 +1,15 @@
 // Finds the exponent of each filter's weights (see scales.h), with a work-group for each filter.
 //
-//   exponents  [GAIN_COUNT][FILTERS]
+//   exponents  [GROWTH_COUNT][FILTERS]
 //
 // FILTER_WEIGHTS   in one filter
-// GAINS            for each GEMM that uses these filters, the most that its transform can enlarge them by
+// GROWTHS          for each GEMM that uses these filters, the most that its transform can enlarge them by
 
 #include "scales.h"
 
 #define ITEMS 64
 
-constant float gains[] = {GAINS};
+constant float growths[] = {GROWTHS};
 
 kernel void matrix_weight_exponents(global const element* restrict weights, global uint* restrict exponents) {
   local float maxima[ITEMS];
@@ -21,6 +21,6 @@ kernel void matrix_weight_exponents(global const element* restrict weights, glob
   maxima[item] = largest;
   barrier(CLK_LOCAL_MEM_FENCE);
   EACH (other, ITEMS) largest = fmax(largest, maxima[other]);
-  for (int i = item; i < GAIN_COUNT; i += ITEMS)
-    exponents[i * FILTERS + filter] = max(as_uint(largest * gains[i]) & EXPONENT_MASK, LEAST_EXPONENT);
+  for (int i = item; i < GROWTH_COUNT; i += ITEMS)
+    exponents[i * FILTERS + filter] = max(as_uint(largest * growths[i]) & EXPONENT_MASK, LEAST_EXPONENT);
 }

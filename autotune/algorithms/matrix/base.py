@@ -180,10 +180,10 @@ class Matrix(MatrixParameters):
         plan.define(STORE_BYTES=store_bytes, FINISHED=finished, RESIDUAL_AHEAD=ahead)
 
     def pack(
-        self, plan: PlanBuilder, schedule: Schedule, file: str, *sources: Argument, gains: Sequence[float] = (1.0,)
+        self, plan: PlanBuilder, schedule: Schedule, file: str, *sources: Argument, growths: Sequence[float] = (1.0,)
     ) -> None:
         vectors = schedule.panels * schedule.steps * schedule.a_stage_vectors
-        pack_weights(plan, self.operands, vectors, file, *sources, gains=gains)
+        pack_weights(plan, self.operands, vectors, file, *sources, growths=growths)
 
     def multiply(self, plan: PlanBuilder, schedule: Schedule, file: str, source: str, *results: Argument) -> None:
         assert schedule.registers

@@ -17,18 +17,23 @@ def packed_arguments(operands: Operands) -> tuple[str, ...]:
 
 
 def pack_weights(
-    plan: PlanBuilder, operands: Operands, vectors: int, file: str, *sources: Argument, gains: Sequence[float] = (1.0,)
+    plan: PlanBuilder,
+    operands: Operands,
+    vectors: int,
+    file: str,
+    *sources: Argument,
+    growths: Sequence[float] = (1.0,),
 ) -> None:
     """Prepares the buffers that `packed_arguments` names.
 
-    Where several GEMMs take transforms of the same weights, `gains` has the most that each can enlarge them by.
+    Where several GEMMs take transforms of the same weights, `growths` has the most that each can enlarge them by.
     """
     if operands.scaled:
         filters = plan.problem.out_channels
-        plan.floats("weight_exponents", Role.PREPARED, len(gains) * filters)
-        plan.define(GAINS=", ".join(f"{gain:.7e}f" for gain in gains), GAIN_COUNT=len(gains))
+        plan.floats("weight_exponents", Role.PREPARED, len(growths) * filters)
+        plan.define(GROWTHS=", ".join(f"{growth:.7e}f" for growth in growths), GROWTH_COUNT=len(growths))
         plan.define(FILTER_WEIGHTS=plan.problem.elements["weights"] // filters)
         plan.prepare("matrix/matrix_weight_exponents.cl", "weights", "weight_exponents", elements=filters * PLAIN_ITEMS)
     plan.buffer("packed", Role.PREPARED, VECTOR_BYTES * vectors)
-    elements = vectors // operands.parts // len(gains)
+    elements = vectors // operands.parts // len(growths)
     plan.prepare(f"matrix/{file}", *sources, *_exponents(operands), "packed", elements=elements)

@@ -82,8 +82,8 @@ class MatrixWinograd(Matrix, WinogradTransforms):
         self.define_stores(plan, schedule, store_bytes=VECTOR_BYTES, finished=False)
         factors = _factors(self.axes)
         plan.constant("factors", factors.astype("<f4").tobytes())
-        gains = np.abs(factors).sum(axis=1).tolist()
-        self.pack(plan, schedule, "matrix_winograd_pack.cl", "weights", "factors", gains=gains)
+        growths = np.abs(factors).sum(axis=1).tolist()
+        self.pack(plan, schedule, "matrix_winograd_pack.cl", "weights", "factors", growths=growths)
         padded_k = schedule.steps * self.tile_k
         panel = self.schedule.shape.pixels
         self.transform_input(plan, panel=panel, padded_k=padded_k, filters=self.problem.out_channels, sized=True)
