@@ -142,6 +142,8 @@ def _layer_defines(problem: Problem, *, dynamic_shape: bool) -> dict[str, int | 
     for z in problem.axes[:-2]:
         defines |= {"CONVOLUTION_3D": True, "DEPTH": z.size, "KERNEL_DEPTH": z.kernel, "STRIDE_Z": z.stride}
         defines |= {"DILATION_Z": z.dilation, "PAD_FRONT": z.before, "PAD_BACK": z.after}
+    if problem.pool:
+        defines |= {"POOL_KERNEL": problem.pool.kernel, "POOL_PADDING": problem.pool.padding}
     if problem.prologue:
         defines |= _prologue_defines(problem.prologue)
     return defines | _block_defines(problem) if isinstance(problem, BlockProblem) else defines
@@ -207,7 +209,7 @@ class PlanBuilder:
         filters, self._options = self.problem.out_channels, dot.options
         self.define(**dot.defines(self.problem.operands["input"].dtype))
         self.buffer(REQUANTIZATION, Role.PREPARED, REQUANTIZATION_BYTES + 12 * filters)
-        sizes = struct.pack("<I", filters), struct.pack("<I", self.problem.gemm_k)
+        sizes = struct.pack("<I", filters), struct.pack("<I", self.problem.elements["weights"] // filters)
         self.prepare("common/prepare_requantization.cl", "weights", "bias", REQUANTIZATION, *sizes, elements=filters)
 
     def launch(

@@ -63,7 +63,7 @@ class Matrix(MatrixParameters):
         own = self.schedule.shape
         rows_per_load = dynamic_vector_width(own.rows_per_load)
         largest = replace(own, pixels=self.mma_n, b_rows=self.mma_n + self.dynamic_halo, rows_per_load=rows_per_load)
-        return self._schedule_for(largest, dynamic=True)
+        return self._schedule_for(replace(largest, pooled=False), dynamic=True)
 
     def narrowings(self) -> Iterator[Self]:
         """Configurations with ever narrower tiles."""
@@ -180,10 +180,10 @@ class Matrix(MatrixParameters):
         plan.define(STORE_BYTES=store_bytes, FINISHED=finished, RESIDUAL_AHEAD=ahead)
 
     def pack(
-        self, plan: PlanBuilder, schedule: Schedule, file: str, *sources: Argument, gains: Sequence[float] = (1.0,)
+        self, plan: PlanBuilder, schedule: Schedule, file: str, *sources: Argument, growths: Sequence[float] = (1.0,)
     ) -> None:
         vectors = schedule.panels * schedule.steps * schedule.a_stage_vectors
-        pack_weights(plan, self.operands, vectors, file, *sources, gains=gains)
+        pack_weights(plan, self.operands, vectors, file, *sources, growths=growths)
 
     def multiply(self, plan: PlanBuilder, schedule: Schedule, file: str, source: str, *results: Argument) -> None:
         assert schedule.registers
