@@ -13,7 +13,7 @@ from autotune.common import paths
 from autotune.common.errors import InputError, unknown
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Program, Role, Variable
-from autotune.problems.block import DEPTHWISE, EXPAND, PROJECT, BlockProblem
+from autotune.problems.block import DEPTHWISE, EXPAND, PROJECT, WIDE_OUTPUT, WIDE_RESIDUAL, BlockProblem
 from autotune.problems.convolution import PADDING_MODES, Problem
 from autotune.problems.epilogue import RESIDUAL, UNBOUNDED
 from autotune.problems.precisions import STORAGE_TYPES
@@ -96,7 +96,7 @@ def type_defines(problem: Problem) -> dict[str, int | str]:
 def caller_buffers(problem: Problem) -> list[Buffer]:
     """The buffers of its operands. A block's further weights and biases have the role of weights."""
     names = {**TENSORS, **problem.operands}
-    roles = TENSORS | {RESIDUAL: Role.INPUT, AFFINE: Role.INPUT}
+    roles = TENSORS | {RESIDUAL: Role.INPUT, AFFINE: Role.INPUT, WIDE_RESIDUAL: Role.INPUT, WIDE_OUTPUT: Role.OUTPUT}
     return [Buffer(name, roles.get(name, Role.WEIGHTS), problem.operands[name].tensor.bytes) for name in names]
 
 
@@ -111,6 +111,7 @@ def _block_defines(problem: BlockProblem) -> dict[str, int | str]:
             defines[f"{name.upper()}_GAINS"] = bool(layer.problem.gains)
             defines[f"{name.upper()}_ACTIVATION"] = int(layer.problem.epilogue.activation)
             defines[f"{name.upper()}_CONSTANTS"] = f"as_float2((uint2)({low:#x}u, {high:#x}u))"
+    defines |= {"WIDE_OUTPUT": problem.wide_output, "WIDE_RESIDUAL": problem.wide_residual}
     return defines | {"WIDE_CHANNELS": problem.wide_channels}
 
 

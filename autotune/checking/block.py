@@ -15,7 +15,7 @@ from autotune.checking.patterns import Floats
 from autotune.checking.quantized import InnerReference, QuantizedReference
 from autotune.checking.reference import TOLERANCE, Reference, exact_activation, reference_of
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
-from autotune.problems.block import DEPTHWISE, BlockProblem, QuantizedBlockProblem
+from autotune.problems.block import DEPTHWISE, EXPAND, WIDE_OUTPUT, WIDE_RESIDUAL, BlockProblem, QuantizedBlockProblem
 from autotune.problems.epilogue import RESIDUAL, Residual
 from autotune.problems.quantized import QuantizedProblem
 
@@ -44,7 +44,7 @@ class BlockReference(Reference):
     @cached_property
     def noise(self) -> Mapping[str, Noise]:
         """Each layer's weights suit the size of its input, so that the outputs are near 1 as a single layer's are."""
-        scales, size = dict(SCALES), SCALES["input"] / math.sqrt(3)
+        scales, size = SCALES | {WIDE_RESIDUAL: INNER_SIZE}, SCALES["input"] / math.sqrt(3)
         for problem, weights, bias, constants in self.problem.layers.values():
             terms = problem.group_channels * math.prod(min(axis.kernel, axis.size) for axis in problem.axes)
             sums = INNER_SIZE if constants else 1.0
@@ -55,7 +55,7 @@ class BlockReference(Reference):
                     math.sqrt(np.mean(exact_activation(sample, problem.epilogue.activation, constants) ** 2)), 2
                 )
         scales |= dict.fromkeys(self.problem.gains, GAINS_SCALE)
-        names = (name for name in self.problem.operands if name != "output")
+        names = (name for name in self.problem.operands if name not in self.problem.outputs)
         return {
             name: Noise(self.problem.elements[name], seed, scales[name], self.problem.number_type)
             for seed, name in enumerate(names, start=1)
@@ -69,9 +69,13 @@ class BlockReference(Reference):
         buffers = {buffer.name: buffer for buffer in caller_buffers(replace(self.problem, tensor_channels=(0, 0)))}
         launches, source = list[Launch](), "input"
         for name, (_, weights, bias, constants) in self.problem.layers.items():
-            plan, (target, role) = self._plan_of(name), (name, Role.SCRATCH) if constants else ("output", Role.OUTPUT)
+            plan, target = (
+                self._plan_of(name),
+                (WIDE_OUTPUT if self.problem.wide_output else name) if constants else "output",
+            )
+            role = Role.OUTPUT if target in self.problem.outputs else Role.SCRATCH
             given: dict[str, Argument] = {"input": source, "weights": weights, "bias": bias, "output": target}
-            given |= {CONSTANTS.name: bytes(constants)} if constants else {}
+            given |= {CONSTANTS.name: bytes(constants), RESIDUAL: WIDE_RESIDUAL} if constants else {}
             for buffer in plan.buffers:
                 if buffer.name == "output":
                     buffers[target] = Buffer(target, role, buffer.size)
@@ -98,12 +102,18 @@ class BlockReference(Reference):
         # [channels][the pixels under the kernel], and one pixel after the depthwise layer.
         values = self.noise["input"].at(flat_indices(operand, np.full_like(c, n), c, y, x))
         residual = float(self.noise[RESIDUAL].at(np.array([index]))[0]) if problem.epilogue.residual else 0.0
+        residuals: dict[str, float | Floats] = {problem.block[-1]: residual}
+        if problem.wide_residual:
+            pixel = np.broadcast_arrays(n, np.arange(problem.wide_channels), *position)
+            residuals[EXPAND] = self.noise[WIDE_RESIDUAL].at(flat_indices(problem.operands[WIDE_RESIDUAL], *pixel))[
+                :, None
+            ]
         for name, weights in self._weights.items():
             sums = (weights[:, inside] * values).sum(1, keepdims=True) if name == DEPTHWISE else weights @ values
-            values = self._outputs(name, sums, residual if name == problem.block[-1] else 0.0) if sums.size else sums
+            values = self._outputs(name, sums, residuals.get(name, 0.0)) if sums.size else sums
         return float(values[k, 0])
 
-    def _outputs(self, name: str, sums: Floats, residual: float) -> Floats:
+    def _outputs(self, name: str, sums: Floats, residual: float | Floats) -> Floats:
         """What a layer makes of its sums, which are [filters][pixels]."""
         layer, _, bias, constants = self.problem.layers[name]
         before, after = (residual, 0.0) if layer.epilogue.residual == Residual.BEFORE else (0.0, residual)
@@ -157,5 +167,5 @@ class QuantizedBlockReference(BlockReference):
     def _plan_of(self, name: str) -> Plan:
         return self._layers[name].plan()
 
-    def _outputs(self, name: str, sums: Floats, residual: float) -> Floats:
-        return self._layers[name].outputs(sums, residual)
+    def _outputs(self, name: str, sums: Floats, residual: float | Floats) -> Floats:
+        return self._layers[name].outputs(sums, float(residual))

@@ -34,7 +34,8 @@ class ReferenceChecker:
         self._runner, self._problem, self._facts = runner, problem, facts
         self._reference = reference_of(problem, facts)
         prefix = f"checker{next(_numbers)}."
-        self._names = {name: prefix + name for name in (*problem.operands, "expected", "totals", "setup", "compare")}
+        for_outputs = (f"{what} {name}" for what in ("expected", "compare") for name in problem.outputs)
+        self._names = {name: prefix + name for name in (*problem.operands, *for_outputs, "totals", "setup")}
         self._variables = {CONSTANTS.name: bytes(self._reference.constants)}
         self._holds_noise = False
         try:
@@ -46,22 +47,26 @@ class ReferenceChecker:
     @staticmethod
     def size(problem: Tunable) -> int:
         """The bytes that a checker holds on the device."""
-        return problem.bytes + 4 * problem.elements["output"]
+        return problem.bytes + 4 * sum(problem.elements[name] for name in problem.outputs)
 
     def load(self, name: str, plan: Plan) -> None:
         self._runner.load(name, in_wider_tensors(plan, self._problem, self._facts), self._names, self._variables)
 
     def run_poisoned(self, name: str) -> tuple[float, float]:
-        """Fills the output with NaNs, and then does `Runner.run`."""
-        self._runner.poison(self._names["output"])
+        """Fills the outputs with NaNs, and then does `Runner.run`."""
+        for output in self._problem.outputs:
+            self._runner.poison(self._names[output])
         return self._runner.run(name)
 
     def check(self, name: str) -> float:
         """The error of the output that the Plan left. Raises a `Failure` if it is wrong."""
         if overruns := self._runner.overruns(name):
             raise Overrun(Status.WRONG, f"it wrote outside its buffer {overruns[0]!r}")
-        self._runner.run(self._names["compare"])
-        return judge(self._problem, self._totals())
+        return max(map(self._error_of, self._problem.outputs))
+
+    def _error_of(self, output: str) -> float:
+        self._runner.run(self._names[f"compare {output}"])
+        return judge(self._problem, self._totals(), output)
 
     def check_structured(self, name: str) -> float:
         """Runs the Plan on each kind of structured data, and gives the largest error that counts.
@@ -120,16 +125,20 @@ class ReferenceChecker:
         runner, problem, names, reference = self._runner, self._problem, self._names, self._reference
         for name, operand in problem.operands.items():
             runner.allocate(names[name], operand.bytes)
-        runner.allocate(names["expected"], 4 * problem.elements["output"])
+        expected = {name: names[f"expected {name}"] for name in problem.outputs}
+        for name, buffer in expected.items():
+            runner.allocate(buffer, 4 * problem.elements[name])
         runner.allocate(names["totals"], totals_bytes(self._facts))
 
         self._fill_with_noise()
-        self.reference_us = self._run_once(reference.plan(), names | {"output": names["expected"]})
-        runner.load(names["compare"], comparison_plan(reference), names, {})
+        self.reference_us = self._run_once(reference.plan(), names | expected)
+        for name, buffer in expected.items():
+            buffers = names | {"output": names[name], "expected": buffer}
+            runner.load(names[f"compare {name}"], comparison_plan(reference, name), buffers, {})
 
         count = problem.elements["output"]
         points = [0, count - 1, *map(int, np.random.default_rng(0).integers(count, size=SAMPLES - 2))]
-        found = np.frombuffer(runner.read(names["expected"], [4 * point for point in points], 4), np.float32)
+        found = np.frombuffer(runner.read(expected["output"], [4 * point for point in points], 4), np.float32)
         if not np.abs(found - list(map(reference.exact, points))).max() <= reference.tolerance:
             raise DeviceError(
                 f"{self._facts.name} computes the reference convolution wrongly for {problem}, so nothing "

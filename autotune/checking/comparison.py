@@ -31,28 +31,29 @@ def comparison_groups(facts: Facts) -> int:
     return 4 if facts.own.profile == "cpu" else 8 * facts.compute_units
 
 
-def comparison_plan(reference: Reference) -> Plan:
+def comparison_plan(reference: Reference, name: str = "output") -> Plan:
+    """Compares one of the problem's outputs, which the Plan calls "output", with the expected one."""
     problem, facts = reference.problem, reference.facts
-    count, groups, items = problem.elements["output"], comparison_groups(facts), plain_items(facts)
+    count, groups, items = problem.elements[name], comparison_groups(facts), plain_items(facts)
     chunk = ceil_div(count, groups * items) if facts.own.profile == "cpu" else 1
     buffers = (
-        Buffer("output", Role.INPUT, problem.operands["output"].bytes),
+        Buffer("output", Role.INPUT, problem.operands[name].bytes),
         Buffer("expected", Role.INPUT, count * 4),
         Buffer("totals", Role.OUTPUT, totals_bytes(facts)),
     )
     rounding = ", ".join(f"{float(part).hex()}f" for part in reference.rounding)
-    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands["output"].dtype], "ROUNDING": rounding}
+    stored = {"STORED_TYPE": STORAGE_TYPES[problem.operands[name].dtype], "ROUNDING": rounding}
     program = sources.program("checking/compare.cl", {**problem.number_type.defines, **stored, "ITEMS": items})
     arguments = ("output", "expected", "totals", struct.pack("<I", count), struct.pack("<I", chunk))
     return Plan(buffers, (), (Launch(program, "compare", (groups,), (items,), arguments),))
 
 
-def judge(problem: Tunable, totals: bytes) -> float:
+def judge(problem: Tunable, totals: bytes, name: str) -> float:
     """The relative error. Raises a `Failure` unless the output is within the precision's budget."""
     difference, expected, largest = _norms(totals)
     # Outputs are near 1 in size. A lone one that happens to cancel must not make its rounding look large.
     budget, norm = problem.number_type.budget, max(1.0, expected)
-    error, outlier = difference / norm, largest / norm * math.sqrt(problem.elements["output"])
+    error, outlier = difference / norm, largest / norm * math.sqrt(problem.elements[name])
     if not error <= budget:
         rounded = error <= INEXACT_BUDGETS * budget and outlier <= OUTLIER_BUDGETS * error
         status = Status.INEXACT if rounded else Status.WRONG

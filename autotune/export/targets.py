@@ -59,7 +59,8 @@ def device_target(selector: Selector, *, exact: bool = False) -> Target:
             yield from (other for other in selector.choices(problem) if not other.algorithm.skips_zeros)
 
     def fuses(block: Block) -> bool:
-        return wins(selector, block) and serves(selector, block.problem, exact=exact)
+        """A bundle's check knows only steps with one output."""
+        return not block.problem.wide_output and wins(selector, block) and serves(selector, block.problem, exact=exact)
 
     return Target(selector.device.facts, _candidates(selector, choices), standard=selector.limits.portable, fuses=fuses)
 

@@ -172,7 +172,7 @@ def _views(convolution: Convolution) -> dict[str, View]:
     """Its operands, by the names of its Plan's buffers."""
     weights, bias = views_of(convolution.weights, convolution.bias)
     views = {"input": convolution.input, RESIDUAL: convolution.residual, "weights": weights, "bias": bias}
-    views |= convolution.parameters if isinstance(convolution, Block) else {}
+    views |= convolution.parameters | convolution.wide_views if isinstance(convolution, Block) else {}
     views |= {AFFINE: convolution.affine, "output": convolution.output}
     return {name: view for name, view in views.items() if view}
 

@@ -41,6 +41,11 @@ class Operation:
     def inputs(self) -> tuple[Tensor, ...]:
         return tuple(dict.fromkeys(view.tensor for view in self.operands))
 
+    @property
+    def results(self) -> tuple[Tensor, ...]:
+        """The tensors that it writes. Only a block can have one besides its output's."""
+        return (self.output.tensor,)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Map(Operation):
@@ -246,5 +251,5 @@ class Graph:
         varying = {view.tensor for view in (*self.inputs.values(), *self.outputs.values())} - self.weights
         for operation in self.operations:
             if not varying.isdisjoint(operation.inputs):
-                varying.add(operation.output.tensor)
-        return frozenset(tensor for one in self.operations for tensor in (*one.inputs, one.output.tensor)) - varying
+                varying.update(operation.results)
+        return frozenset(tensor for one in self.operations for tensor in (*one.inputs, *one.results)) - varying

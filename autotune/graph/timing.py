@@ -3,18 +3,20 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.checking.noise import Noise
 from autotune.common.errors import DeviceError
 from autotune.devices import Device
 from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.tensors import Shape
 from autotune.plans.outcome import Failure
-from autotune.plans.plan import Plan
+from autotune.plans.plan import Plan, Role
+from autotune.problems.precisions import PRECISIONS
 from autotune.runners.base import Launcher, Runner
 from autotune.runners.clocks import choose_clock
 from autotune.runners.locks import DeviceLock
@@ -85,7 +87,18 @@ def time_planned(
             size, name = view.tensor.bytes, f"output{number}"
             pieces = (runner.read(name, [at], min(READ_BYTES, size - at)) for at in range(0, size, READ_BYTES))
             outputs.append(np.frombuffer(b"".join(pieces), view.dtype).reshape(view.shape))
-        return NetworkTiming(network_us, [timed(step.plan) for step in network.steps], outputs)
+        return NetworkTiming(network_us, [timed(_on_noise(step.plan, device)) for step in network.steps], outputs)
+
+
+def _on_noise(step: Plan, device: Device) -> Plan:
+    """Fills the tensors of a step that runs alone. A runner leaves NaNs in them, on which some kernels are slow.
+
+    The bits of small halves are finite numbers in every other type too.
+    """
+    tensors = [one for one in step.buffers if one.role == Role.SCRATCH and not one.texture and one.size > 1]
+    fills = {one.name: Noise(one.size // 2, 1, 1.0, PRECISIONS["fp16"]).plan(device.facts) for one in tensors}
+    launches = (launch.replacing({"tensor": name}) for name, fill in fills.items() for launch in fill.launches)
+    return replace(step, prepare=(*launches, *step.prepare))
 
 
 class NetworkTimer:

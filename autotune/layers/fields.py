@@ -11,7 +11,7 @@ from autotune.common.errors import InputError, unknown
 from autotune.layers.layer import Layer
 from autotune.layers.pruning import sparsity_from
 from autotune.problems.axis import Axis, TransposedAxis
-from autotune.problems.block import BLOCK_KEYS, BlockProblem, QuantizedBlockProblem
+from autotune.problems.block import BLOCK_KEYS, WIDE_KEYS, BlockProblem, QuantizedBlockProblem
 from autotune.problems.convolution import SIZE_KEYS, Problem
 from autotune.problems.epilogue import Epilogue, Residual, activation_named
 from autotune.problems.image_filter import IMAGE_KEYS, ImageProblem, centred_padding
@@ -26,6 +26,7 @@ LAYER_KEYS = (
     *(*SHARED_KEYS, "in_channels", "out_channels", *SIZE_KEYS, "kernel", "stride", "dilation", "padding", "groups"),
     *("padding_mode", "transposed", "output_padding", "sparsity", "input_type", *IMAGE_KEYS, *PRODUCT_KEYS),
     *BLOCK_KEYS,
+    *WIDE_KEYS,
 )
 REQUIRED = ("in_channels", "out_channels", "height", "width", "kernel")
 ALIASES = {"kernel_size": "kernel"}
@@ -145,7 +146,7 @@ def _image_format(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _block(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The members that only a `BlockProblem` has. They are none for another layer."""
-    if fields.keys().isdisjoint(BLOCK_KEYS):
+    if fields.keys().isdisjoint(BLOCK_KEYS + WIDE_KEYS):
         return {}
     if missing := [key for key in BLOCK_KEYS if key not in fields]:
         raise InputError(f"missing {', '.join(missing)}; a block needs {', '.join(BLOCK_KEYS)}")
@@ -154,6 +155,7 @@ def _block(fields: Mapping[str, Any]) -> dict[str, Any]:
         "block": block,
         "wide_channels": integer("wide_channels", fields["wide_channels"]),
         "inner_activations": inner,
+        **{key: _switch(key, fields.get(key, False)) for key in WIDE_KEYS},
     }
 
 

@@ -1,4 +1,4 @@
-"""A block: two or three layers in a row, whose wide tensors never leave a compute unit."""
+"""A block: two or three layers in a row, which pass their wide tensors on within a compute unit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from autotune.common.errors import InputError, unknown
 from autotune.problems.axis import Axis
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, ActivationConstants, Epilogue
+from autotune.problems.epilogue import ACTIVATIONS, UNBOUNDED, Activation, ActivationConstants, Epilogue, Residual
 from autotune.problems.operand import MAX_ELEMENTS, Operand
 from autotune.problems.quantized import QuantizedProblem
 from autotune.problems.tunable import Traits
 
 BLOCK_KEYS = ("block", "wide_channels", "inner_activations")
+#: The names of two further operands that two 1×1 layers may have, which are also the keys that say so.
+WIDE_OUTPUT, WIDE_RESIDUAL = WIDE_KEYS = "wide_output", "wide_residual"
 #: A 1×1 layer to the wide channels, a depthwise layer on those, and a 1×1 layer from them.
 EXPAND, DEPTHWISE, PROJECT = "expand", "depthwise", "project"
 #: Where they overlap in a network, the first is preferred.
@@ -50,6 +52,9 @@ class BlockProblem(Problem):
     wide_channels: int
     #: A key of `INNER_ACTIVATIONS` for each layer but the last.
     inner_activations: tuple[str, ...]
+    #: Whether the wide tensor is an output too, and whether a residual is added to it before its activation.
+    wide_output: bool = False
+    wide_residual: bool = False
 
     def _check_kind(self) -> None:
         if self.block not in BLOCKS:
@@ -70,6 +75,16 @@ class BlockProblem(Problem):
                 raise InputError(f"in a block that does not {layer}, {key} must equal wide_channels")
         if DEPTHWISE not in self.block and not all(axis.is_pointwise for axis in self.axes):
             raise InputError("a block without a depthwise layer has a kernel and a stride of 1, and no padding")
+        if self.wide_keys and (DEPTHWISE in self.block or self.quantized or not self.wide_output):
+            raise InputError("wide_output is for an expand-project block of floats, and wide_residual needs it")
+
+    @property
+    def wide_keys(self) -> tuple[str, ...]:
+        return tuple(key for key in WIDE_KEYS if getattr(self, key))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (WIDE_OUTPUT,) * self.wide_output + super().outputs
 
     @cached_property
     def layers(self) -> Mapping[str, BlockLayer]:
@@ -91,7 +106,7 @@ class BlockProblem(Problem):
                 out_channels=out_channels,
                 groups=groups,
                 axes=axes,
-                epilogue=self.epilogue if activation is None else Epilogue(activation),
+                epilogue=self.epilogue if activation is None else Epilogue(activation, Residual(self.wide_residual)),
                 gains=("bias",) * (f"{prefix}bias" in self.gains),
                 precision=self.precision,
                 layout=self.layout,
@@ -111,7 +126,7 @@ class BlockProblem(Problem):
         operands = dict(super().operands)
         for problem, weights, bias, _ in self.layers.values():
             operands |= {weights: problem.operands["weights"], bias: problem.operands["bias"]}
-        return operands
+        return operands | dict.fromkeys(self.wide_keys, self.layers[self.block[0]].problem.operands["output"])
 
     @cached_property
     def flops(self) -> int:
@@ -121,16 +136,22 @@ class BlockProblem(Problem):
     def traits(self) -> Traits:
         """Its traits. Only blocks are near it, and its wide channels stand in for the groups."""
         traits = super().traits
-        details = {**traits.details, "block": (100.0, self.block), "inner": (0.1, self.inner_activations)}
+        details = {
+            **traits.details,
+            "block": (100.0, (self.block, self.wide_keys)),
+            "inner": (0.1, self.inner_activations),
+        }
         return traits._replace(k=self.in_channels, groups=self.wide_channels, details=details)
 
     def shape(self) -> dict[str, Any]:
         values = "-".join(self.block), self.wide_channels, list(self.inner_activations)
-        return super().shape() | dict(zip(BLOCK_KEYS, values, strict=True))
+        return super().shape() | dict(zip(BLOCK_KEYS, values, strict=True)) | dict.fromkeys(self.wide_keys, True)
 
     def _words(self) -> dict[str, str]:
         inner = "/".join(self.inner_activations)
-        block = f"{'-'.join(self.block)} block of {self.wide_channels} channels with {inner}"
+        inner = ("a residual and " if self.wide_residual else "") + inner
+        wide = f"{self.wide_channels}{' stored' * self.wide_output} channels"
+        block = f"{'-'.join(self.block)} block of {wide} with {inner}"
         return super()._words() | {"batch": f"batch {self.batch}, {block}"}
 
 

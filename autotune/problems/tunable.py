@@ -76,7 +76,12 @@ class Tunable(ABC):
     @property
     @abstractmethod
     def operands(self) -> Mapping[str, Operand]:
-        """The caller's tensors, by the names of a Plan's buffers. The one that is written is "output"."""
+        """The caller's tensors, by the names of a Plan's buffers. Only its `outputs` are written."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the operands that it computes. The last depends on all the others."""
+        return ("output",)
 
     @property
     @abstractmethod

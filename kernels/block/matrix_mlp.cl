@@ -12,6 +12,8 @@
 // CHUNK       wide channels in a stage
 // STAGES      in the ring. If all chunks fit, they stay.
 //
+// The wide tensor may also have a residual and be stored: see wide_tensor.h.
+//
 // With mma.sync in the place of wgmma, and barriers in that of mbarriers, the tests can run it on a CPU.
 
 #define PREFETCH_LINES 0
@@ -75,6 +77,8 @@ INLINE void expand_step(float* hidden, local const Vector* pixels, local const V
 #define PIXELS (BATCH * HEIGHT * WIDTH)
 #define RESIDENT (STAGES == CHUNKS)
 
+#include "wide_tensor.h"
+
 typedef struct {
   Stage stages[STAGES];
   Vector pixels[CONSUMERS][CHANNELS / 8][TILE_PIXELS];
@@ -131,8 +135,14 @@ INLINE bool has_gain(global const element* bias, const int filters, const int ru
 
 // Without EXPAND_GAINS, `expand_bias` may be any buffer.
 kernel void matrix_mlp(global const ushort* restrict input, global const Stage* restrict packed,
-                       global const element* restrict expand_bias, OUTPUT_PARAMETERS,
-                       SLICES_PARAMETER const int4 sizes) {
+                       global const element* restrict expand_bias,
+#if WIDE_OUTPUT
+                       global uint4* restrict wide_output,
+#endif
+#if WIDE_RESIDUAL
+                       global const uint4* restrict wide_residual,
+#endif
+                       OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   ENTER_SLICES;
   local Shared shared __attribute__((aligned(128)));
@@ -152,7 +162,7 @@ kernel void matrix_mlp(global const ushort* restrict input, global const Stage* 
     fence_stores();
     EACH (stage, STAGES) fill(&shared, packed, stage);
   }
-  const bool hidden_has_gain = EXPAND_GAINS && has_gain(expand_bias, WIDE_CHANNELS, 2);
+  const bool hidden_has_gain = EXPAND_GAINS && has_gain(expand_bias, WIDE_CHANNELS, WIDE_RUN);
   const bool output_has_gain = EPILOGUE_GAINS && has_gain(bias, FILTERS, RUN);
   barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -167,6 +177,11 @@ kernel void matrix_mlp(global const ushort* restrict input, global const Stage* 
 #if EPILOGUE_RESIDUAL
     prefetch_pixels((global const ushort*)residual, OUTPUT_TENSOR_CHANNELS, FILTERS, first, sizes);
 #endif
+#if WIDE_RESIDUAL
+    prefetch_pixels((global const ushort*)wide_residual, WIDE_CHANNELS, WIDE_CHANNELS, first, sizes);
+    uint4 held[2 * WIDE_VECTORS];
+    load_wide(held, wide_residual, first, 0, sizes);
+#endif
 
     ROLLED for (int chunk = 0; chunk < CHUNKS; ++chunk, ++step) {
       local const Stage* stage = shared.stages + step % STAGES;
@@ -180,10 +195,19 @@ kernel void matrix_mlp(global const ushort* restrict input, global const Stage* 
       if (hidden_has_gain)
         EACH (octet, CHUNK / 8)
           apply_gains(hidden + 4 * octet,
-                      load_gains(expand_bias, WIDE_CHANNELS, chunk * CHUNK / 8 + octet, 2));
+                      load_gains(expand_bias, WIDE_CHANNELS, chunk * CHUNK / 8 + octet, WIDE_RUN));
+#if WIDE_RESIDUAL
+      add_wide(hidden, held);
+#endif
       uint words[CHUNK / 4];
       EACH (i, CHUNK / 4)
         words[i] = activated(hidden + 2 * i, false, 0, EXPAND_ACTIVATION, EXPAND_CONSTANTS, ~0u);
+#if WIDE_RESIDUAL
+      if (chunk + 1 < CHUNKS) load_wide(held, wide_residual, first, chunk + 1, sizes);
+#endif
+#if WIDE_OUTPUT
+      store_wide(wide_output, words, first, chunk, sizes);
+#endif
       fence_words(words, CHUNK / 4);
       begin_wgmma(sums, FILTERS / 2);
       EACH (i, CHUNK / 16) {

@@ -7,8 +7,9 @@ kernel void matrix_mlp_pack(global const ushort* restrict expand, global const e
                             global const ushort* restrict project, global const element* restrict bias,
                             global Stage* restrict stages) {
   uint index = get_global_id(0);
-  const int wide = peel(&index, WIDE_CHANNELS), own = wide % CHUNK;
-  global Stage* stage = stages + wide / CHUNK;
+  const int place = peel(&index, WIDE_CHANNELS), own = place % CHUNK,
+            wide = filter_at(place / 8, place % 8, WIDE_RUN);
+  global Stage* stage = stages + place / CHUNK;
   if (index < CHANNELS)
     ((global ushort*)&stage->expand[index / 8][own])[index % 8] = expand[wide * CHANNELS + index];
   if (index == 0) pack_bias(stage->bias[own / 8], own % 8, READ(expand_bias, wide));

@@ -9,4 +9,5 @@ typedef struct {
   float4 bias[CHUNK / 8][4];          // the expansion's
 } Stage;
 
+#define WIDE_RUN (WIDE_OUTPUT ? 8 : 2)  // of filter_at, for the wide channels
 #define CHUNKS (WIDE_CHANNELS / CHUNK)

@@ -2,10 +2,10 @@
 
 #include "base.h"
 
-// The filter in a column of an octet. With a `run` of 4, two octets are interleaved so that each lane gets
-// four adjacent filters, and stores them at once.
+// The filter in a column of an octet. With a `run` of 4 or 8, two or four octets are interleaved so that
+// each lane gets that many adjacent filters, and stores them at once.
 INLINE int filter_at(const uint octet, const uint column, const int run) {
-  return run == 4 ? octet / 2 * 16 + column / 2 * 4 + octet % 2 * 2 + column % 2 : 8 * octet + column;
+  return octet / (run / 2) * 4 * run + column / 2 * run + octet % (run / 2) * 2 + column % 2;
 }
 
 // An octet's biases are four vectors, one for each lane of a quad, just as its four sums begin.

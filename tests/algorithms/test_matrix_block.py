@@ -7,6 +7,8 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS
 from autotune.checking import ReferenceChecker
+from autotune.plans.outcome import Failure
+from autotune.plans.plan import Buffer, Plan, Role
 from autotune.problems.limits import Limits
 from autotune.selection.blocks import beats_layers
 from tests.algorithms.test_contract import ROUNDS
@@ -20,6 +22,7 @@ ALL, EXPAND, PROJECT, MLP = "expand-depthwise-project", "expand-depthwise", "dep
 HARD = hard_blocks(precision="fp16")
 WIDE = block(ALL, (8, 16, 32), (5, 37), "sigmoid relu6", kernel=3, stride=2, padding=1, precision="fp16")
 GELU = block(MLP, (32, 80, 48), (23, 19), "gelu", residual="after", precision="fp16")
+BETWEEN = block(MLP, (32, 128, 48), (23, 19), "relu", wide_output=True, wide_residual=True, precision="fp16")
 #: A problem, a configuration, and whether the program is for dynamic shapes.
 CASES = {
     "several passes": (HARD[0], {"rows": 5, "warps": 2, "octets": 3, "unroll": 2}, False),
@@ -38,6 +41,8 @@ CASES = {
         False,
     ),
     "a ring of stages": (GELU, {"consumers": 2, "chunk": 16, "stages": 2}, True),
+    "between ResNet's blocks": (BETWEEN, {"consumers": 2, "chunk": 64}, False),
+    "a stored wide tensor": (dataclasses.replace(BETWEEN, wide_residual=False), {"chunk": 32, "stages": 2}, True),
     "resident weights": (block(MLP, (16, 64, 32), (13, 15), "relu", precision="bf16"), {"chunk": 32}, False),
 }
 
@@ -65,7 +70,7 @@ def with_gains(problem, *rest):
     return dataclasses.replace(problem, gains=tuple(layer.bias for layer in problem.layers.values())), *rest
 
 
-GAINED = ("several passes", "several tiles in a row", "divided channels", "a ring of stages")
+GAINED = ("several passes", "several tiles in a row", "divided channels", "a ring of stages", "between ResNet's blocks")
 CASES |= {f"{name}, with gains": with_gains(*CASES[name]) for name in GAINED}
 CASES |= {f"random {seed}": random_case(seed) for seed in range(4 * ROUNDS)}
 
@@ -93,6 +98,18 @@ def test_it_errs_only_by_rounding_each_layers_output(problem, config, dynamic_sh
     with device.runner() as runner:
         error = ReferenceChecker(runner, problem, device.facts).verify("block", plan if is_real else emulated(plan))
     assert error < 2 * problem.number_type.storage_error
+
+
+def test_the_check_notices_a_wide_tensor_that_is_not_stored(device):
+    needs_shuffles(device)
+    facts = dataclasses.replace(GPU, features=("mma",), register_option="")
+    plan = emulated(family(BETWEEN).configure(BETWEEN, {}, facts).plan())
+    elsewhere = Buffer("elsewhere", Role.SCRATCH, BETWEEN.operands["wide_output"].bytes)
+    launches = tuple(one.replacing({"wide_output": elsewhere.name}) for one in plan.launches)
+    with device.runner() as runner, pytest.raises(Failure, match="never written"):
+        ReferenceChecker(runner, BETWEEN, device.facts).verify(
+            "block", Plan((*plan.buffers, elsewhere), plan.prepare, launches)
+        )
 
 
 @pytest.mark.parametrize("problem", [WIDE, GELU], ids=str)
@@ -125,7 +142,11 @@ def test_it_is_the_default_where_it_was_measured_to_win(problem, wins):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "problem"),
-    [("sm_86", square(ALL, (32, 192, 32), 28)), ("sm_90a", square(MLP, (192, 768, 192), 28, residual=True))],
+    [
+        ("sm_86", square(ALL, (32, 192, 32), 28)),
+        ("sm_90a", square(MLP, (192, 768, 192), 28, residual=True)),
+        ("sm_90a", square(MLP, (64, 256, 64), 56, inner_activations="relu", wide_output=True, wide_residual=True)),
+    ],
     ids=str,
 )
 def test_the_default_builds_and_does_not_spill(target, problem):

@@ -7,15 +7,19 @@ import pytest
 import autotune
 from autotune.algorithms import ALGORITHMS
 from autotune.graph.blocks import Block, fuse_blocks
-from autotune.graph.lowering import layers_as_run
+from autotune.graph.lowering import layers_as_run, lower
 from autotune.graph.planning import Planner
 from autotune.graph.selecting import Selection, layers_to_tune
+from autotune.graph.timing import time_planned
+from autotune.problems.block import WIDE_KEYS
 from autotune.problems.limits import Limits
-from autotune.selection import Selector
+from autotune.selection import Choice, Selector
 from autotune.store import Store
+from tests.algorithms.test_multistage import needs_shuffles
 from tests.helpers import GPU, error_of, measured
 from tests.support.blocks import block
 from tests.support.commands import cli
+from tests.support.matrix_instructions import emulated
 from tests.support.models import Net, in_onnx_runtime
 
 CpuBlock = ALGORITHMS["cpu_block"]
@@ -52,6 +56,32 @@ def forms(graph, is_wanted=lambda _: True):
 def rule(monkeypatch):
     """Sets what the CPU's family says of all blocks before anything is measured."""
     return lambda pays: monkeypatch.setattr(CpuBlock, "is_good_default", classmethod(lambda *_: pays))
+
+
+def bottlenecks():
+    """Three of ResNet's blocks."""
+    net = Net()
+    x = net.Relu(net.conv(net.input(2, 4, 9, 7), 4, 64, 3, 3))
+    for _ in range(3):
+        narrow = net.Relu(net.conv(net.Relu(net.conv(x, 64, 16)), 16, 16, 3, 3, pads=[1] * 4))
+        x = net.Relu(net.Add(net.conv(narrow, 16, 64), x))
+    return net
+
+
+def test_a_block_stores_a_wide_tensor_that_others_read(device):
+    needs_shuffles(device)
+    planner = Planner((net := bottlenecks()).model(), "fp16", Limits())
+    graph = fuse_blocks(planner.graph(planner.model.shapes(), device.facts, "nhwc"), lambda _: True)
+    assert [one.problem.wide_keys for one in graph.operations if isinstance(one, Block)] == [WIDE_KEYS] * 2
+
+    def choose(layer):
+        if layer.problem.kind != "block" or "wgmma" in device.facts.features:
+            return Selector(device, Limits(), None, None).select(layer.problem)
+        mlp = ALGORITHMS["matrix_mlp"].configure(layer.problem, {}, replace(GPU, features=("mma",), register_option=""))
+        return Choice(mlp, emulated(mlp.plan()), "default", "")
+
+    (y,) = time_planned(lower(graph, device.facts, choose), net.data, device).outputs
+    assert error_of(y, *in_onnx_runtime(net.model(), net.data)) < 2e-3
 
 
 def test_the_longest_wanted_block_is_taken():

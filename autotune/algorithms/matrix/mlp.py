@@ -15,6 +15,8 @@ from autotune.problems.convolution import Problem
 
 #: An instruction's channels, and its most filters.
 MMA_K, MAX_MMA_N = 16, 256
+#: The wide channels that a quad of lanes stores at once.
+STORED_CHANNELS = 32
 #: The registers that a work-item needs beside its accumulators.
 SPARE_REGISTERS = 32
 #: The weights that a compute unit reads in the time that fusing saves on one of its pixels.
@@ -44,6 +46,8 @@ class MatrixMlp(TensorCoreBlock):
             return "it is for two 1×1 layers"
         if any(count % MMA_K for count in (problem.in_channels, problem.wide_channels, problem.out_channels)):
             return f"its channels must be multiples of {MMA_K}"
+        if problem.wide_output and problem.wide_channels % STORED_CHANNELS:
+            return f"it stores wide channels in multiples of {STORED_CHANNELS}"
         return f"it has at most {MAX_MMA_N} filters" if problem.out_channels > MAX_MMA_N else super().refusal(problem)
 
     @classmethod
@@ -55,13 +59,14 @@ class MatrixMlp(TensorCoreBlock):
 
     @property
     def room_for_chunk(self) -> int:
-        """The wide channels whose accumulators fit the registers, beside those of the filters."""
-        return 2 * (self.registers - SPARE_REGISTERS) - self.problem.out_channels
+        """The wide channels whose accumulators and residual fit the registers, beside the filters' accumulators."""
+        room = 2 * (self.registers - SPARE_REGISTERS) - self.problem.out_channels
+        return room * 2 // 3 if self.problem.wide_residual else room
 
     @property
     def chunk_channels(self) -> int:
-        most = min(self.chunk, self.room_for_chunk)
-        return MMA_K * largest_divisor(self.problem.wide_channels // MMA_K, most // MMA_K)
+        most, step = min(self.chunk, self.room_for_chunk), STORED_CHANNELS if self.problem.wide_output else MMA_K
+        return step * largest_divisor(self.problem.wide_channels // step, max(1, most // step))
 
     @property
     def stage_bytes(self) -> int:
@@ -103,7 +108,8 @@ class MatrixMlp(TensorCoreBlock):
         plan.prepare("block/matrix_mlp_pack.cl", weights, bias, "weights", "bias", "packed", elements=elements)
         plan.launch(
             "block/matrix_mlp.cl",
-            *("input", "packed", bias if bias in problem.gains else "bias", *OUTPUT),
+            *("input", "packed", bias if bias in problem.gains else "bias", *problem.wide_keys),
+            *OUTPUT,
             groups=min(units, ceil_div(tiles, consumers)),
             items=(WARPGROUP * consumers,),
             generated=mma.generated(sorted({self.chunk_channels, problem.out_channels})),
