@@ -64,10 +64,14 @@ typedef struct {
 
 INLINE void copy_pixels(local Vector* to, const Iterator* iterator, const Access access) {
   global const Value* from = iterator->source + access.index;
-#if defined(QUANTIZED) && \
-    PTX  // All copies of the zero point read one address, so they are left out if it is 0.
-  copy_async(to, access.valid ? from : (global const Value*)iterator->padding,
-             access.valid | (iterator->zero_point != 0));
+#if defined(QUANTIZED) && PTX
+  // All copies of the zero point read one address. Unless the L1 cache keeps it, they queue at one slice of
+  // the L2.
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p " CP_ASYNC
+               " [%0], [%1], 16;"
+               "@!p cp.async.ca.shared.global [%0], [%2], 16; }" ::"r"(ADDRESS(to)),
+               "l"(from), "l"(iterator->padding), "r"((uint)access.valid)
+               : "memory");
 #elif defined(QUANTIZED)
   *to = access.valid ? *(global const Vector*)from : (Vector)(iterator->zero_point * 0x01010101u);
 #else
