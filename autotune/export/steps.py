@@ -91,7 +91,9 @@ def divided(graph: Graph, target: Target, weights: WeightsFile) -> DividedNetwor
 
 
 def _lowered(graph: Graph, target: Target, choose: Choose) -> PlannedNetwork:
-    return lower(fuse_blocks(graph, target.fuses), target.facts, choose, portable=target.standard)
+    return lower(
+        fuse_blocks(graph, target.fuses), target.facts, choose, portable=target.standard, winners=target.winners
+    )
 
 
 def _placeholder(plans: Sequence[Plan], number: str) -> Plan:

@@ -12,6 +12,7 @@ from autotune.common.errors import InputError, unknown
 from autotune.devices import Device
 from autotune.export.families import ANY, CLASSES, Family, family_of
 from autotune.graph.blocks import Block
+from autotune.graph.launches.winners import Winners, stored_winners
 from autotune.graph.selecting import wins
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
@@ -40,6 +41,8 @@ class Target:
     standard: bool = False
     #: Whether a block runs as one kernel on it.
     fuses: Callable[[Block], bool] = lambda _: False
+    #: The tuned sizings of its generated kernels.
+    winners: Winners | None = None
 
     @property
     def name(self) -> str:
@@ -62,7 +65,10 @@ def device_target(selector: Selector, *, exact: bool = False) -> Target:
         """A bundle's check knows only steps with one output."""
         return not block.problem.wide_output and wins(selector, block) and serves(selector, block.problem, exact=exact)
 
-    return Target(selector.device.facts, _candidates(selector, choices), standard=selector.limits.portable, fuses=fuses)
+    facts, standard = selector.device.facts, selector.limits.portable
+    return Target(
+        facts, _candidates(selector, choices), standard=standard, fuses=fuses, winners=stored_winners(selector)
+    )
 
 
 def portable_targets(classes: Sequence[str], limits: Limits, db: paths.Location | None) -> list[Target]:

@@ -10,7 +10,8 @@ from autotune.algorithms.builder import CONSTANTS, SLICE_STARTS
 from autotune.algorithms.slices import starts_argument
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.blocks import Block
-from autotune.graph.launches import generated_plan
+from autotune.graph.launches import tuned_plan
+from autotune.graph.launches.winners import Winners
 from autotune.graph.memory import Usage, lay_out, most_alive
 from autotune.graph.operations import Convolution, Graph, Operation, Origin
 from autotune.graph.tensors import Tensor, View, views_of
@@ -73,14 +74,20 @@ def layers_of(graph: Graph) -> list[Layer]:
 
 
 def lower(
-    graph: Graph, facts: Facts, choose: Choose, *, portable: bool = False, dynamic_shape: bool = False
+    graph: Graph,
+    facts: Facts,
+    choose: Choose,
+    *,
+    portable: bool = False,
+    dynamic_shape: bool = False,
+    winners: Winners | None = None,
 ) -> PlannedNetwork:
     """Plans each operation and joins the Plans.
 
     With `portable`, generated kernels use only standard OpenCL C. With `dynamic_shape`, they take sizes as arguments.
     """
     facts = replace(facts, features=()) if portable else facts
-    parts = [_part(operation, graph.static, facts, choose, dynamic_shape) for operation in graph.operations]
+    parts = [_part(operation, graph.static, facts, choose, dynamic_shape, winners) for operation in graph.operations]
     called = {key for part in parts for key, buffer in part.buffers() if buffer.name in part.plan.called}
     placed: dict[Hashable, Buffer] = {}
     for role, views in ((Role.INPUT, graph.inputs), (Role.OUTPUT, graph.outputs)):
@@ -153,7 +160,14 @@ class _Part:
         return Step(_name(self.operation), self.operation.origins, plan, self.choice, self.operation)
 
 
-def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choose, dynamic_shape: bool) -> _Part:
+def _part(
+    operation: Operation,
+    static: Set[Tensor],
+    facts: Facts,
+    choose: Choose,
+    dynamic_shape: bool,
+    winners: Winners | None,
+) -> _Part:
     """Plans an operation. One whose result is static runs only when the weights are prepared."""
     is_static, choice = operation.output.tensor in static, None
     if isinstance(operation, Convolution):
@@ -161,7 +175,7 @@ def _part(operation: Operation, static: Set[Tensor], facts: Facts, choose: Choos
         tensors = {name: view.tensor for name, view in _views(operation).items()}
         plan = choice.plan if tensors["weights"] in static else choice.plan.preparing_in_each_call()
     else:
-        generated = generated_plan(operation, facts, dynamic_shape=dynamic_shape or is_static)
+        generated = tuned_plan(operation, facts, winners, dynamic_shape=dynamic_shape or is_static)
         plan, tensors = generated.finished(), generated.external()
     return _Part(
         operation, Plan(plan.buffers, plan.prepare + plan.launches, ()) if is_static else plan, tensors, choice

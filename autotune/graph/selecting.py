@@ -10,6 +10,7 @@ from autotune.common.errors import AutotuneError
 from autotune.common.progress import progress_if_slow
 from autotune.devices import Device
 from autotune.graph.blocks import Block, fuse_blocks
+from autotune.graph.launches.winners import stored_winners
 from autotune.graph.lowering import PlannedNetwork, layers_as_run, layers_of, lower
 from autotune.graph.operations import Graph
 from autotune.layers import Layer
@@ -63,6 +64,8 @@ class Selection:
         describe: Describe | None = None,
     ) -> None:
         self._separate, self._selector, self._describe = graph, selector, describe
+        #: The tuned sizings of generated kernels.
+        self.winners = stored_winners(selector)
         self._batch = Batch(selector, (), exact, context=context)
         self.use_blocks(lambda block: wins(selector, block, describe))
 
@@ -131,4 +134,5 @@ class Selection:
             lambda layer: chosen[layer.name, layer.problem],
             portable=portable,
             dynamic_shape=dynamic_shape,
+            winners=self.winners,
         )
