@@ -133,10 +133,10 @@ def test_slices_of_wider_tensors(name, device, context):
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("bounded(x, output_bounds", "bounded(floor(x + 0.48f), output_bounds"),
+        ("bounded(x, bounds) + ROUNDER", "bounded(floor(x + 0.48f), bounds) + ROUNDER"),
         ("#define PADDING_QUAD (bias->padding.x)", "#define PADDING_QUAD 0"),
         ("  return sum;\n", "  return (int)(float)sum;\n"),
-        ("(OUTPUT_LEAST, OUTPUT_LEAST + 255)", "(-1000, 1000)"),
+        ("(least, least + 255)", "(-1000, 1000)"),
     ],
     ids=["rounding", "zeros in the padding", "sums in float", "no saturation"],
 )
