@@ -132,6 +132,8 @@ def test_many_sizes_share_its_programs(problem):
         (square(PROJECT, (640, 640, 160), 14), False),
         (square(MLP, (192, 768, 192), 28), True),
         (square(MLP, (256, 1024, 256), 7), False),
+        (square(MLP, (64, 256, 128), 56, wide_output=True, wide_residual=True), True),
+        (square(MLP, (128, 512, 128), 28, wide_output=True, wide_residual=True), False),
     ],
     ids=str,
 )

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 def layer(name, text, pool, facts, config, **changes):
     problem = dataclasses.replace(shape(text, layout="nhwc", precision="fp16"), pool=pool, **changes)
-    if "wgmma" in facts.features and name == "matrix_direct":
+    if "wgmma" in facts.features and name.startswith("matrix"):
         config = config | {"instruction": 2}
     return ALGORITHMS[name].configure(problem, config, facts)
 

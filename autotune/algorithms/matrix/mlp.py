@@ -55,6 +55,8 @@ class MatrixMlp(TensorCoreBlock):
         """Whether it beats the separate layers. Each compute unit reads all the weights, which its pixels repay."""
         assert isinstance(problem, BlockProblem)
         weights = problem.wide_channels * (problem.in_channels + problem.out_channels)
+        if problem.wide_output:  # It saves only one pass over the wide tensor.
+            return weights <= FEW_WEIGHTS
         return weights <= max(FEW_WEIGHTS // 2, WEIGHTS_FOR_A_PIXEL * problem.pixels / facts.compute_units)
 
     @property
