@@ -13,6 +13,7 @@ import numpy as np
 from autotune.graph.expressions import FLOAT, Expression, call
 from autotune.graph.operations import Convolution, Graph, Map, Operation
 from autotune.graph.passes.fold_affine import is_static
+from autotune.graph.passes.fold_affine import largest as largest_of
 from autotune.graph.passes.weights import HALF, is_half, shape_of, side_by_side
 from autotune.graph.tensors import Tensor, View, constant_value
 
@@ -35,9 +36,13 @@ def _with_gains(layer: Convolution, steps: list[Operation]) -> Convolution:
     shape, count = shape_of(layer.weights), layer.problem.out_channels
     filters = [size if axis in (0, 1 + layer.problem.transposed) else 1 for axis, size in enumerate(shape)]
     if (values := constant_value(layer.weights)) is not None:
-        layer = replace(layer, weights=(weights := View.constant(np.broadcast_to(values, shape).astype(FLOAT))))
+        if not isinstance(layer.weights, View):  # They are evaluated only once.
+            layer = replace(layer, weights=View.constant(np.broadcast_to(values, shape).astype(FLOAT)))
         within = tuple(axis for axis, size in enumerate(filters) if size == 1)
-        largest = View.constant(np.abs(weights.values).max(within).ravel())
+        sizes = np.abs(np.broadcast_to(values, shape)).max(within).ravel()
+        if sizes.min() >= LEAST_WEIGHT and sizes.max() <= MOST_WEIGHT and largest_of(layer.bias) <= MOST_WEIGHT:
+            return layer
+        largest = View.constant(sizes)
     else:
         largest = View.dense(Tensor(count, FLOAT), [count])
         by_filter = View.dense(largest.tensor, filters).broadcast(shape)
