@@ -32,6 +32,8 @@ NAMES = {
 #: Attributes of a module: what a call runs in the place of the module, a convolution's method that takes its weights,
 #: and the method that copies a module for `nn.DataParallel`.
 COMPILED_CALL, CONV_FORWARD, REPLICATE = "_compiled_call_impl", "_conv_forward", "_replicate_for_data_parallel"
+#: How Dynamo refuses a call while FX traces. In PyTorch 2.11, that includes the time that another thread compiles.
+REFUSED_UNDER_FX = "using FX to symbolically trace"
 
 
 def __getattr__(name: str) -> Any:

@@ -23,8 +23,9 @@ _numbers = itertools.count()
 class TunedModule:
     """Takes a module's calls, as `nn.Module.compile` would. Saved models name this class.
 
-    Dynamo traces the module, and notices any change to it but a new hook or a patch of one of PyTorch's own classes.
-    Those two are watched here. A module with a hook inside runs eagerly, and its children are traced one by one.
+    Dynamo traces the module, and notices any change to it but a new hook, a patch of one of PyTorch's own classes, and
+    in PyTorch 2.11 a module that is given another class. Those are watched here. A module with a hook inside runs
+    eagerly, and its children are traced one by one.
     """
 
     __module__ = "autotune.torch"
@@ -60,6 +61,10 @@ class TunedModule:
             raise
         except private.DynamoError as error:
             reason = str(error).partition("\n")[0]
+        except RuntimeError as error:
+            if private.REFUSED_UNDER_FX not in str(error):
+                raise
+            return private.call_with_hooks(module, *arguments, **keywords)
         result = private.call_with_hooks(module, *arguments, **keywords)  # A fault in the call is raised from here.
         self._traced = None
         warn_once(f"PyTorch cannot trace {type(module).__name__} ({reason:.200}), so its parts run one by one")
@@ -78,9 +83,9 @@ class TunedModule:
         def methods() -> list[object]:
             return [(kind.forward, kind.__call__) for kind in kinds]
 
-        before = list(map(dict, tables)), methods()
+        before = list(map(dict, tables)), list(map(type, modules)), methods()
         self._traced = traced_call(replace(listing.get() or Policy(self._options)))
-        self._is_current = lambda: (tables, methods()) == before
+        self._is_current = lambda: (tables, list(map(type, modules)), methods()) == before
 
 
 def traced_call(policy: Policy) -> Callable[..., Any]:

@@ -168,6 +168,11 @@ def test_a_copy_runs_on_its_own_weights(x):
     assert column(duplicate, "fused") == column(converted, "fused") != [[], []]
 
 
+def test_fx_traces_through_a_converted_models_parts(x):
+    converted = autotune.torch.convert(model := nn.Sequential(Block()))
+    agree(model, torch.fx.symbolic_trace(converted), x)
+
+
 def test_threads_share_a_model_and_its_parts(x):
     converted = autotune.torch.convert(model := nn.Sequential(Block()))
 
