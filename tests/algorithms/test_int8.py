@@ -163,9 +163,10 @@ MATRIX_CASES = {
 }
 
 
-def test_a_store_of_bytes_is_no_longer_than_a_tile_of_pixels(device, queue):
+def test_a_store_of_bytes_is_no_longer_than_a_tile_of_pixels(instruction, device, queue):  # noqa: F811
     """A plane has whole vectors of 16 pixels here, but a tile has only 8."""
-    algorithm = ALGORITHMS["matrix_gemm"].configure(int8("2,19,6,8,21,1,1"), {"mma_n": 8}, device.facts)
+    config = {"instruction": instruction, "mma_n": 8}
+    algorithm = ALGORITHMS["matrix_gemm"].configure(int8("2,19,6,8,21,1,1"), config, device.facts)
     assert algorithm.store_bytes() == 8
     check(algorithm, queue)
 

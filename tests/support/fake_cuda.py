@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 import warnings
+import weakref
 from enum import IntEnum
 from functools import cache, partial
 from types import SimpleNamespace
@@ -235,7 +236,7 @@ class FakeDriver:
         return OK, address
 
     def cuMemFree(self, address):
-        self.allocations.pop(address, None)  # It may be from an earlier test's driver.
+        del self.allocations[address]
         return (OK,)
 
     def cuMemHostAlloc(self, size, flags):
@@ -280,6 +281,16 @@ class FakeDriver:
     cuEventSynchronize = cuEventDestroy = cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = cuStreamSynchronize
 
 
+def _finalize(driver, owner, release, *arguments):
+    """An object may outlive its test, and must then not hand the stand-in's addresses to the real driver."""
+
+    def release_while_installed():
+        if sys.modules["autotune.runners.cuda.gpu"].cuda is driver:
+            release(*arguments)
+
+    return weakref.finalize(owner, release_while_installed)
+
+
 def install(monkeypatch, device):
     """Makes `device`, a CPU's, pass for an NVIDIA card."""
     try:
@@ -292,6 +303,9 @@ def install(monkeypatch, device):
     driver = FakeDriver(device.opencl)
     for name in ("driver", "gpu", "executable", "stopwatch", "runner", "memory", "watch", "graph"):
         monkeypatch.setattr(importlib.import_module(f"autotune.runners.cuda.{name}"), "cuda", driver)
+    finalizers = SimpleNamespace(finalize=partial(_finalize, driver))
+    for name in ("memory", "graph"):
+        monkeypatch.setattr(f"autotune.runners.cuda.{name}.weakref", finalizers)
     monkeypatch.setattr("autotune.runners.cuda.gpu.binary", driver.binary)
     monkeypatch.setattr("autotune.runners.cuda.gpu._uuid", lambda listed: UUID if listed == device.opencl else None)
     monkeypatch.setattr("autotune.runtime.card.cuda", driver)

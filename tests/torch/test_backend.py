@@ -251,9 +251,8 @@ def test_options(graphs, x):
 def test_with_inductor_and_dynamic_shapes(monkeypatch):
     # Inductor would spend most of a minute on finding the vector units and on compiling its headers.
     monkeypatch.setattr("torch._inductor.cpu_vec_isa.valid_vec_isa_list", list)
-    monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
     model = nn.Sequential(Block(), nn.Threshold(1, 2), nn.Conv2d(4, 4, 1, 2), nn.Flatten())
-    fast = compiled(model, dynamic=True, options={"layout": "nhwc"})
+    fast = compiled(model, dynamic=True, options={"layout": "nhwc", "cpp_cache_precompile_headers": False})
     agree(model, fast, torch.randn(2, 4, 8, 6))
     with torch.compiler.set_stance("fail_on_recompile"):
         agree(model, fast, torch.randn(3, 4, 10, 12))
