@@ -9,7 +9,7 @@ import pytest
 
 from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.dot_products import VECTOR_DOTS, WORD_DOTS, without_dots
-from autotune.algorithms.matrix.instructions import MMA_SYNC, WMMA_DPAS
+from autotune.algorithms.matrix.instructions import MMA_SYNC, WMMA_DPAS, Instruction
 from autotune.layers import problem_from
 from autotune.plans.plan import Program
 from autotune.problems.epilogue import Activation, Epilogue, Residual
@@ -165,6 +165,8 @@ MATRIX_CASES = {
 
 def test_a_store_of_bytes_is_no_longer_than_a_tile_of_pixels(instruction, device, queue):  # noqa: F811
     """A plane has whole vectors of 16 pixels here, but a tile has only 8."""
+    if instruction == Instruction.WGMMA:
+        pytest.skip("on integers, wgmma's tiles have at least 16 pixels")
     config = {"instruction": instruction, "mma_n": 8}
     algorithm = ALGORITHMS["matrix_gemm"].configure(int8("2,19,6,8,21,1,1"), config, device.facts)
     assert algorithm.store_bytes() == 8
