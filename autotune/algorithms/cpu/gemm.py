@@ -11,6 +11,8 @@ from autotune.problems.precisions import PRECISIONS
 
 #: In NCHW a vector of filters is stored one lane at a time, which costs more than a shorter sum saves.
 MIN_SCATTERED_K = 96
+#: Fewer filters than this leave most of a vector empty. In NHWC that still beats the portable kernels on a deep sum.
+FEW_FILTERS, DEEP_K = 8, 256
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class CpuGemm(CpuBlocked):
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         scatters = problem.layout == "nchw" and max(problem.output_size) > 1
-        return problem.group_filters >= 8 and (not scatters or problem.quantized or problem.gemm_k >= MIN_SCATTERED_K)
+        if problem.group_filters < FEW_FILTERS:
+            return problem.layout == "nhwc" and problem.group_filters > 1 and problem.gemm_k >= DEEP_K
+        return not scatters or problem.quantized or problem.gemm_k >= MIN_SCATTERED_K
 
     @property
     def rows(self) -> int:
