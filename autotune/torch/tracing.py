@@ -80,12 +80,12 @@ class TunedModule:
         modules = self._modules = list(self._module.modules())
         tables, kinds = list(map(private.children_of, modules)), list({type(module) for module in modules})
 
-        def methods() -> list[object]:
-            return [(kind.forward, kind.__call__) for kind in kinds]
+        def classes_and_methods() -> object:
+            return list(map(type, modules)), [(kind.forward, kind.__call__) for kind in kinds]
 
-        before = list(map(dict, tables)), list(map(type, modules)), methods()
+        before = list(map(dict, tables)), classes_and_methods()
         self._traced = traced_call(replace(listing.get() or Policy(self._options)))
-        self._is_current = lambda: (tables, list(map(type, modules)), methods()) == before
+        self._is_current = lambda: (tables, classes_and_methods()) == before
 
 
 def traced_call(policy: Policy) -> Callable[..., Any]:

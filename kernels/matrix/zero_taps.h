@@ -11,7 +11,7 @@
        (split))
 #include "common/redo.h"
 
-// All filters have the zero taps, so one row of the accumulators tells.
+// Whether any of the thread's sums is not finite. All filters have the zero taps, so it looks at one filter.
 INLINE bool is_spoiled(const Accumulators* totals, const int4 sizes) {
   float sums[2] = {0};
   EACH (i, THREAD_SUMS)

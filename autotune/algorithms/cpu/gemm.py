@@ -11,8 +11,10 @@ from autotune.problems.precisions import PRECISIONS
 
 #: In NCHW a vector of filters is stored one lane at a time, which costs more than a shorter sum saves.
 MIN_SCATTERED_K = 96
-#: Fewer filters than this leave most of a vector empty. In NHWC that still beats the portable kernels on a deep sum.
-FEW_FILTERS, DEEP_K = 8, 256
+#: A group with fewer filters than this leaves most of a vector empty.
+FEW_FILTERS = 8
+#: With at least this many products for each output, such a layer in NHWC still beats the portable kernels.
+DEEP_K = 256
 
 
 @dataclass(frozen=True)

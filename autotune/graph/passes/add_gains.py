@@ -25,11 +25,14 @@ LEAST_HALF, MOST_HALF = float(np.finfo(HALF).smallest_subnormal), float(np.finfo
 def add_gains(graph: Graph) -> Graph:
     operations: list[Operation] = []
     for one in graph.operations:
-        is_rounded = type(one) is Convolution and one.problem.dtype == HALF and not is_half(one.weights)
-        if is_rounded and isinstance(one, Convolution) and is_static(graph.static, one.weights, one.bias):
+        if type(one) is Convolution and _rounds_weights(one) and is_static(graph.static, one.weights, one.bias):
             one = _with_gains(one, operations)
         operations.append(one)
     return replace(graph, operations=tuple(operations))
+
+
+def _rounds_weights(layer: Convolution) -> bool:
+    return layer.problem.dtype == HALF and not is_half(layer.weights)
 
 
 def _with_gains(layer: Convolution, steps: list[Operation]) -> Convolution:

@@ -73,7 +73,7 @@ def _interleaved(x: View, order: tuple[int, ...]) -> View:
 def _weights(
     layer: Convolution, grown: Problem, sizes: list[int], order: tuple[int, ...], steps: list[Operation]
 ) -> View:
-    """A filter is shuffled as an image is."""
+    """The grown layer's weights. Each filter's channels spread over its kernel as the input's do over the image."""
     views = {}
     for view in views_of(layer.weights):
         split = view.reshaped((grown.out_channels, *sizes, *layer.problem.kernel))

@@ -1,4 +1,4 @@
-"""Lets an NHWC layer read or write a tensor where a copy beside it would: see `Storage`.
+"""Removes the copy before or after an NHWC layer, which then reads or writes the copy's other tensor: see `Storage`.
 
 A first layer then reads the caller's image, a last one writes the caller's result, and a pixel shuffle is only another
 index in a store. This comes last, since the other passes expect a layer's tensors in its own layout and type.
@@ -43,7 +43,7 @@ def store_in_place(graph: Graph, facts: Facts) -> Graph:
 
 
 def reads_planes(problem: Problem, facts: Facts) -> bool:
-    """Whether a layer should read a caller's image. On a CPU it packs its rows from NHWC in whole vectors."""
+    """Whether a layer should read the caller's image uncopied. On a CPU it is faster after a copy to NHWC."""
     return facts.profile == "desktop" and problem.in_channels <= MAX_PLANES and problem.out_channels <= MAX_FILTERS
 
 
