@@ -70,7 +70,7 @@ class OnCard:
         from autotune.runners.cuda.graph import PreparedPlan, Replay
 
         stream, capturing = current_stream(self.tensors)
-        if not (capturing or watched):  # A capture starts only once the card is idle.
+        if not capturing:  # A capture starts only once the card is idle.
             self.card.gpu.wait(stream)
         addresses = (weight.data_ptr() // self.alignment * self.alignment for weight in weights)
         supplied = dict(zip(network.supplied, addresses, strict=True))

@@ -61,13 +61,6 @@ def test_ptx_loses_what_only_opencls_runtime_supplies():
     assert ".const" not in ptx.for_cuda(OPENCL_PTX.replace(b".ptr .global", b".ptr .const")).decode()
 
 
-def test_from_hopper_on_each_kernel_first_waits_for_the_one_before_it():
-    two_kernels = OPENCL_PTX.rstrip(b"\0") + b".entry second() .reqntid 64, 1, 1 { ret; }"
-    bodies = ptx.for_cuda(two_kernels).decode().split(".entry")[1:]
-    assert [body.partition("{")[2].startswith(ptx.DEPENDENT_PROLOGUE) for body in bodies] == [True, True]
-    assert b"griddepcontrol" not in ptx.for_cuda(two_kernels.replace(b"sm_90", b"sm_89"))
-
-
 @pytest.mark.parametrize(("target", "early"), [("sm_89", False), ("sm_120", True)])
 def test_only_a_kernel_that_waits_is_launched_early(target, early, runner, driver, monkeypatch):
     monkeypatch.setattr(fake_cuda, "PTX", fake_cuda.PTX.replace("sm_90", target))

@@ -21,7 +21,7 @@ import pyopencl as cl
 
 UUID, CONTEXT = b"a card's sixteen", 0xC0
 VALUE_BYTES = {"int": 4, "uint": 4, "float": 4, "long": 8, "ulong": 8}
-PTX = ".version 8.0\n.target sm_90, texmode_independent\n// program {}\n.entry k() {{ mov.b32 %r1, %envreg3; }}\n"
+PTX = ".version 8.0\n.target sm_90, texmode_independent\n.entry program_{}() {{ mov.b32 %r1, %envreg3; ret; }}\n"
 
 
 class CUresult(IntEnum):
@@ -45,6 +45,7 @@ class FakeDriver:
     CUgraphNodeType = SimpleNamespace(CU_GRAPH_NODE_TYPE_CONDITIONAL="conditional")
     CUgraphConditionalNodeType = SimpleNamespace(CU_GRAPH_COND_TYPE_IF="if")
     CUstreamUpdateCaptureDependencies_flags = SimpleNamespace(CU_STREAM_SET_CAPTURE_DEPENDENCIES=1)
+    CUfunction_attribute = SimpleNamespace(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES="local bytes")
     CUstream = int
 
     def __init__(self, device):
@@ -107,13 +108,19 @@ class FakeDriver:
         if not image.endswith(b"\0") or b"envreg" in image or b"texmode" in image:
             return CUresult.CUDA_ERROR_INVALID_PTX, None
         self.jit_options.append(dict(zip(options[:count], values, strict=True)))
-        program = self._programs[int(re.search(rb"program (\d+)", image)[1])]
+        program = self._programs[int(re.search(rb"program_(\d+)", image)[1])]
         options = re.sub(r"-cl-nv-\S+", "", program.options) + " -cl-kernel-arg-info"
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             return OK, cl.Program(cl._cl._Program(self._context, program.text)).build(options)
 
     def cuModuleGetFunction(self, module, name):
         return OK, module and cl.Kernel(module, name.decode())
+
+    def cuFuncGetAttribute(self, attribute, kernel):
+        return OK, 0
+
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, kernel, items, dynamic_bytes):
+        return OK, 1
 
     def CUlaunchConfig(self):
         return SimpleNamespace(attrs=[], numAttrs=0)
@@ -197,7 +204,9 @@ class FakeDriver:
         return OK, "active", 1, graph, graph[-1:], [], len(graph[-1:])
 
     def cuStreamUpdateCaptureDependencies(self, stream, nodes, edges, count, flags):
-        assert nodes == self.capturing[stream][-1:]
+        """A replay runs the nodes in the order of their capture, which is one of those that their edges allow."""
+        assert count == len(nodes)
+        assert all(any(node is one for one in self.capturing[stream]) for node in nodes)
         return (OK,)
 
     def cuGraphConditionalHandleCreate(self, graph, context, default, flags):

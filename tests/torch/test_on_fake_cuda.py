@@ -60,7 +60,7 @@ def test_a_call_is_one_replay_that_prepares_the_weights_only_after_a_write(drive
     agree(plain_copy(model), fast, x)
     assert column(fast, "reason") == ["our kernel is faster"] * 2
     warm = launched(driver, fast, x)
-    assert (driver.replays, warm[0]) == ([5], "fingerprint")
+    assert (driver.replays, warm[-1]) == ([5], "fingerprint")
     model.bn2.running_var.add_(1)
     assert len(launched(driver, fast, x)) > len(warm)
     assert launched(driver, fast, x) == warm
@@ -68,7 +68,7 @@ def test_a_call_is_one_replay_that_prepares_the_weights_only_after_a_write(drive
 
     frozen, model = speed_up(Block(), freezing=True)
     agree(plain_copy(model), frozen, x)
-    assert launched(driver, frozen, x) == warm[1:]
+    assert launched(driver, frozen, x) == warm[:-1]
 
 
 def test_a_change_of_any_one_weight_shows(driver):

@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 
 from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Argument, Image, Launch, Plan, Variable
+from autotune.runners.cuda import dependent_ptx, overlap
 from autotune.runners.cuda.driver import checked, cuda
 from autotune.runners.cuda.gpu import Gpu
+from autotune.runners.cuda.overlap import Start
+
+#: More of one buffer would push the kernel's input out of the L2 cache.
+MAX_PREFETCH_BYTES = 2**23
 
 
 def check_launchable(plan: Plan) -> None:
@@ -18,6 +23,7 @@ def check_launchable(plan: Plan) -> None:
 class Kernel(NamedTuple):
     """A launch as the driver takes it."""
 
+    launch: Launch
     configuration: Any
     handle: Any
     #: The address of an array of pointers to the arguments' values.
@@ -27,12 +33,15 @@ class Kernel(NamedTuple):
         self.configuration.hStream = stream
         checked(cuda.cuLaunchKernelEx(self.configuration, self.handle, self.arguments, 0), Status.INVALID)
 
+    def without_overlap(self) -> "Kernel":
+        return self._replace(configuration=_configuration(self.launch, False))
+
 
 class Executable:
     """Launches whose buffers have addresses. Not safe to share between threads.
 
-    With `overlapping`, a kernel may start while the one before it ends. The first never does, since what is ahead of
-    it may be no kernel.
+    With `overlapping`, a kernel may start while the one before it ends. Meanwhile it prefetches the largest of its
+    buffers among `weights`, which has their sizes.
     """
 
     def __init__(
@@ -43,6 +52,7 @@ class Executable:
         variables: Mapping[str, bytes] | None = None,
         *,
         overlapping: bool = True,
+        weights: Mapping[str, int] | None = None,
     ) -> None:
         self._gpu = gpu
         #: Setting the `value` of one moves that buffer for the launches that are enqueued afterwards.
@@ -56,12 +66,19 @@ class Executable:
             value = (variables or {})[argument.name] if isinstance(argument, Variable) else argument
             return self._keep(ctypes.create_string_buffer(value))
 
+        loaded = [gpu.kernel(launch.program, launch.kernel) for launch in launches]
+        starts = [Start.AFTER] * len(launches)
+        if overlapping and len(launches) > 1 and all(one.starts_early for one in loaded):
+            starts = list(overlap.starts(map(gpu.footprint, loaded, launches)))
         self.kernels: list[Kernel] = []
-        for launch in launches:
-            pointers = (ctypes.c_void_p * len(launch.arguments))(*map(pointer_to, launch.arguments))
-            loaded = gpu.kernel(launch.program, launch.kernel)
-            starts_early = loaded.starts_early and overlapping and bool(self.kernels)
-            self.kernels.append(Kernel(_configuration(launch, starts_early), loaded.handle, self._keep(pointers)))
+        for launch, kernel, start, next_start in zip(launches, loaded, starts, [*starts[1:], None], strict=False):
+            arguments = list(launch.arguments)
+            if kernel.starts_early:
+                extents = _to_prefetch(launch, addresses, weights or {})
+                arguments.append(dependent_ptx.argument(extents, signals=next_start is Start.EARLY))
+            pointers = self._keep((ctypes.c_void_p * len(arguments))(*map(pointer_to, arguments)))
+            configuration = _configuration(launch, start is not Start.AFTER)
+            self.kernels.append(Kernel(launch, configuration, kernel.handle, pointers))
 
     def enqueue(self, stream: int) -> None:
         """Enqueues every launch. It allocates nothing and waits for nothing, so a CUDA graph can capture it."""
@@ -72,6 +89,11 @@ class Executable:
     def _keep(self, array: ctypes.Array[Any]) -> int:
         self._kept_alive.append(array)
         return ctypes.addressof(array)
+
+
+def _to_prefetch(launch: Launch, addresses: Mapping[str, int], weights: Mapping[str, int]) -> list[tuple[int, int]]:
+    used = {(weights[name], addresses[name]) for name in launch.arguments if isinstance(name, str) and name in weights}
+    return [(address, min(size, MAX_PREFETCH_BYTES)) for size, address in sorted(used, reverse=True)]
 
 
 def _configuration(launch: Launch, starts_early: bool) -> Any:

@@ -1,6 +1,7 @@
 """One NVIDIA card, as both drivers see it: OpenCL compiles for it, and CUDA loads the result."""
 
 import ctypes
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ import pyopencl as cl
 
 from autotune.common.errors import DeviceError
 from autotune.plans.outcome import Failure, Status
-from autotune.plans.plan import Program
+from autotune.plans.plan import Launch, Program
 from autotune.runners.cuda import ptx
 from autotune.runners.cuda.driver import checked, cuda
+from autotune.runners.cuda.overlap import Footprint
 from autotune.runners.opencl.launching import opencl
 from autotune.runners.opencl.platforms import IDENTITIES, opencl_devices
 from autotune.runners.opencl.programs import binary
@@ -31,8 +33,9 @@ class Loaded(NamedTuple):
     """A module, or one of its kernels."""
 
     handle: Any
-    #: Whether it may start before the kernel ahead of it has ended: see `ptx.DEPENDENT_PROLOGUE`.
+    #: Whether it may start before the kernel ahead of it has ended: see `dependent_ptx`.
     starts_early: bool
+    bypasses_cache: bool
 
 
 class Gpu:
@@ -91,13 +94,25 @@ class Gpu:
             function = checked(cuda.cuModuleGetFunction(module.handle, name.encode()), Status.INVALID)
         return module._replace(handle=function)
 
+    def footprint(self, kernel: Loaded, launch: Launch) -> Footprint:
+        local_size, items = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, math.prod(launch.items)
+        with self.current():
+            local_bytes = checked(cuda.cuFuncGetAttribute(local_size, kernel.handle))
+            resident = checked(
+                cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(kernel.handle, items, 0), Status.INVALID
+            )
+        groups = math.ceil(math.prod(launch.groups) / self.opencl.max_compute_units)
+        return Footprint(groups, resident, local_bytes, kernel.bypasses_cache)
+
     def _load(self, program: Program) -> Loaded:
         text, limit = ptx.for_cuda(binary(self.opencl, program)) + b"\0", ptx.register_limit(program.options)
         options = {} if limit is None else {cuda.CUjit_option.CU_JIT_MAX_REGISTERS: limit}
         with self.current():  # The driver compiles libraries in parallel, but modules one at a time.
             library = cuda.cuLibraryLoadData(text, list(options), list(options.values()), len(options), [], [], 0)
             module = cuda.cuLibraryGetModule(checked(library, Status.BUILD_FAILED))
-        return Loaded(checked(module, Status.BUILD_FAILED), ptx.waits_for_earlier_kernel(text))
+        return Loaded(
+            checked(module, Status.BUILD_FAILED), ptx.waits_for_earlier_kernel(text), ptx.bypasses_cache(text)
+        )
 
 
 def open_card(ordinal: int) -> tuple[Any, bytes]:

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from autotune.plans.plan import Buffer, Plan, Role
 from autotune.plans.weights import Recipe, WeightPool
 from autotune.runners.cuda.driver import checked, cuda
-from autotune.runners.cuda.executable import Executable
+from autotune.runners.cuda.executable import Executable, Kernel
 from autotune.runners.cuda.gpu import RELAXED, Gpu
 from autotune.runners.cuda.memory import Layout, Memory
 from autotune.runners.cuda.watch import HASH_BYTES, Watch, capture_state
@@ -35,8 +35,8 @@ class _Weights:
 class PreparedPlan:
     """A Plan with its weights on a card. It can be recorded into any graph that is being captured.
 
-    `constants` are weights on the host. `supplied` has the addresses of the others, which must be ready. If those are
-    `watched`, each replay prepares them again if they have changed. Otherwise they are prepared now.
+    `constants` are weights on the host. `supplied` has the addresses of the others, which must be ready. They are
+    prepared now. If they are `watched`, each replay prepares them again if they have changed.
     Plans that are given one pool and one stream as `shared` share their weights.
     """
 
@@ -70,31 +70,37 @@ class PreparedPlan:
 
         def prepare() -> _Weights:
             memory, addresses = filled(gpu, prepared, {})
-            if watched:
-                return _Weights(
-                    memory, Watch(gpu, [(supplied[b.name], b.size) for b in plan.buffers if b.name in supplied])
-                )
             if plan.prepare:
                 placed = {*self.tensors, *self._addresses, *addresses}
                 _kept_until_done, temporary = filled(gpu, [b for b in plan.buffers if b.name not in placed], contents)
                 Executable(gpu, plan.prepare, self._addresses | addresses | temporary).enqueue(gpu.stream)
                 gpu.wait(gpu.stream)
-            return _Weights(memory, None)
+            extents = [(supplied[one.name], one.size) for one in plan.buffers if one.name in supplied]
+            return _Weights(memory, Watch(gpu, extents) if watched else None)
 
         self._weights = pool.get((gpu, stream, watched, recipe.key), prepare)
         self._addresses |= Layout(prepared).at(self._weights.memory.address)
 
-    def record(self, stream: int, tensors: Sequence[int], scratch: int) -> tuple[Executable, list[Any]]:
-        """Adds a call to the graph that `stream` is capturing. Returns its launches, and the node of each."""
+    def record(self, stream: int, tensors: Sequence[int], scratch: int) -> tuple[Executable, list[tuple[Kernel, Any]]]:
+        """Adds a call to the graph that `stream` is capturing. Returns its launches, and their kernels with nodes."""
         addresses = self._addresses | self.scratch.at(scratch) | dict(zip(self.tensors, tensors, strict=True))
-        call, nodes = Executable(self.gpu, self.plan.launches, addresses), []
+        weights = {one.name: one.size for one in self.plan.buffers if one.name in self._addresses}
+        call, nodes = Executable(self.gpu, self.plan.launches, addresses, weights=weights), []
+
+        def enqueue(kernels: Iterable[Kernel], stream: int) -> None:
+            for kernel in kernels:
+                kernel.enqueue(stream)
+                nodes.append((kernel, capture_state(stream)[1][0]))
+
+        def again(stream: int) -> None:
+            Executable(self.gpu, self.plan.prepare, addresses, overlapping=False).enqueue(stream)
+            enqueue((kernel.without_overlap() for kernel in call.kernels), stream)
+
         with self.gpu.current():
             if watch := self._weights.watch:
-                prepare = Executable(self.gpu, self.plan.prepare, addresses, overlapping=False)
-                watch.record(stream, prepare, addresses[HASH.name])
-            for kernel in call.kernels:
-                kernel.enqueue(stream)
-                nodes += capture_state(stream)[1]
+                watch.record(stream, partial(enqueue, call.kernels, stream), again, addresses[HASH.name])
+            else:
+                enqueue(call.kernels, stream)
         return call, nodes
 
 
@@ -122,9 +128,9 @@ class Replay:
             self._uses: list[tuple[Any, list[tuple[Any, Any]]]] = [
                 (self._call.addresses[name], []) for name in prepared.tensors
             ]
-            for launch, kernel, node in zip(prepared.plan.launches, self._call.kernels, nodes, strict=True):
+            for kernel, node in nodes:
                 for name, (_, users) in zip(prepared.tensors, self._uses, strict=True):
-                    if name in launch.arguments:
+                    if name in kernel.launch.arguments:
                         parameters = checked(cuda.cuGraphKernelNodeGetParams(node))
                         parameters.kernelParams = kernel.arguments
                         users.append((node, parameters))

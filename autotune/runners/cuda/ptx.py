@@ -6,27 +6,11 @@ NVIDIA does not document what the two differ in, so every Plan is checked on a C
 import re
 
 from autotune.plans.outcome import Failure, Status
+from autotune.runners.cuda import dependent_ptx
 
 #: OpenCL's runtime describes a launch in `%envreg` registers, which CUDA's leaves unset. The first six are offsets
 #: of the grid, which Plans do not use, and the next three are the number of work-groups.
 LAUNCH_REGISTERS = (*["0"] * 6, "%nctaid.x", "%nctaid.y", "%nctaid.z")
-
-#: With programmatic dependent launch, a kernel may start while the one before it in the stream still runs. So it
-#: first waits for that one to finish, and then lets the next one start. The branch is never taken: it keeps ptxas from
-#: moving a load of read-only data ahead of the wait.
-DEPENDENT_PROLOGUE = """
-{
-  .reg .pred %never;
-  .reg .b32 %layers;
-  mov.u32 %layers, %nctaid.z;
-  setp.eq.u32 %never, %layers, 0;
-  WAIT_FOR_EARLIER_KERNEL: griddepcontrol.wait;
-  @%never bra WAIT_FOR_EARLIER_KERNEL;
-  griddepcontrol.launch_dependents;
-}
-"""
-#: The first architecture that has it.
-DEPENDENT_LAUNCH_FROM = 90
 
 
 def for_cuda(binary: bytes) -> bytes:
@@ -39,14 +23,19 @@ def for_cuda(binary: bytes) -> bytes:
     # Only OpenCL's runtime can map a buffer into constant memory, so such a program reads global memory instead.
     if re.search(r"\.ptr\s+\.const\b", text):
         text = re.sub(r"\.const\b", ".global", text)
-    if int(target[1]) >= DEPENDENT_LAUNCH_FROM:
-        text = re.sub(r"\.entry\s[^{;]*\{", lambda opening: opening[0] + DEPENDENT_PROLOGUE, text)
+    if int(target[1]) >= dependent_ptx.FIRST_ARCHITECTURE:
+        text = dependent_ptx.dependent(text)
     return text.encode()
 
 
 def waits_for_earlier_kernel(text: bytes) -> bool:
     """Whether the kernels of what `for_cuda` gave may be launched early."""
-    return DEPENDENT_PROLOGUE.encode() in text
+    return dependent_ptx.PARAMETER.encode() in text
+
+
+def bypasses_cache(text: bytes) -> bool:
+    """Whether a program copies into local memory past the L1 cache."""
+    return b"cp.async.cg" in text
 
 
 def register_limit(options: str) -> int | None:

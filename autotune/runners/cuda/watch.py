@@ -1,10 +1,13 @@
 """Nodes of a CUDA graph that prepare the weights again if their bytes have changed. The host takes no part in that.
 
-hash the weights ─► compare with the hash that they were prepared for ─► if it differs: prepare, and keep the hash
+    the call ─────────────────────────────────────────────────────────────┬─► if the hashes differ: prepare,
+    hash the weights ─► compare with the hash that they were prepared for ┘   keep the hash, and repeat the call
+
+Weights seldom change, so the call does not wait for the hash.
 """
 
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -65,22 +68,29 @@ class Watch:
         program = sources.program("device/fingerprint.cl", {"ITEMS": ITEMS, "PIECE_VECTORS": PIECE_VECTORS})
         self._launch = Launch(program, "fingerprint", (len(pieces),), (ITEMS,), ("pieces", "hash"))
 
-    def record(self, stream: int, prepare: Executable, scratch: int) -> None:
-        """Adds the nodes to the graph that `stream` is capturing. The new hash lies at `scratch`."""
+    def record(self, stream: int, call: Callable[[], None], again: Callable[[int], None], scratch: int) -> None:
+        """Adds the nodes to the graph that `stream` is capturing. The new hash lies at `scratch`.
+
+        `call` enqueues the call there. `again` enqueues the preparing launches and the call on the stream that it gets.
+        """
         gpu, prepared_for = self._gpu, self._memory.address
+        graph, before, _ = capture_state(stream)
+        call()
+        called = capture_state(stream)[1]
+
+        _continue_after(stream, before)
         checked(cuda.cuMemsetD8Async(scratch, 0, HASH_BYTES, stream))
         Executable(gpu, [self._launch], {"pieces": prepared_for + ALIGNMENT, "hash": scratch}).enqueue(stream)
-
-        graph, *_ = capture_state(stream)
         condition = checked(cuda.cuGraphConditionalHandleCreate(graph, gpu.context, 0, 0))
         arguments = (int(condition), scratch, prepared_for), (ctypes.c_uint64,) * 3
         checked(cuda.cuLaunchKernel(_compare(gpu), 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0))
 
+        _continue_after(stream, [*called, *capture_state(stream)[1]])
         body = _add_if_node(gpu, stream, condition)
         with gpu.new_stream() as inner:
             checked(cuda.cuStreamBeginCaptureToGraph(inner, body, None, None, 0, RELAXED))
             try:
-                prepare.enqueue(inner)
+                again(inner)
                 checked(cuda.cuMemcpyDtoDAsync(prepared_for, scratch, HASH_BYTES, inner))
             finally:
                 checked(cuda.cuStreamEndCapture(inner))
@@ -96,6 +106,12 @@ def capture_state(stream: int) -> tuple[Any, list[Any], list[None]]:
     return graph, latest, [None] * len(edges)
 
 
+def _continue_after(stream: int, nodes: list[Any]) -> None:
+    """Makes the next node of a capture follow these, and no others."""
+    replacing = cuda.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
+    checked(cuda.cuStreamUpdateCaptureDependencies(stream, nodes, *capture_state(stream)[2], len(nodes), replacing))
+
+
 def _add_if_node(gpu: Gpu, stream: int, condition: Any) -> Any:
     """Makes a conditional node the next of a capture, and returns its empty body."""
     parameters = cuda.CUgraphNodeParams()
@@ -104,9 +120,7 @@ def _add_if_node(gpu: Gpu, stream: int, condition: Any) -> Any:
     conditional.type = cuda.CUgraphConditionalNodeType.CU_GRAPH_COND_TYPE_IF
     conditional.handle, conditional.size, conditional.ctx = condition, 1, gpu.context
     graph, latest, edges = capture_state(stream)
-    node = checked(cuda.cuGraphAddNode(graph, latest, *edges, len(latest), parameters))
-    replacing = cuda.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
-    checked(cuda.cuStreamUpdateCaptureDependencies(stream, [node], *edges, 1, replacing))
+    _continue_after(stream, [checked(cuda.cuGraphAddNode(graph, latest, *edges, len(latest), parameters))])
     return parameters.conditional.phGraph_out[0]
 
 
