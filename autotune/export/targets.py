@@ -12,7 +12,6 @@ from autotune.common.errors import InputError, unknown
 from autotune.devices import Device
 from autotune.export.families import ANY, CLASSES, Family, family_of
 from autotune.graph.blocks import Block
-from autotune.graph.launches.winners import Winners, stored_winners
 from autotune.graph.selecting import wins
 from autotune.layers import Layer
 from autotune.plans.facts import Facts
@@ -21,6 +20,7 @@ from autotune.problems.limits import Limits
 from autotune.selection import Choice, Selector
 from autotune.selection.blocks import serves
 from autotune.selection.fitting import Candidate, Fitter
+from autotune.store import TunedSizings
 
 #: A layer's candidates have this many sets of kernels, and no more than the second number are of one algorithm.
 KERNELS, OF_ONE_ALGORITHM = 6, 4
@@ -42,7 +42,7 @@ class Target:
     #: Whether a block runs as one kernel on it.
     fuses: Callable[[Block], bool] = lambda _: False
     #: The tuned sizings of its generated kernels.
-    winners: Winners | None = None
+    winners: TunedSizings | None = None
 
     @property
     def name(self) -> str:
@@ -66,9 +66,7 @@ def device_target(selector: Selector, *, exact: bool = False) -> Target:
         return not block.problem.wide_output and wins(selector, block) and serves(selector, block.problem, exact=exact)
 
     facts, standard = selector.device.facts, selector.limits.portable
-    return Target(
-        facts, _candidates(selector, choices), standard=standard, fuses=fuses, winners=stored_winners(selector)
-    )
+    return Target(facts, _candidates(selector, choices), standard=standard, fuses=fuses, winners=selector.sizings())
 
 
 def portable_targets(classes: Sequence[str], limits: Limits, db: paths.Location | None) -> list[Target]:

@@ -11,7 +11,6 @@ from autotune.algorithms.slices import starts_argument
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.blocks import Block
 from autotune.graph.launches import tuned_plan
-from autotune.graph.launches.winners import Winners
 from autotune.graph.memory import Usage, lay_out, most_alive
 from autotune.graph.operations import Convolution, Graph, Operation, Origin
 from autotune.graph.tensors import Tensor, View, views_of
@@ -22,6 +21,7 @@ from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
 from autotune.problems.epilogue import RESIDUAL
 from autotune.problems.prologue import AFFINE
 from autotune.selection import Choice
+from autotune.store import TunedSizings
 
 #: Selects the kernel for a convolution.
 Choose = Callable[[Layer], Choice]
@@ -80,7 +80,7 @@ def lower(
     *,
     portable: bool = False,
     dynamic_shape: bool = False,
-    winners: Winners | None = None,
+    winners: TunedSizings | None = None,
 ) -> PlannedNetwork:
     """Plans each operation and joins the Plans.
 
@@ -166,7 +166,7 @@ def _part(
     facts: Facts,
     choose: Choose,
     dynamic_shape: bool,
-    winners: Winners | None,
+    winners: TunedSizings | None,
 ) -> _Part:
     """Plans an operation. One whose result is static runs only when the weights are prepared."""
     is_static, choice = operation.output.tensor in static, None

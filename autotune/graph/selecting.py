@@ -10,7 +10,6 @@ from autotune.common.errors import AutotuneError
 from autotune.common.progress import progress_if_slow
 from autotune.devices import Device
 from autotune.graph.blocks import Block, fuse_blocks
-from autotune.graph.launches.winners import stored_winners
 from autotune.graph.lowering import PlannedNetwork, layers_as_run, layers_of, lower
 from autotune.graph.operations import Graph
 from autotune.layers import Layer
@@ -65,7 +64,7 @@ class Selection:
     ) -> None:
         self._separate, self._selector, self._describe = graph, selector, describe
         #: The tuned sizings of generated kernels.
-        self.winners = stored_winners(selector)
+        self.winners = selector.sizings()
         self._batch = Batch(selector, (), exact, context=context)
         self.use_blocks(lambda block: wins(selector, block, describe))
 

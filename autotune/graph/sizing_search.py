@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from autotune.graph.launches import generated_plan
 from autotune.graph.launches.sizing import ALTERNATIVES, BY_RULE
-from autotune.graph.launches.winners import Winner
 from autotune.graph.operations import Convolution, Graph, Operation
 from autotune.graph.tensors import Tensor
 from autotune.graph.timing import noise, read_whole
@@ -21,6 +20,7 @@ from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan
 from autotune.problems.precisions import FLOAT_PRECISIONS
 from autotune.runners.base import Runner
+from autotune.store import TunedSizing
 from autotune.tuning.timing import median_us
 
 NAME = "sized"
@@ -60,7 +60,7 @@ class SizingSearch:
         """The time that a network spends on a step by the rules, with its repeats."""
         return step.count * self._measured(step, step.plan)[0]
 
-    def fastest(self, step: GeneratedStep) -> tuple[Winner, float] | None:
+    def fastest(self, step: GeneratedStep) -> tuple[TunedSizing, float] | None:
         """The fastest sizing that gives the results of the rules' own, and the microseconds that it would save."""
         ruled_us, expected = self._measured(step, step.plan)
         best, best_us, winner, tried = BY_RULE, ruled_us, None, {step.plan.digest}
@@ -73,7 +73,8 @@ class SizingSearch:
                 with suppress(Failure):  # A driver may refuse a kernel's larger work-groups.
                     time_us, found = self._measured(step, plan)
                     if time_us < MARGIN * best_us and agrees(found, expected):
-                        best, best_us, winner = sizing, time_us, Winner(sizing.vector, sizing.items, plan.digest)
+                        best, best_us = sizing, time_us
+                        winner = TunedSizing(step=step.plan.digest, digest=plan.digest, **vars(sizing))
         return (winner, step.count * (ruled_us - best_us)) if winner else None
 
     def _measured(self, step: GeneratedStep, plan: Plan) -> tuple[float, NDArray[Any]]:

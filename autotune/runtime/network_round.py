@@ -15,7 +15,6 @@ from functools import partial
 
 from autotune.common.wording import duration
 from autotune.graph.blocks import Block
-from autotune.graph.launches.winners import Winner, store_winners, stored_winners
 from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Graph
 from autotune.graph.selecting import Selection, blocks_to_tune, layers_to_tune, separate_problems, wins
@@ -27,7 +26,7 @@ from autotune.runners.locks import DeviceLock
 from autotune.selection import Choice, Selector
 from autotune.selection.blocks import stored_us
 from autotune.selection.choice import Pick
-from autotune.store import Round
+from autotune.store import Round, TunedSizing
 from autotune.tuning import Settings
 from autotune.tuning.local_measurer import LocalMeasurer
 
@@ -103,7 +102,7 @@ class NetworkRound:
         with DeviceLock(device.hardware):
             least_us = LEAST_SHARE * self._timer.time_us([best])[0]
             timed = [(search.time_us(step), step) for step in steps if time.monotonic() < deadline]
-        waiting, saving_us = dict[str, Winner](), 0.0
+        waiting, saving_us = dict[str, TunedSizing](), 0.0
         for time_us, step in sorted(timed, key=lambda one: -one[0]):
             if time_us < least_us or time.monotonic() > deadline:
                 return
@@ -113,9 +112,9 @@ class NetworkRound:
                 waiting[step.plan.digest], saving_us = found[0], saving_us + found[1]
             if saving_us >= least_us:
                 for selection in self._selections:
-                    selection.winners = {**stored_winners(selector), **waiting}
+                    selection.winners = {**selector.sizings(), **waiting}
                 if not _are_same(changed := self._planned({}), best) and self._saving_us(changed, best):
-                    store_winners(selector, waiting)
+                    selector.user.add_sizings(device.facts, selector.launcher_name, waiting.values())
                     best = changed
                 waiting, saving_us = {}, 0.0
 

@@ -71,6 +71,14 @@ class Selector:
         """Where its databases are."""
         return [one if isinstance(one, Path) else one.database.location for one in (self.user, self.shipped_db) if one]
 
+    @property
+    def launcher_name(self) -> str:
+        return self.launcher.name if self.launcher else ""
+
+    def sizings(self) -> store.TunedSizings:
+        """What the user's tuning has found for generated kernels."""
+        return self.user.sizings(self.device.facts, self.launcher_name) if self.user else {}
+
     def select(
         self,
         problem: Tunable,

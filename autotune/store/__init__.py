@@ -4,12 +4,23 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.store.locations import is_absent, stamp
 from autotune.store.ranking import Ranking
-from autotune.store.records import Ceilings, Measurement, Round, Winner
+from autotune.store.records import Ceilings, Measurement, Round, TunedSizing, TunedSizings, Winner
 
 if TYPE_CHECKING:
     from autotune.store.store import Store
 
-__all__ = ["Ceilings", "Measurement", "Ranking", "Round", "Store", "Winner", "is_absent", "stamp"]
+__all__ = [
+    "Ceilings",
+    "Measurement",
+    "Ranking",
+    "Round",
+    "Store",
+    "TunedSizing",
+    "TunedSizings",
+    "Winner",
+    "is_absent",
+    "stamp",
+]
 
 
 def __getattr__(name: str) -> Any:

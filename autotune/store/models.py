@@ -6,7 +6,7 @@ from sqlalchemy import JSON, BigInteger, Dialect, Double, ForeignKey, Index, Str
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 #: The migrations, oldest first. A reader changes nothing, so it has to understand each of them.
-SCHEMAS = ("autotune_1", "autotune_2", "autotune_3", "autotune_4")
+SCHEMAS = ("autotune_1", "autotune_2", "autotune_3", "autotune_4", "autotune_5")
 
 
 class Text(TypeDecorator[str]):
@@ -78,6 +78,19 @@ class UnitRow(Added, Base):
 
     device_id: Mapped[str] = mapped_column(ForeignKey("devices.id"))
     unit: Mapped[str]
+
+
+class SizingRow(Added, Base):
+    """A stored `records.TunedSizing`, with the name of the launcher through which it was checked."""
+
+    __tablename__ = "sizings"
+
+    device_id: Mapped[str] = mapped_column(ForeignKey("devices.id"))
+    launcher: Mapped[str]
+    step: Mapped[str] = mapped_column(String(32))
+    vector: Mapped[int]
+    items: Mapped[int]
+    digest: Mapped[str] = mapped_column(String(32))
 
 
 class OnDevice:

@@ -59,6 +59,22 @@ class Ceilings(Entry):
     bandwidth: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class TunedSizing(Entry):
+    """The vector width and work-group size that beat the rules for one of a network's generated steps."""
+
+    #: The digest of the Plan that the rules give, which is the same for equal operations of any network.
+    step: str
+    vector: int
+    items: int
+    #: The digest of the Plan with which it passed its check.
+    digest: str
+
+
+#: By their `step`.
+TunedSizings = Mapping[str, TunedSizing]
+
+
 @dataclass(frozen=True)
 class Winner:
     measurement: Measurement

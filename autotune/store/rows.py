@@ -15,10 +15,10 @@ from autotune.problems.convolution import Problem
 from autotune.problems.tunable import Tunable, digest
 from autotune.store import ranking
 from autotune.store.models import Base, DeviceRow, MeasurementRow, ProblemRow, RoundRow, WinnerRow
-from autotune.store.records import Measurement, Round, Winner
+from autotune.store.records import Measurement, Round, TunedSizing, Winner
 from autotune.store.validation import check_facts, check_measurement, check_positive, check_type
 
-Record = TypeVar("Record", Measurement, Round, Facts)
+Record = TypeVar("Record", Measurement, Round, TunedSizing, Facts)
 #: A `problem_id` and a `device_id`.
 Key = Mapping[str, Any]
 

@@ -19,9 +19,18 @@ from autotune.problems.tunable import Tunable
 from autotune.store import identity, ranking, rows
 from autotune.store.connection import Database, connect
 from autotune.store.locations import is_absent
-from autotune.store.models import CeilingsRow, DeviceRow, MeasurementRow, NameRow, RoundRow, UnitRow, WinnerRow
+from autotune.store.models import (
+    CeilingsRow,
+    DeviceRow,
+    MeasurementRow,
+    NameRow,
+    RoundRow,
+    SizingRow,
+    UnitRow,
+    WinnerRow,
+)
 from autotune.store.ranking import Ranking
-from autotune.store.records import INCUMBENT, Ceilings, Entry, Measurement, Round, Winner
+from autotune.store.records import INCUMBENT, Ceilings, Entry, Measurement, Round, TunedSizing, TunedSizings, Winner
 from autotune.store.validation import check_positive, check_type
 
 
@@ -81,6 +90,12 @@ class Store:
         with self.database.transaction(write=True) as connection:
             rows.ensure_device(connection, facts)
             rows.insert(connection, CeilingsRow, [vars(ceilings) | {"device_id": rows.device_id(facts)}])
+
+    def add_sizings(self, facts: Facts, launcher: str, sizings: Iterable[TunedSizing]) -> None:
+        owner = {"device_id": rows.device_id(facts), "launcher": launcher}
+        with self.database.transaction(write=True) as connection:
+            rows.ensure_device(connection, facts)
+            rows.insert(connection, SizingRow, [vars(sizing) | owner for sizing in sizings])
 
     def add_unit(self, facts: Facts, unit: str) -> None:
         """Notes which device is at `unit`, and renews its facts: an older release knew fewer of them."""
@@ -175,6 +190,15 @@ class Store:
         if not found:
             return None
         return Ceilings(flops=max(row["flops"] for row in found), bandwidth=max(row["bandwidth"] for row in found))
+
+    def sizings(self, facts: Facts, launcher: str) -> TunedSizings:
+        """The latest of each step."""
+        with self.database.transaction() as connection:
+            found = rows.history(connection, SizingRow, device_id=rows.device_id(facts), launcher=launcher)
+            sizes = [row[column] for row in found for column in ("vector", "items")]
+            check_type("a sizing", int, sizes)
+            check_positive("a sizing", filter(None, sizes))
+        return {row["step"]: rows.record(TunedSizing, row) for row in found}
 
     def devices(self) -> list[Facts]:
         """The stored devices, the one with the latest trial first."""

@@ -11,7 +11,17 @@ from autotune.plans.facts import Facts
 from autotune.plans.outcome import Status
 from autotune.problems.tunable import Tunable
 from autotune.store import identity, rows
-from autotune.store.models import Base, CeilingsRow, DeviceRow, MeasurementRow, NameRow, ProblemRow, RoundRow, UnitRow
+from autotune.store.models import (
+    Base,
+    CeilingsRow,
+    DeviceRow,
+    MeasurementRow,
+    NameRow,
+    ProblemRow,
+    RoundRow,
+    SizingRow,
+    UnitRow,
+)
 from autotune.store.ranking import Ranking
 from autotune.store.records import Measurement
 from autotune.store.store import Store
@@ -26,7 +36,7 @@ def merge(source: Store, target: Store, report: Callable[[float], None] = lambda
     with source.database.transaction() as connection:
         devices = rows.select(connection, DeviceRow)
         tables: dict[type[Base], Sequence[sa.RowMapping]] = {ProblemRow: rows.select(connection, ProblemRow)}
-        tables |= {model: rows.history(connection, model) for model in (NameRow, CeilingsRow, UnitRow)}
+        tables |= {model: rows.history(connection, model) for model in (NameRow, CeilingsRow, UnitRow, SizingRow)}
     with target.database.transaction(write=True) as connection:
         _add_devices(connection, devices)
         for model, found in tables.items():

@@ -7,15 +7,16 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import autotune
+from autotune.common import paths
 from autotune.graph import sizing_search
 from autotune.graph.launches import generated_plan, tuned_plan
 from autotune.graph.launches.sizing import ALTERNATIVES, Sizing
-from autotune.graph.launches.winners import Winner
 from autotune.graph.lowering import lower
 from autotune.graph.planning import Planner
 from autotune.graph.sizing_search import SizingSearch, agrees, generated_steps
 from autotune.graph.timing import NetworkTimer, time_planned
 from autotune.problems.limits import Limits
+from autotune.store import Store, TunedSizing, upkeep
 from tests.graph.test_desktop_kernels import LIMITS, channels_last, gate_of, image
 from tests.helpers import GPU, error_of
 from tests.support.models import Net, in_onnx_runtime
@@ -36,8 +37,10 @@ def graph_of(net, facts, precision=None):
 
 def winners_of(graph, facts, sizing):
     return {
-        step.plan.digest: Winner(
-            sizing.vector, sizing.items, generated_plan(step.operation, facts, sizing=sizing).finished().digest
+        step.plan.digest: TunedSizing(
+            step=step.plan.digest,
+            digest=generated_plan(step.operation, facts, sizing=sizing).finished().digest,
+            **vars(sizing),
         )
         for step in generated_steps([graph], facts)
     }
@@ -72,7 +75,7 @@ def test_a_winner_serves_only_as_the_plan_that_was_checked():
     (net := Net()).Sigmoid(net.input(4, 1000))
     graph = graph_of(net, GPU)
     (operation,), winners = graph.operations, winners_of(graph, GPU, Sizing(items=64))
-    outdated = {digest: winner._replace(digest="another") for digest, winner in winners.items()}
+    outdated = {digest: replace(winner, digest="another") for digest, winner in winners.items()}
 
     def items(winners, dynamic_shape=False):
         return tuned_plan(operation, GPU, winners, dynamic_shape=dynamic_shape).finished().launches[0].items
@@ -129,3 +132,5 @@ def test_a_later_model_gets_the_winners_that_the_network_confirms(is_confirmed, 
     assert (generated(later) != ruled) == is_confirmed
     assert error_of(later(net.data["x0"]), *in_onnx_runtime(net.model(), net.data)) < 1e-5
     assert generated(autotune.Model(net.model(), db=tmp_path / "other.db")) == ruled
+    upkeep.merge(Store.existing(paths.database(None)), Store.create(tmp_path / "copy.db"))
+    assert generated(autotune.Model(net.model(), db=tmp_path / "copy.db")) == generated(later)

@@ -8,9 +8,9 @@ from autotune.graph.launches.normalisers import launch_normaliser
 from autotune.graph.launches.rows import launch_rows
 from autotune.graph.launches.sizing import BY_RULE, Sizing
 from autotune.graph.launches.windows import launch_window
-from autotune.graph.launches.winners import Winners
 from autotune.graph.operations import Attention, Gate, Map, Normaliser, Operation, RowMap, Window
 from autotune.plans.facts import Facts
+from autotune.store import TunedSizings
 
 
 def generated_plan(
@@ -33,7 +33,9 @@ def generated_plan(
     return plan
 
 
-def tuned_plan(operation: Operation, facts: Facts, winners: Winners | None, *, dynamic_shape: bool) -> GeneratedPlan:
+def tuned_plan(
+    operation: Operation, facts: Facts, winners: TunedSizings | None, *, dynamic_shape: bool
+) -> GeneratedPlan:
     """The Plan of the operation's winner if that is still the one that was checked, and else that of the rules."""
     ruled = generated_plan(operation, facts, dynamic_shape=dynamic_shape)
     if dynamic_shape or not winners or not (winner := winners.get(ruled.finished().digest)):
