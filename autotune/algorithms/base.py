@@ -322,7 +322,7 @@ class Algorithm(ABC):
         plan = dataclasses.replace(self, problem=rest).plan(dynamic_shape=dynamic_shape)
         builder.include(plan, "", {"output": "unpooled"})
         file = paths.packaged("kernels") / "common/max_pool.cl"
-        builder.launch_plain(file, "unpooled", "output", elements=problem.elements["output"] // 8)
+        builder.launch_plain(file, "unpooled", "output", elements=problem.operands["output"].bytes // 16)
         return builder.finish()
 
     def _after_prologue(self, dynamic_shape: bool) -> Plan:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from autotune.algorithms import sources
 from autotune.algorithms.builder import CONSTANTS, TENSORS, ceil_div, plain_items, plain_launch
 from autotune.checking.noise import Noise
-from autotune.checking.patterns import Box, Floats, Pattern, patterns_for
+from autotune.checking.patterns import Floats, Pattern, patterns_for
 from autotune.checking.periodic import filling_plan, periodic_comparison_plan
 from autotune.checking.reference import Reference, StructuredCase, exact_activation
 from autotune.layers.pruning import kept_weights
@@ -74,10 +74,6 @@ class ConvolutionReference(Reference):
             comparison = periodic_comparison_plan(self.problem, self.facts, expected, box, one.output_restart)
             cases.append(StructuredCase(one.name, loaded.plain_error, filling_plan(one, self.facts), comparison))
         return cases
-
-    def _as_stored(self, expected: Floats, box: Box) -> tuple[Floats, Box]:
-        """A period of the outputs as they are stored, and those of them for which it holds."""
-        return expected, box
 
     def _as_loaded(self, pattern: Pattern) -> Pattern | None:
         """A pattern after any prologue, which scales it by 1. There is none if it would be rounded to 16 bits again."""

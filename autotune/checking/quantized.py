@@ -19,7 +19,7 @@ from autotune.checking.convolution import ConvolutionReference
 from autotune.checking.noise import Noise
 from autotune.checking.patterns import PERIOD, Floats, interior
 from autotune.checking.periodic import PeriodicTensor, periodic_comparison_plan, periodic_filling_plan
-from autotune.checking.reference import Reference, StructuredCase, exact_activation, reference_of
+from autotune.checking.reference import Reference, StructuredCase, exact_activation
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
 from autotune.problems.convolution import Problem
@@ -79,7 +79,6 @@ class _Sums(ConvolutionReference):
         return UNBOUNDED
 
 
-@reference_of.register(QuantizedProblem)
 @dataclass(frozen=True)
 class QuantizedReference(Reference):
     problem: QuantizedProblem
@@ -205,6 +204,9 @@ class QuantizedReference(Reference):
         """The extreme values of both operands. Biases all but cancel the sums, so an output shows a sum's last bit."""
         if not all(axis.interior for axis in self.problem.axes):
             return []
+        top, left, bottom, right = self._as_stored(np.zeros((1, 1, 1)), interior(self.problem))[1]
+        if top >= bottom or left >= right:
+            return []
         mixed = 255 * np.random.default_rng(0).integers(2, size=PERIOD[0])
         return [
             self._extremes("the largest inputs", np.array([255]), 0, 2**-6),
@@ -244,7 +246,9 @@ class QuantizedReference(Reference):
             _copying_plan(packed.tobytes(), "bias", facts),
         )
         filling = Plan(parts[0].buffers + parts[1].buffers, (), parts[0].launches + parts[1].launches)
-        comparison = periodic_comparison_plan(problem, facts, outputs[::-1].reshape(-1, 1, 1), interior(problem))
+        comparison = periodic_comparison_plan(
+            problem, facts, *self._as_stored(outputs[::-1].reshape(-1, 1, 1), interior(problem))
+        )
         return StructuredCase(f"{name} under extreme weights", 0.0, filling, comparison)
 
     def support_plans(self) -> list[Plan]:

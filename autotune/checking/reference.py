@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.checking.noise import Noise
+from autotune.checking.patterns import Box, Floats
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan
 from autotune.problems.epilogue import Activation, ActivationConstants
@@ -55,6 +56,10 @@ class Reference(ABC):
 
     def structured_cases(self) -> list[StructuredCase]:
         return []
+
+    def _as_stored(self, expected: Floats, box: Box) -> tuple[Floats, Box]:
+        """A period of a structured case's outputs as they are stored, and those of them for which it holds."""
+        return expected, box
 
     def support_plans(self) -> list[Plan]:
         """Plans with the programs that a check needs, so that those can be built ahead."""

@@ -77,6 +77,17 @@ INLINE void stage_subtile(local Vector* staging, const Sum* sums, const int subt
   }
 }
 
+// The same, in the shortest way that the layer's constants allow.
+INLINE void stage_finished(local Vector* staging, const Sum* sums, const int subtile,
+                           const Finishing finishing) {
+#ifdef QUANTIZED
+  if (only_saturates(finishing))
+    stage_subtile(staging, sums, subtile, (Finishing){finishing.requantization, finishing.constants, true});
+  else
+#endif
+    stage_subtile(staging, sums, subtile, finishing);
+}
+
 // Where in the target the element at (line, along) of a subtile goes.
 INLINE Access subtile_access(const OutputTile tile, const int subtile, const int line, const int along,
                              const int4 sizes) {
@@ -202,14 +213,7 @@ INLINE void store_tile(global Target* target, const Accumulators* accumulators, 
       EACH (i, STAGES_RESIDUAL ? THREAD_STORES : 0)
         if (HAS_STORE(subtile, i)) OWN_STAGED(i) = residual->at[subtile][i];
       warpgroup_barrier(warpgroup);
-      const Sum* sums = accumulators->at[subtile / SUBTILES_N];
-#ifdef QUANTIZED
-      if (only_saturates(finishing))
-        stage_subtile(staging, sums, along_n,
-                      (Finishing){finishing.requantization, finishing.constants, true});
-      else
-#endif
-        stage_subtile(staging, sums, along_n, finishing);
+      stage_finished(staging, accumulators->at[subtile / SUBTILES_N], along_n, finishing);
     }
     load_residual(residual, from, tile, RESIDUAL_LOADED(subtile), RESIDUAL_LOADED(subtile + 1), sizes);
     if (used) {

@@ -12,11 +12,14 @@ from tests.helpers import error_of, reference_for, run_plan, shape, tensors, ver
 from tests.support.compilers import HOPPER, scratch_bytes
 
 STEM, STAGE = "2,3,45,38,16,7,7,pad=3,stride=2", "2,16,13,22,72,3,3,pad=1"
+STAGE_OF_BYTES = "2,32,13,22,80,3,3,pad=1"
+INT8, SIGNED = {"precision": "int8"}, {"precision": "int8", "output_type": "int8"}
 pytestmark = pytest.mark.slow
 
 
 def layer(name, text, pool, facts, config, **changes):
-    problem = dataclasses.replace(shape(text, layout="nhwc", precision="fp16"), pool=pool, **changes)
+    problem = shape(text, layout="nhwc", precision=changes.pop("precision", "fp16"))
+    problem = dataclasses.replace(problem, pool=pool, **changes)
     if "wgmma" in facts.features and name.startswith("matrix"):
         config = config | {"instruction": 2}
     return ALGORITHMS[name].configure(problem, config, facts)
@@ -31,6 +34,10 @@ def layer(name, text, pool, facts, config, **changes):
         ("matrix_direct", STAGE, Pool(3, 1), {"mma_n": 16}, {}, False),
         ("matrix_gemm", STAGE, Pool(3, 1), {}, {"tensor_channels": (32, 88)}, False),
         ("direct", STEM, Pool(2, 0), {}, {"tensor_channels": (0, 32)}, False),
+        ("matrix_direct", STEM, Pool(3, 1), {"mma_n": 192}, INT8, True),
+        ("matrix_direct", STAGE_OF_BYTES, Pool(2, 0), {"mma_n": 96}, SIGNED | {"tensor_channels": (48, 96)}, True),
+        ("matrix_gemm", STAGE_OF_BYTES, Pool(3, 1), {}, SIGNED, False),
+        ("gemm", STAGE_OF_BYTES, Pool(3, 0), {}, INT8, False),
     ],
 )
 def test_it_passes_the_check(name, text, pool, config, changes, is_fused, device, context):
@@ -38,7 +45,7 @@ def test_it_passes_the_check(name, text, pool, config, changes, is_fused, device
     problem, plan = algorithm.problem, algorithm.plan()
     assert (plan.launches[-1].kernel != "max_pool") == is_fused
     whole = dataclasses.replace(problem, tensor_channels=(0, 0))
-    assert verify(whole, in_wider_tensors(plan, problem, device.facts), device, context) < problem.number_type.budget
+    assert verify(whole, in_wider_tensors(plan, problem, device.facts), device, context) <= problem.number_type.budget
 
 
 @pytest.mark.parametrize("dynamic_shape", [False, True])
@@ -59,8 +66,11 @@ def test_the_check_notices_another_window(device, context):
     assert verify(right.problem, wrong.plan(), device, context) > 1
 
 
-def test_a_stem_does_not_spill_on_hopper():
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_stem_does_not_spill_on_hopper(precision):
     config = {"mma_n": 256, "warpgroups_n": 2, "unroll": 1}
-    algorithm = layer("matrix_direct", "32,3,224,224,64,7,7,pad=3,stride=2", Pool(3, 1), HOPPER, config)
+    algorithm = layer(
+        "matrix_direct", "32,3,224,224,64,7,7,pad=3,stride=2", Pool(3, 1), HOPPER, config, precision=precision
+    )
     (launch,) = algorithm.plan().launches
     assert scratch_bytes("sm_90a", launch.program) == 0

@@ -99,11 +99,15 @@ def _convolution(operation, read):
     y = y * gains.reshape(-1, *[1] * len(problem.axes)) if problem.gains else y
     added = {problem.epilogue.residual: operation.residual and read(operation.residual)}
     y = exact_activation(y + added.get(Residual.BEFORE, 0), problem.epilogue.activation, operation.constants)
-    y = y + added.get(Residual.AFTER, 0)
-    if pool := problem.pool:
-        y = np.pad(y, [(0, 0), (0, 0), *[(pool.padding,) * 2] * 2], constant_values=-np.inf)
-        y = np.lib.stride_tricks.sliding_window_view(y, (pool.kernel,) * 2, (2, 3))[:, :, ::2, ::2].max((4, 5))
+    y = _pooled(y + added.get(Residual.AFTER, 0), problem.pool)
     return pixel_shuffled(y, problem.storages[1]) if problem.storages[1] else y
+
+
+def _pooled(y, pool):
+    if not pool:
+        return y
+    y = np.pad(y, [(0, 0), (0, 0), *[(pool.padding,) * 2] * 2], constant_values=-np.inf)
+    return np.lib.stride_tricks.sliding_window_view(y, (pool.kernel,) * 2, (2, 3))[:, :, ::2, ::2].max((4, 5))
 
 
 def pixel_shuffled(y, storage):
@@ -124,4 +128,4 @@ def _quantized(operation, read):
     bias = bias + operation.real_bias / operation.quantization.input_scale / operation.quantization.weight_scale
     activation = partial(exact_activation, activation=problem.epilogue.activation, constants=operation.constants)
     y = unrounded(problem, x, weights, bias, residual, operation.quantization, activation, operation.rounded)
-    return np.moveaxis(y if problem.output_type == "float32" else np.rint(y), axis, 1)
+    return _pooled(np.moveaxis(y if problem.output_type == "float32" else np.rint(y), axis, 1), problem.pool)

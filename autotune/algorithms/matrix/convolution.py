@@ -281,7 +281,8 @@ class MatrixDirect(MatrixConvolution):
 
     @staticmethod
     def can_pool(problem: Problem) -> bool:
-        return problem.layout == "nhwc" and problem.element_bytes == 2 and problem.out_channels % 8 == 0
+        size = (output := problem.operands["output"]).bytes // output.elements
+        return problem.layout == "nhwc" and size < 4 and problem.out_channels * size % 16 == 0
 
     @property
     def takes_pool(self) -> bool:

@@ -19,7 +19,7 @@ POOLS = Pool(2, 0), Pool(3, 1), Pool(3, 0)
 def fuse_pools(graph: Graph, facts: Facts) -> Graph:
     readers, replacements = readers_of(graph), dict[Operation, list[Operation]]()
     for layer in graph.operations:
-        if type(layer) is not Convolution or layer.residual or not _pays(layer.problem, facts):
+        if not isinstance(layer, Convolution) or layer.residual or not _pays(layer.problem, facts):
             continue
         match readers[layer.output.tensor]:
             case [Window(reduction="max") as window] if window.input == layer.output and (pool := _pool_of(window)):

@@ -6,6 +6,7 @@ from autotune.graph.lowering import layers_as_run
 from autotune.graph.planning import Planner
 from autotune.problems.limits import Limits
 from autotune.problems.pool import Pool
+from tests.graph.test_quantized import assert_as_defined, int8_conv, requantized
 from tests.helpers import GPU, error_of
 from tests.support.compilers import HOPPER
 from tests.support.graphs import run_graph
@@ -37,3 +38,14 @@ def test_it_joins_where_it_can_and_pays(window, is_shared, facts, pool):
     graph = planner.graph(planner.model.shapes(), facts, "nhwc")
     assert layers_as_run(graph)[0].problem.pool == pool
     assert error_of(*run_graph(graph, net.data), *in_onnx_runtime(net.model(), net.data)) < 2e-3
+
+
+@pytest.mark.parametrize(("filters", "pool"), [(16, Pool(3, 1)), (8, None)])
+def test_an_int8_layer_pools_its_bytes(filters, pool):
+    net = Net(19)
+    y = int8_conv(net, requantized(net, net.input(2, 8, 11, 14), 1 / 32, 120), 8, filters)
+    int8_conv(net, requantized(net, net.MaxPool(requantized(net, y, 1 / 32, 120), **STEM), 1 / 32, 120), filters, 4)
+    planner = Planner(net.model(), None, Limits())
+    graph = planner.graph(planner.model.shapes(), HOPPER)
+    assert layers_as_run(graph)[0].problem.pool == pool
+    assert_as_defined(*run_graph(graph, net.data), net.model(), net.data)
