@@ -138,6 +138,8 @@ def on_card(name: str, folder: Path, images: Images, options: argparse.Namespace
         model = autotune.Model(file) if precision == "int8" else autotune.Model(floats, precision=precision)
         x = np.resize(images[1:], (batch, *images.shape[1:]))
         x = torch.from_numpy(x).cuda() if TORCH_DEVICE == "cuda" else x
+        if options.budget and precision == "int8":
+            model.tune(x.shape, budget=options.budget)
         error = np.linalg.norm(torch.as_tensor(model(x))[:1].cpu().numpy() - exact) / np.linalg.norm(exact)
         wait = torch.cuda.synchronize if TORCH_DEVICE == "cuda" else lambda: None
         call_us = wall_clock_us([partial(model, x)] * CALLS, wait, passes=7) / CALLS
@@ -156,7 +158,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder of photographs, for pretrained weights")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the models from run to run")
     parser.add_argument("--threads", type=int, default=0, help="ONNX Runtime's; by default one for each core")
-    parser.add_argument("--budget", type=float, default=0, help="seconds of tuning")
+    parser.add_argument("--budget", type=float, default=0, help="seconds of tuning for each int8 model")
     parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
     parser.add_argument("--batches", nargs="+", type=int, help="run on a card, at each of these")
     parser.add_argument("--beside", default="fp16", help="the precision of the float model on a card")
