@@ -41,20 +41,32 @@ def pack_block(
 ) -> dict[str, tuple[str, str]]:
     """Packs each layer's weights in panels of its own width. Gives the names of each layer's weights and bias.
 
-    In int8 a tap takes whole words, and the bias of a layer before the last is that layer's requantization.
+    In int8 a tap takes whole words.
     """
+    biases = prepare_biases(plan, block, facts, dot)
     names, word_values = {}, dot.word_values if block.quantized else 1
-    for name, (layer, weights, bias, constants) in block.layers.items():
+    for name, (layer, weights, bias, _) in block.layers.items():
         dense = replace(layer, groups=1, in_channels=layer.group_channels).plain
         packing = PlanBuilder(
             dense, facts, {"vector": facts.vector_floats}, Path(__file__).parent, dynamic_shape=plan.dynamic_shape
         )
-        words, requantizes = ceil_div(dense.in_channels, word_values), block.quantized and constants
+        words = ceil_div(dense.in_channels, word_values)
         if block.quantized:
             packing.define(TAP_VALUES=words * word_values, WORD_VALUES=word_values)
-        if requantizes:
-            packing.prepare_requantization(dot)
         pack_weights(packing, dense, panel=panels[name], padded_k=words * dense.taps, tap_major=False, on_cpu=True)
         plan.include(packing.finish(), f"{name} ", {"weights": weights, "bias": bias})
-        names[name] = f"{name} packed", f"{name} {REQUANTIZATION}" if requantizes else bias
+        names[name] = f"{name} packed", biases[name]
+    return names
+
+
+def prepare_biases(plan: PlanBuilder, block: BlockProblem, facts: Facts, dot: Dot) -> dict[str, str]:
+    """Gives the name of each layer's bias. In int8 that is its requantization, which is prepared here."""
+    names = {}
+    for name, (layer, weights, bias, constants) in block.layers.items():
+        names[name] = REQUANTIZATION if block.quantized else bias
+        if block.quantized and constants:
+            inner = PlanBuilder(layer, facts, {}, Path(__file__).parent, dynamic_shape=plan.dynamic_shape)
+            inner.prepare_requantization(dot)
+            plan.include(inner.finish(), f"{name} ", {"weights": weights, "bias": bias})
+            names[name] = f"{name} {REQUANTIZATION}"
     return names

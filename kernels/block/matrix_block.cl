@@ -14,7 +14,8 @@
 // PROJECT_ROWS, PROJECT_OCTETS    the outputs that a warp projects at once
 // UNROLL                          steps of the projection whose weights are in registers
 //
-// See tile.h for the tile, and sums.h for the stores. Tensors are NHWC, of halves or bfloat16.
+// See tile.h for the tile, and sums.h for the stores. Tensors are NHWC, of halves or bfloat16, or of bytes
+// as in quantized.h.
 
 #define PREFETCH_LINES 0
 #include "packing.h"
@@ -66,14 +67,14 @@ typedef struct {
   FragmentB expand[EXPAND_STEPS];
   uint4 taps[TAP_VECTORS];
   float4 expand_bias, depthwise_bias;
-  uint expand_gains, depthwise_gains;
+  Gains expand_gains, depthwise_gains;
 } Weights;
 
 // Where the layers before the projection have their packed weights, and their biases with any gains.
 typedef struct {
   global const PackedExpand* expand;
   global const PackedDepthwise* depthwise;
-  global const element *expand_bias, *depthwise_bias;
+  global const EPILOGUE_BIAS_TYPE *expand_bias, *depthwise_bias;
 } WideLayers;
 
 INLINE void load_weights(Weights* weights, const WideLayers layers, const int first) {
@@ -81,7 +82,7 @@ INLINE void load_weights(Weights* weights, const WideLayers layers, const int fi
   global const PackedDepthwise* depthwise = layers.depthwise + first;
   EACH (octet, HAS_EXPAND ? OCTETS : 0) {
     weights[octet].expand_gains =
-        EXPAND_GAINS ? load_gains(layers.expand_bias, WIDE_CHANNELS, first + octet, WIDE_RUN) : 0;
+        EXPAND_GAINS ? load_gains(layers.expand_bias, WIDE_CHANNELS, first + octet, WIDE_RUN) : (Gains){0};
     weights[octet].expand_bias = expand[octet].bias[LANE % 4];
     EACH (step, EXPAND_STEPS) weights[octet].expand[step] = expand[octet].steps[step][LANE];
   }
@@ -89,7 +90,7 @@ INLINE void load_weights(Weights* weights, const WideLayers layers, const int fi
     weights[octet].depthwise_gains =
         (HAS_PROJECT ? DEPTHWISE_GAINS : EPILOGUE_GAINS)
             ? load_gains(layers.depthwise_bias, WIDE_CHANNELS, first + octet, WIDE_RUN)
-            : 0;
+            : (Gains){0};
     weights[octet].depthwise_bias = depthwise[octet].bias[LANE % 4];
     EACH (i, TAP_VECTORS) weights[octet].taps[i] = depthwise[octet].taps[LANE % 4][i];
   }
@@ -271,11 +272,11 @@ INLINE void project(local WideOutputs* wide, global const PackedProject* packed,
 #endif
 
 // The packed weights of a layer that the block lacks may be any buffer, and so may a bias without gains.
-kernel void matrix_block(global const ushort* restrict input, global const PackedExpand* restrict expand,
+kernel void matrix_block(global const element* restrict input, global const PackedExpand* restrict expand,
                          global const PackedDepthwise* restrict depthwise,
                          global const PackedProject* restrict projection,
-                         global const element* restrict expand_bias,
-                         global const element* restrict depthwise_bias, OUTPUT_PARAMETERS,
+                         global const EPILOGUE_BIAS_TYPE* restrict expand_bias,
+                         global const EPILOGUE_BIAS_TYPE* restrict depthwise_bias, OUTPUT_PARAMETERS,
                          SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   ENTER_SLICES;
@@ -287,9 +288,14 @@ kernel void matrix_block(global const ushort* restrict input, global const Packe
   const WideLayers layers = {expand, depthwise, expand_bias, HAS_PROJECT ? depthwise_bias : bias};
   Weights weights[OCTETS];
   int octet = begin + WARP_NUMBER * OCTETS;
-  load_patch(patch, input, tile);
+#ifdef QUANTIZED  // Bytes are widened in registers, so the weights must be on their way before that waits.
+  if (octet < end) load_weights(weights, layers, octet);
+  load_patch(patch, input, tile, HAS_EXPAND ? layers.expand_bias : layers.depthwise_bias);
+#else
+  load_patch(patch, input, tile, bias);
   if (octet < end) load_weights(weights, layers, octet);
   wait_for_copies();
+#endif
   barrier(CLK_LOCAL_MEM_FENCE);
 
   ROLLED while (octet < end) {

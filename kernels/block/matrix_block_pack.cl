@@ -7,7 +7,23 @@
 
 #include "packing.h"
 
-kernel void matrix_block_pack(global const ushort* restrict weights, global const element* restrict bias,
+// In int8 the weights become halves, and the biases are the starts that matrix_block_gains.cl has made.
+#ifdef QUANTIZED
+typedef char Weight;
+typedef float Bias;
+
+INLINE ushort operand_bits(const Weight weight) {
+  ushort bits;
+  STORE_ONE_16_BIT((half*)&bits, (float)weight);
+  return bits;
+}
+#else
+typedef ushort Weight;
+typedef element Bias;
+#define operand_bits(weight) (weight)
+#endif
+
+kernel void matrix_block_pack(global const Weight* restrict weights, global const Bias* restrict bias,
                               global float4* restrict packed, const int4 layer) {
   const int length = layer.y, padded = layer.w ? 4 * CEIL_DIV(length, 4) : 16 * CEIL_DIV(length, 16);
   uint octet = get_global_id(0);
@@ -19,5 +35,5 @@ kernel void matrix_block_pack(global const ushort* restrict weights, global cons
   const int lane = 4 * column + k / 2 % 4;
   const int place =
       layer.w ? (column / 2 * padded + k) * 2 + column % 2 : (k / 16 * 32 + lane) * 4 + k / 8 % 2 * 2 + k % 2;
-  ((global ushort*)(packed + 4))[place] = k < length ? weights[filter * length + k] : 0;
+  ((global ushort*)(packed + 4))[place] = k < length ? operand_bits(weights[filter * length + k]) : 0;
 }

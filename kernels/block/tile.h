@@ -82,15 +82,47 @@ INLINE Pixel output_pixel(const Tile tile, const int row, const int column) {
   return (Pixel){(image * OUT_HEIGHT + y) * OUT_WIDTH + tile.x + x, inside & (IMAGES == 1 || image < BATCH)};
 }
 
-INLINE void load_patch(local Vector* patch, global const ushort* input, const Tile tile) {
+#ifdef QUANTIZED
+// Eight bytes as the pixels of quantized.h. The bits of a subnormal half are its number of UNITs.
+INLINE Vector widened(uint2 bytes, const uint zero_points) {
+  const uint flip = INPUT_LEAST ? 0x80808080 : 0;
+  const uint less = (zero_points ^ flip) & 0x00ff00ff | 0x80008000;
+  uint words[4];
+  EACH (i, 4) {
+    const uint four = (i < 2 ? bytes.x : bytes.y) ^ flip;
+#if PTX
+    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(words[i]) : "r"(four), "r"(i % 2 ? 0x4342 : 0x4140));
+#else
+    words[i] = as_uint(convert_ushort2(as_uchar2((ushort)(four >> i % 2 * 16))));
+#endif
+    words[i] = add_pairs(words[i], less);
+  }
+  return (Vector)(words[0], words[1], words[2], words[3]);
+}
+#endif
+
+// `bias` is the first layer's, which in int8 has the zero point.
+INLINE void load_patch(local Vector* patch, global const element* input, const Tile tile,
+                       EPILOGUE_BIAS_PARAMETER) {
   ROLLED for (uint vector = ITEM; vector < 8 * QUAD_COLUMNS * SLICES; vector += ITEMS) {
     uint quad = vector;
     const int slice = peel(&quad, SLICES), column = peel(&quad, QUAD_COLUMNS);
+#ifdef QUANTIZED
+    uint2 bytes[PATCH_ROWS];
+    EACH (row, PATCH_ROWS) {
+      const Pixel pixel = input_pixel(tile, row, quad, column);
+      const uint index = pixel.number * INPUT_TENSOR_CHANNELS + 8 * slice;
+      bytes[row] =
+          *(pixel.inside ? (global const uint2*)(input + index) : (global const uint2*)&bias->padding);
+    }
+    EACH (row, PATCH_ROWS) patch[row * ROW_PITCH + vector + quad] = widened(bytes[row], bias->padding.x);
+#else
     EACH (row, PATCH_ROWS) {
       const Pixel pixel = input_pixel(tile, row, quad, column);
       const uint index = pixel.inside ? pixel.number * INPUT_TENSOR_CHANNELS + 8 * slice : 0;
       copy_async(patch + row * ROW_PITCH + vector + quad, input + index, pixel.inside);
     }
+#endif
   }
 }
 

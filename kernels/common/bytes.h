@@ -6,6 +6,7 @@
 // OUTPUT_LEAST   the least value of an 8-bit output
 
 typedef INPUT_TYPE element;
+#define INPUT_LEAST ((element)0x80 < 0 ? -128 : 0)
 #define READ(tensor, index) (tensor)[index]
 
 // `n` is a vector's width, or nothing for a scalar. An integer output is the low byte of a float's bits: see

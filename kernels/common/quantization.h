@@ -9,6 +9,8 @@
 // Kernels sum pixel · weight, with the input's zero point in the padding. A filter's offset is its bias less
 // the zero point times the sum of its weights, so (sum + offset) · factor + shift is its result.
 
+#include "base.h"
+
 typedef struct {
   float input_scale;
   int input_zero_point;
@@ -31,6 +33,13 @@ typedef struct {
 #define FILTER_INTEGERS(header) ((global const int*)((header) + 1))
 #define FILTER_FACTORS(header, filters) ((global const float*)((header) + 1) + (filters))
 #define FILTER_SHIFTS(header, filters) (FILTER_FACTORS(header, filters) + (filters))
+
+// The bounds of an unrounded 8-bit output whose type starts at `least`, with those of a clamp if it has one.
+INLINE float2 byte_bounds(const int least, const bool clamps, global const Requantization* restrict q,
+                          const float2 constants) {
+  const float2 type = (float2)(least, least + 255) - q->odd;
+  return clamps ? clamp(constants * q->inverse_scale + q->origin, type.x, type.y) : type;
+}
 
 // A float below 2²² in size is rounded to nearest even by adding this. Its low bits are then the integer.
 #define ROUNDER 0x1.8p23f

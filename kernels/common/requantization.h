@@ -25,13 +25,6 @@ INLINE EpilogueValue unrounded_output(EpilogueValue x, EpilogueValue residual,
   return FLOAT_OUTPUT ? x : x * q->inverse_scale + q->origin;
 }
 
-// The bounds of an unrounded 8-bit output whose type starts at `least`, with those of a clamp if it has one.
-INLINE float2 byte_bounds(const int least, const bool clamps, global const Requantization* restrict q,
-                          const EpilogueConstants constants) {
-  const float2 type = (float2)(least, least + 255) - q->odd;
-  return clamps ? clamp(constants * q->inverse_scale + q->origin, type.x, type.y) : type;
-}
-
 INLINE float2 output_bounds(global const Requantization* restrict q, const EpilogueConstants constants) {
   return byte_bounds(OUTPUT_LEAST, COUNTS_IN_STEPS, q, constants);
 }

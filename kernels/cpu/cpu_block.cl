@@ -54,7 +54,6 @@ typedef JOIN(VALUE, VECTOR) Values;
 // ROUNDING reads what the first needs: the bounds, and the odd part of the zero point. It comes before the
 // loops, where a compiler would read that again after each store.
 #ifdef QUANTIZED
-#define INPUT_LEAST ((element)0x80 < 0 ? -128 : 0)
 #define ROUNDING(LAYER, bias) (float3)(byte_bounds(INPUT_LEAST, true, bias, LAYER##_CONSTANTS), (bias)->odd)
 #define AFTER(LAYER, x, rounding) \
   (JOIN(as_int, VECTOR)(rounded_output(x, rounding.xy, rounding.z)) ^ PIXEL_FLIP)

@@ -3,24 +3,21 @@
 import random
 import struct
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
-from autotune import Quantization
 from autotune.algorithms.builder import CONSTANTS
 from autotune.algorithms.dot_products import without_dots
 from autotune.checking.reference import exact_activation
 from autotune.common.errors import InputError
 from autotune.plans.plan import Role
-from autotune.problems.epilogue import RESIDUAL, UNBOUNDED, Activation
+from autotune.problems.epilogue import RESIDUAL, UNBOUNDED
 from autotune.runtime.queues import LoadedPlan, queue_context
 from tests.helpers import error_of, reference_for, verify
-from tests.support.blocks import block, hard_blocks
+from tests.support.blocks import block, extremes_and_ties, hard_blocks
 from tests.support.configurations import random_configuration
-from tests.support.quantized import unrounded
 
 WIDELY_PADDED = {"kernel": 2, "stride": 3, "padding": 4, "batch": 2}
 BLOCKS = {
@@ -117,29 +114,9 @@ def test_the_check_sees_an_inner_layer_that_is_slightly_wrong(wrong, cpu_device)
 
 @pytest.mark.parametrize("number", [0, 1, 4])
 def test_extreme_bytes_and_ties_give_the_integers_of_the_separate_layers(number, cpu_device, queue):
-    """Scales are powers of two, so NumPy's results are exact, and many are ties. Others saturate at either end."""
-    problem, rng = INT8_BLOCKS[number], np.random.default_rng(0)
-    limits, byte = np.iinfo(problem.input_type), np.dtype(problem.input_type).type
-
-    def extremes(dtype, shape):
-        return rng.choice([np.iinfo(dtype).min, np.iinfo(dtype).max], shape).astype(dtype)
-
-    data = {key: extremes(problem.input_type, one.shape) for key, one in problem.operands.items()}
-    x, zero_points = data["input"], iter(byte(limits.min + step) for step in (255, 127, 128, 101))
-    source = 2**-6, next(zero_points)
-    for layer, weights, bias, constants in problem.layers.values():
-        data[weights], target = extremes("int8", layer.weights_shape), (2**-5, next(zero_points))
-        rows = data[weights].reshape(layer.out_channels, -1)[::2]  # With a single 1, outputs are halves of a step.
-        rows[:] = np.eye(layer.gemm_k)[rng.integers(layer.gemm_k, size=len(rows))]
-        factors = np.resize([2**-1, 2**-9], layer.out_channels) * target[0] / source[0]
-        quantization = Quantization(*source, factors, *target, *target)
-        sums, residual = rng.integers(-99, 99, layer.out_channels), data[RESIDUAL] if layer.epilogue.residual else None
-        clamp = partial(exact_activation, activation=Activation.CLAMP, constants=constants or UNBOUNDED)
-        steps = unrounded(layer, x, data[weights], sums, residual, quantization, clamp)
-        assert (steps % 1 == 0.5).mean() > 0.02
-        x, source, data[bias] = np.rint(steps - target[1]) + target[1], target, quantization.packed(sums)
+    data, expected = extremes_and_ties(problem := INT8_BLOCKS[number])
     plan = random_configuration("cpu_block", problem, cpu_device.facts, random.Random(1)).plan()
-    np.testing.assert_array_equal(output_of(plan, data, queue), x)
+    np.testing.assert_array_equal(output_of(plan, data, queue), expected)
 
 
 def test_an_int8_block_has_only_clamps_between_its_layers():

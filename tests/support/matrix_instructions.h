@@ -10,7 +10,7 @@
 enum { EMULATED_F16, EMULATED_BF16, EMULATED_TF32, EMULATED_U8, EMULATED_S8 };
 
 // What the instructions add up.
-#ifdef QUANTIZED
+#ifdef EMULATED_BYTES
 #define EMULATED_SUM int
 typedef int4 Sums4;
 typedef int8 Sums8;

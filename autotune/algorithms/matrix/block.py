@@ -5,10 +5,12 @@ import math
 import struct
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 from autotune.algorithms.base import BuiltIn, constraint, parameter
-from autotune.algorithms.builder import OUTPUT, PlanBuilder, balanced, ceil_div, round_up
+from autotune.algorithms.builder import CONSTANTS, PlanBuilder, balanced, ceil_div, round_up
 from autotune.algorithms.counts import CACHED_BYTES, RESIDENT_GROUPS, Counts, grid_counts
+from autotune.algorithms.matrix.block_gains import MAX_PRODUCTS, MAX_PROJECTED, gain_registers, prepare_gains
 from autotune.algorithms.matrix.block_tile import Tile, divisors, largest_divisor
 from autotune.algorithms.matrix.instructions import (
     MMA_SYNC,
@@ -19,7 +21,7 @@ from autotune.algorithms.matrix.instructions import (
     instructions_of,
     ptx_target,
 )
-from autotune.algorithms.matrix.operands import OPERANDS
+from autotune.algorithms.matrix.operands import HALVES, OPERANDS
 from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
@@ -34,6 +36,8 @@ FEW_WEIGHTS, MANY_WEIGHTS = 64 * 2**10, 160 * 2**10
 BRIEF_BYTES = 32 * 2**10
 #: A packed bias is two floats.
 BIAS_BYTES = 8
+#: The size of a packed weight or a wide value, which have 16 bits in int8 too.
+OPERAND_BYTES = 2
 #: The matrix instructions in a warp's unrolled pass.
 MAX_UNROLLED = 1024
 #: A compute unit's warp schedulers, and the cycles for which a matrix instruction occupies one's tensor core.
@@ -47,7 +51,7 @@ class TensorCoreBlock(BuiltIn):
     """What the families for blocks on NVIDIA's tensor cores share."""
 
     kinds = ("block",)
-    precisions = ("fp16", "bf16")
+    precisions: ClassVar[tuple[str, ...]] = ("fp16", "bf16")
     layouts = ("nhwc",)
     takes_slices = True
     portable = False
@@ -71,9 +75,10 @@ class TensorCoreBlock(BuiltIn):
 
 @dataclass(frozen=True)
 class MatrixBlock(TensorCoreBlock):
-    """Tensor cores for a block whose wide tensor stays in registers and local memory, in 16 bits and NHWC."""
+    """Tensor cores for a block whose wide tensor stays in registers and local memory, in NHWC."""
 
     name = "matrix_block"
+    precisions = (*TensorCoreBlock.precisions, "int8")
 
     rows: int = parameter(4, range(1, 17), meaning="the most rows of 16 outputs in a work-group's tile")
     warps: int = parameter(8, range(1, 33), meaning="the most warps in a work-group")
@@ -102,7 +107,7 @@ class MatrixBlock(TensorCoreBlock):
         if taps > 25 or max(problem.dilation) > 1:
             return False
         if PROJECT not in problem.block:
-            size = pixels * problem.wide_channels * problem.element_bytes
+            size = pixels * problem.wide_channels * OPERAND_BYTES
             is_brief = size <= BRIEF_BYTES * facts.compute_units and problem.in_channels <= 256
             return is_brief or (problem.in_channels <= 160 and (taps <= 9 or size > CACHED_BYTES))
         if EXPAND not in problem.block:
@@ -137,7 +142,7 @@ class MatrixBlock(TensorCoreBlock):
         weights = (problem.in_channels // OCTET + 4) * (EXPAND in problem.block)
         weights += math.prod(problem.kernel) + 4
         sums = 4 * min(self.rows, ceil_div(problem.span[0], problem.stride[0]))
-        return round_up(tile.octets * (weights + sums) + SPARE_REGISTERS, 8)
+        return round_up(tile.octets * (weights + sums) + gain_registers(problem, tile.octets) + SPARE_REGISTERS, 8)
 
     def _registers(self, tile: Tile, groups: int) -> int:
         """The most that a work-item can have, without costing a compute unit one of up to `groups` work-groups."""
@@ -165,6 +170,13 @@ class MatrixBlock(TensorCoreBlock):
             return needed + SPARE_REGISTERS > registers, cycles
 
         return min(itertools.product(range(1, tile.rows + 1), divisors(tile.share_octets)), key=cost)
+
+    @constraint("in int8, a float holds every sum exactly, whatever the data")
+    def sums_are_exact(self) -> bool:
+        return not self.problem.quantized or all(
+            layer.problem.gemm_k <= (MAX_PROJECTED if name == PROJECT else MAX_PRODUCTS)
+            for name, layer in self.problem.layers.items()
+        )
 
     @constraint("a warp's accumulators and weights fit its registers")
     def fits_registers(self) -> bool:
@@ -212,25 +224,32 @@ class MatrixBlock(TensorCoreBlock):
         registers = self._registers(tile, groups)
         rows, octets = self._part(tile, registers)
         run = 2 if octets % 2 else 4
-        plan.define(**OPERANDS[problem.precision][0].defines, **MMA_SYNC.defines, **tile.defines())
+        operands = HALVES if problem.quantized else OPERANDS[problem.precision][0]
+        plan.define(**operands.defines, **MMA_SYNC.defines, **tile.defines())
         plan.define(PROJECT_ROWS=rows, PROJECT_OCTETS=octets, UNROLL=self.chunk_steps, RUN=run)
         if tile.local_bytes > Instruction.EMULATED.local_limit(self.facts, 1):
             plan.define(**ptx_target(self.facts))
 
+        if problem.quantized:
+            starts, gains = prepare_gains(plan, problem, self.facts, self.dot)
+        else:
+            starts = {name: layer.bias for name, layer in problem.layers.items()}
+            gains = {name: bias for name, bias in starts.items() if bias in problem.gains}
         packed = dict.fromkeys((EXPAND, DEPTHWISE, PROJECT), "bias")
-        for name, (layer, weights, bias, _) in problem.layers.items():
+        for name, (layer, weights, _, _) in problem.layers.items():
             packed[name] = f"packed_{name}"
             count = layer.out_channels * round_up(layer.gemm_k, 4 if name == DEPTHWISE else 2 * OCTET)
             own_run = run if name == PROJECT or PROJECT not in problem.block else 2
             sizes = struct.pack("<4i", layer.out_channels, layer.gemm_k, own_run, name == DEPTHWISE)
-            plan.buffer(packed[name], Role.PREPARED, problem.element_bytes * count + BIAS_BYTES * layer.out_channels)
-            plan.prepare("block/matrix_block_pack.cl", weights, bias, packed[name], sizes, elements=count)
+            plan.buffer(packed[name], Role.PREPARED, OPERAND_BYTES * count + BIAS_BYTES * layer.out_channels)
+            plan.prepare("block/matrix_block_pack.cl", weights, starts[name], packed[name], sizes, elements=count)
         plan.launch(
             "block/matrix_block.cl",
             "input",
             *packed.values(),
-            *(name if name in problem.gains else "bias" for name in (f"{EXPAND}_bias", f"{DEPTHWISE}_bias")),
-            *OUTPUT,
+            *(gains.get(name, "bias") for name in (EXPAND, DEPTHWISE, problem.block[-1])),
+            "output",
+            CONSTANTS,
             groups=tile.count,
             items=(WARP * tile.warps,),
             options=self.facts.register_option.format(registers),

@@ -1,0 +1,57 @@
+// What sums.h does in an int8 block, where every layer has gains: see quantized.h.
+
+#include "quantized.h"
+
+typedef struct {
+  float2 factors, shifts, offsets;
+  uint low, high;
+} Gains;
+
+INLINE Gains load_gains(global const Requantization* bias, const int filters, const int octet,
+                        const int run) {
+  global const GainsHeader* header = (global const GainsHeader*)bias;
+  global const PairGains* pair =
+      (global const PairGains*)(header + 1) + filter_at(octet, LANE % 4 * 2, run) / 2;
+  const float4 both = *(global const float4*)pair;
+  return (Gains){both.lo, both.hi, *(global const float2*)pair->offsets, header->low, header->high};
+}
+
+INLINE void apply_gains(float* sums, const Gains gains) {
+  EACH (i, 2) {
+    const float2 whole = fma((float2)(sums[2 * i], sums[2 * i + 1]), (float2)(1 / UNIT), gains.offsets);
+    const float2 pair = fma(whole, gains.factors, gains.shifts);
+    sums[2 * i] = pair.x, sums[2 * i + 1] = pair.y;
+  }
+}
+
+// The activation is a clamp, and the bounds in the gains include it.
+INLINE uint activated(const float* sums, const bool has_gains, const Gains gains, const int activation,
+                      const EpilogueConstants constants, const uint kept) {
+  const uint pixels = pack_pair(fma((float2)(sums[0], sums[1]), gains.factors, gains.shifts));
+  return lesser_pair(greater_pair(pixels, gains.low & kept), gains.high & kept);
+}
+
+#if FLOAT_OUTPUT
+typedef JOIN(float, RUN) Run;
+#elif RUN == 4
+typedef uint Run;
+#else
+typedef ushort Run;
+#endif
+
+// A run's outputs, from its sums and its residual. A residual's byte becomes the low byte of the float 2²³,
+// which spares a conversion.
+INLINE Run finished_run(const Run held, const float* sums, OUTPUT_PARAMETERS) {
+  Run outputs = 0;
+  EACH (i, RUN) {
+    const float sum = sums[i / 2 * 4 + i % 2];
+#if FLOAT_OUTPUT
+    ((float*)&outputs)[i] = epilogue_output(sum, ((const float*)&held)[i], bias, epilogue_constants);
+#else
+    const uint byte = (held >> 8 * i & 0xff) ^ -OUTPUT_LEAST;
+    const float added = as_float(as_uint(0x1p23f) | byte) - (0x1p23f - OUTPUT_LEAST);
+    outputs |= (as_uint(epilogue_output(sum, added, bias, epilogue_constants)) & 0xff) << 8 * i;
+#endif
+  }
+  return outputs;
+}
