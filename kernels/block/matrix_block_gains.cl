@@ -6,20 +6,18 @@
 
 #include "quantized.h"
 
-// A sum stays exact if this much of its bias is in it from the start, and the products add no more again.
+// The most of its bias that a sum starts with. Its products may add as much again, and it stays exact.
 #define LARGEST_START (1L << 23)
 
-// The projection's is odd if its zero point is, so that counting from it changes no tie.
+// The byte from which a layer's pixels count. It is odd where the zero point is, which keeps ties as they
+// were.
 INLINE int centre_of(global const Requantization* q, const bool is_projection) {
   const element zero_point = q->padding.x;
   return is_projection ? INPUT_LEAST + 128 + (zero_point & 1) : zero_point;
 }
 
-INLINE uint as_pixels(const float steps) {
-  uint word;
-  vstore_half2((float2)(steps * UNIT), 0, (half*)&word);
-  return word;
-}
+// The nearest pixel, twice.
+INLINE uint as_pixels(const float steps) { return ((uint)rint(fabs(steps)) | (steps < 0) << 15) * 0x10001u; }
 
 kernel void matrix_block_gains(global const char* weights, global const Requantization* q,
                                global const Requantization* next, global GainsHeader* header,

@@ -1,8 +1,8 @@
 // How matrix_block.cl computes an int8 block exactly with the instruction for halves.
 //
-// A weight is the half of the same value. A pixel is its byte less a centre, times UNIT: a subnormal half. So
-// the sums count whole UNITs, of which a float holds 2²⁴, and converting a float to a half is all it takes to
-// round it to whole steps.
+// A weight is the half of the same value. A pixel is its byte less a centre, times UNIT: a subnormal half,
+// whose bits are its sign and that number. So the sums count whole UNITs, of which a float holds 2²⁴, and
+// converting a float to a half is all it takes to round it to whole steps.
 //
 // The centre is the zero point, so that padding is zeros. A projection has no padding but the longest sums,
 // and centring its pixels in their type's range lets those be twice as long.

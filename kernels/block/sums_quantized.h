@@ -3,8 +3,8 @@
 #include "quantized.h"
 
 typedef struct {
-  float2 factors, shifts, offsets;
   uint low, high;
+  float2 factors, shifts, offsets;
 } Gains;
 
 INLINE Gains load_gains(global const Requantization* bias, const int filters, const int octet,
@@ -13,7 +13,7 @@ INLINE Gains load_gains(global const Requantization* bias, const int filters, co
   global const PairGains* pair =
       (global const PairGains*)(header + 1) + filter_at(octet, LANE % 4 * 2, run) / 2;
   const float4 both = *(global const float4*)pair;
-  return (Gains){both.lo, both.hi, *(global const float2*)pair->offsets, header->low, header->high};
+  return (Gains){header->low, header->high, both.lo, both.hi, *(global const float2*)pair->offsets};
 }
 
 INLINE void apply_gains(float* sums, const Gains gains) {

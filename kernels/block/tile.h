@@ -83,10 +83,10 @@ INLINE Pixel output_pixel(const Tile tile, const int row, const int column) {
 }
 
 #ifdef QUANTIZED
-// Eight bytes as the pixels of quantized.h. The bits of a subnormal half are its number of UNITs.
-INLINE Vector widened(uint2 bytes, const uint zero_points) {
+// Eight bytes as the pixels of quantized.h.
+INLINE Vector widened(const uint2 bytes, const uint zero_points) {
   const uint flip = INPUT_LEAST ? 0x80808080 : 0;
-  const uint less = (zero_points ^ flip) & 0x00ff00ff | 0x80008000;
+  const uint negated = (zero_points ^ flip) & 0x00ff00ff | 0x80008000;
   uint words[4];
   EACH (i, 4) {
     const uint four = (i < 2 ? bytes.x : bytes.y) ^ flip;
@@ -95,7 +95,7 @@ INLINE Vector widened(uint2 bytes, const uint zero_points) {
 #else
     words[i] = as_uint(convert_ushort2(as_uchar2((ushort)(four >> i % 2 * 16))));
 #endif
-    words[i] = add_pairs(words[i], less);
+    words[i] = add_pairs(words[i], negated);
   }
   return (Vector)(words[0], words[1], words[2], words[3]);
 }

@@ -11,16 +11,22 @@ from autotune.algorithms import ALGORITHMS
 from autotune.algorithms.base import NotApplicable
 from autotune.algorithms.builder import round_up
 from autotune.checking import ReferenceChecker
+from autotune.graph.blocks import Block, fuse_blocks
+from autotune.graph.lowering import lower
+from autotune.graph.planning import Planner
+from autotune.graph.timing import time_planned
 from autotune.layers import problem_from
 from autotune.plans.outcome import Failure
 from autotune.plans.plan import Buffer, Plan, Role
 from autotune.problems.limits import Limits
 from autotune.problems.operand import SLICE_ALIGNMENT
+from autotune.selection import Selector
 from autotune.selection.blocks import beats_layers
 from tests.algorithms.test_blocks import SAME, SIGNED, output_of
 from tests.algorithms.test_contract import ROUNDS
 from tests.algorithms.test_multistage import needs_shuffles
 from tests.devices.test_compilers import selector, spills
+from tests.graph.test_quantized import inverted_residuals, quantized
 from tests.helpers import GPU
 from tests.support.blocks import block, extremes_and_ties, hard_blocks
 from tests.support.matrix_instructions import emulated
@@ -177,6 +183,30 @@ def test_the_longest_int8_sums_keep_their_last_bit(form, channels, pixel, zero_p
 def test_longer_int8_sums_are_refused(form, channels):
     with pytest.raises(NotApplicable, match="sums_are_exact"):
         family(problem := block(form, channels, (1, 2), "none", precision="int8")).configure(problem, {}, GPU)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("form", "activations"), [("QDQ", "QUInt8"), ("QOperator", "QInt8")])
+def test_a_quantised_models_blocks_give_the_outputs_of_their_layers(form, activations, tmp_path, device):
+    """A few may differ, where float32 takes a number for a tie on one side only."""
+    planner = Planner(quantized(net := inverted_residuals(16, 24), tmp_path, form, activations), None, Limits())
+    graph = planner.graph({"x0": net.data["x0"].shape}, device.facts, "nhwc")
+    fused = fuse_blocks(graph, lambda _: True)
+    assert sum(isinstance(one, Block) for one in fused.operations) == 3
+
+    def choose(layer):
+        choice = Selector(device, Limits(), None, None).select(layer.problem)
+        return (
+            dataclasses.replace(choice, plan=plan_for(device, layer.problem, {}, False))
+            if layer.problem.kind == "block"
+            else choice
+        )
+
+    (found,), (separate,) = (
+        time_planned(lower(one, device.facts, choose), net.data, device).outputs for one in (fused, graph)
+    )
+    assert separate.std() > 0.5
+    assert np.mean(found != separate) < 0.01
 
 
 def test_the_check_notices_a_wide_tensor_that_is_not_stored(device):

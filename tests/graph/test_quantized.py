@@ -269,15 +269,15 @@ def test_a_qdq_models_layers_are_tuned_for_model(tmp_path):
     assert [step["source"] for step in tuned.summary() if "Conv" in step["operators"]] == ["tuned"]
 
 
-def inverted_residuals():
+def inverted_residuals(first=20, wide=44):
     """A depthwise layer with its projection, a whole block with a residual, and one that ends after two layers."""
     net = Net(17)
 
     def depthwise(x, channels, **attributes):
         return net.Clip(net.conv(x, channels, channels, 3, 3, group=channels, pads=[1] * 4, **attributes), 0.0, 6.0)
 
-    x = net.conv(depthwise(net.input(2, 20, 9, 10, declared=["N", 20, "H", "W"]), 20), 20, 8)
-    x = net.Add(net.conv(depthwise(net.Relu(net.conv(x, 8, 44)), 44), 44, 8), x)
+    x = net.conv(depthwise(net.input(2, first, 9, 10, declared=["N", first, "H", "W"]), first), first, 8)
+    x = net.Add(net.conv(depthwise(net.Relu(net.conv(x, 8, wide)), wide), wide, 8), x)
     depthwise(net.Relu(net.conv(x, 8, 40)), 40, strides=[2, 2])
     return net
 

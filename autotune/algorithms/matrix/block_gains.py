@@ -7,7 +7,7 @@ from autotune.algorithms.dot_products import Dot
 from autotune.algorithms.packing import prepare_biases
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
-from autotune.problems.block import PROJECT, BlockProblem
+from autotune.problems.block import EXPAND, PROJECT, BlockProblem
 from autotune.problems.epilogue import UNBOUNDED
 
 #: The most weights in a filter, whose sum must stay below 2^24. Pixels reach 255, and the bias may take half of that.
@@ -21,7 +21,9 @@ HEADER_BYTES, FILTER_BYTES = 80, 16
 def gain_registers(block: BlockProblem, octets: int) -> int:
     """The registers that int8 adds to a pass: each octet's factors and shifts, and bounds or else offsets."""
     inner = [bool(layer.constants) for name, layer in block.layers.items() if name != PROJECT]
-    return block.quantized * sum(4 * octets + 2 if is_inner else 6 * octets for is_inner in inner)
+    # Each column that a quad expands has its own bounds, which are zero in the padding, for two rows at a time.
+    masked = 8 * block.stride[1] * (EXPAND in block.block)
+    return block.quantized * (masked + sum(4 * octets + 2 if is_inner else 6 * octets for is_inner in inner))
 
 
 def prepare_gains(
