@@ -340,7 +340,7 @@ class BuiltIn(Algorithm):
 
     precisions = tuple(FLOAT_PRECISIONS)
     padding_modes = PADDING_MODES
-    fuses_epilogue = allows_mad = True
+    fuses_epilogue = allows_mad = takes_slices = True
 
 
 def check_size(problem: Tunable, facts: Facts) -> None:

@@ -16,7 +16,6 @@ class Direct(BuiltIn):
 
     name = "direct"
     kinds = ("2-D", "3-D")
-    takes_slices = True
 
     tile_filters: int = parameter(1, meaning="filters that a work-group owns")
     tile_height: int = parameter(1, meaning="rows that a work-group owns")

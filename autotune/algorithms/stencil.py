@@ -95,10 +95,6 @@ class Depthwise(Stencil):
         return problem.group_filters < 16 or problem.group_channels < 8
 
     @property
-    def takes_slices(self) -> bool:
-        return not self.stage
-
-    @property
     def group_tiles(self) -> int:
         """The work-items' tiles in one group of one image."""
         problem = self.problem
@@ -117,6 +113,16 @@ class Depthwise(Stencil):
         """The groups that a work-group stages: a tile for each work-item, rounded so that copies take whole vectors."""
         multiple = 4 // vector_width(*self.group_elements)
         return max(1, self.items // self.group_tiles // multiple) * multiple
+
+    @property
+    def copy_widths(self) -> list[int]:
+        """The elements in one load and in one store of staged planes. A slice may start at any plane."""
+        problem = self.problem
+        # Every work-group has a multiple of this many groups, even the last.
+        groups = math.gcd(self.staged_groups, problem.batch * problem.groups)
+        planes = math.prod(problem.input_size), math.prod(problem.output_size)
+        sides = zip(problem.tensor_channels, planes, self.group_elements, strict=True)
+        return [vector_width(plane if is_slice else groups * elements) for is_slice, plane, elements in sides]
 
     @constraint("only the planes of a 2-D layer in NCHW lie together")
     def planes_are_adjacent(self) -> bool:
@@ -149,9 +155,7 @@ class Depthwise(Stencil):
     def describe(self, plan: PlanBuilder) -> None:
         plan.define(LOAD_WIDTH=self.load_width, STORE_WIDTH=self.store_width)
         if self.stage:
-            # Every work-group has a multiple of this many groups, even the last.
-            groups = math.gcd(self.staged_groups, self.problem.batch * self.problem.groups)
-            loaded, stored = (vector_width(groups * elements) for elements in self.group_elements)
+            loaded, stored = self.copy_widths
             plan.define(STAGED_PLANES=True, STAGED_GROUPS=self.staged_groups, INPUT_COPY=loaded, OUTPUT_COPY=stored)
         file = "stencil/depthwise_staged.cl" if self.stage else "stencil/depthwise.cl"
         plan.launch(file, "input", "weights", *OUTPUT, groups=self.work_groups, items=(self.items,))
@@ -175,6 +179,10 @@ class Filter(Stencil):
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         return problem.out_channels <= 4
+
+    @property
+    def takes_slices(self) -> bool:
+        return not self.image_loads
 
     @property
     def texels(self) -> int:

@@ -8,7 +8,7 @@ from autotune.algorithms.builder import SLICE_STARTS, plain_launch
 from autotune.algorithms.slices import copied_operands, copy_launch, starts_argument
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
-from autotune.problems.operand import SLICE_ALIGNMENT, Operand
+from autotune.problems.operand import Operand, slice_step
 from autotune.problems.tunable import Tunable
 
 #: What lies around a slice that is read, a NaN in every type, and around one that is written, an unlikely number.
@@ -49,5 +49,5 @@ def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
 
 def _start(operand: Operand) -> int:
     """The first element of the least aligned slice that a network can have."""
-    channels, step = operand.extents[1], SLICE_ALIGNMENT * operand.elements // operand.bytes
+    channels, step = operand.extents[1], slice_step(operand.dtype, operand.layout)
     return operand.run // channels * step * (channels + step <= operand.tensor_channels)

@@ -10,13 +10,19 @@ import numpy as np
 LAYOUTS = ("nchw", "nhwc", "nc4hw4")
 #: Kernels index with 32-bit signed integers.
 MAX_ELEMENTS = 2**31 - 1
-#: The channels before a slice, and all those of its tensor, take a multiple of these bytes. So vectors stay aligned.
+#: In NHWC, the channels before a slice and all those of its tensor take a multiple of these bytes, so that vectors
+#: stay aligned. In NCHW a vector lies within a plane, and a slice may start at any channel.
 SLICE_ALIGNMENT = 16
 
 
+def slice_step(dtype: str, layout: str) -> int:
+    """A slice may start after any multiple of so many channels."""
+    return 1 if layout == "nchw" else SLICE_ALIGNMENT // np.dtype(dtype).itemsize
+
+
 def is_aligned(channels: int, dtype: str) -> bool:
-    """Whether a slice may start after so many channels."""
-    return channels * np.dtype(dtype).itemsize % SLICE_ALIGNMENT == 0
+    """Whether a slice may start after so many channels in any layout."""
+    return channels % slice_step(dtype, "nhwc") == 0
 
 
 @dataclass(frozen=True)

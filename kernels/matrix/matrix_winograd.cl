@@ -37,7 +37,8 @@ INLINE Access c_access(const int position, const int filter, const int panel, co
 #include "gemm.h"
 
 kernel LAUNCH_BOUNDS void matrix_winograd(global const float* restrict v, global const Vector* restrict u,
-                                          EXPONENTS_PARAMETER global float* restrict m, const int4 sizes) {
+                                          EXPONENTS_PARAMETER global float* restrict m,
+                                          SLICES_PARAMETER const int4 sizes) {
   OPEN_KERNEL;
   local SharedStorage shared ALIGNED;
   const Tensors tensors = {.source = v, .weights = u, .weight_exponents = WEIGHT_EXPONENTS, .target = m};

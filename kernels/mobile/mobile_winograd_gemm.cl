@@ -6,7 +6,7 @@
 #include "winograd_matrices.h"
 
 kernel void mobile_winograd_gemm(SOURCE(IMAGE_WEIGHTS) u, SOURCE(IMAGE_INPUT) v, global float4* restrict m,
-                                 const int4 sizes) {
+                                 SLICES_PARAMETER const int4 sizes) {
   ThreadCoordinate thread = thread_coordinate(CEIL_DIV(QUADS(FILTERS), WORK_QUADS));
   const int item = peel(&thread.pixels, CEIL_DIV(TILES, WORK_PIXELS)), position = thread.pixels;
   const int first = thread.channels * WORK_QUADS, row = position * QUADS(FILTERS) + first;

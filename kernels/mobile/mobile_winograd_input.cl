@@ -5,7 +5,8 @@
 #include "winograd_matrices.h"
 
 kernel void mobile_winograd_input(global const element* restrict input, TARGET(IMAGE_INPUT) v,
-                                  const int4 sizes) {
+                                  SLICES_PARAMETER const int4 sizes) {
+  ENTER_INPUT;
   const ThreadCoordinate thread = thread_coordinate(K_QUADS);
   if (thread.pixels >= TILES || thread.channels >= K_QUADS) return;
   const Strip tile = strip_at(thread.pixels, sizes);

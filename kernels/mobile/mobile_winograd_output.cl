@@ -5,7 +5,8 @@
 #include "winograd_matrices.h"
 
 kernel void mobile_winograd_output(global const float4* restrict m, INPUT_AND_WEIGHTS, OUTPUT_PARAMETERS,
-                                   const int4 sizes) {
+                                   SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   const ThreadCoordinate thread = thread_coordinate(FILTER_QUADS);
   if (thread.pixels >= TILES || thread.channels >= FILTER_QUADS) return;
   const Strip tile = strip_at(thread.pixels, sizes);

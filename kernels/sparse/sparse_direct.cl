@@ -76,7 +76,9 @@ INLINE void multiply(floatv* accumulators, const Entry entry, local const floatv
 }
 
 kernel VECTORISED __attribute__((reqd_work_group_size(SUBGROUP_ITEMS, SUBGROUPS, 1))) void sparse_direct(
-    global const element* restrict input, CSR_PARAMETERS, OUTPUT_PARAMETERS, const int4 sizes) {
+    global const element* restrict input, CSR_PARAMETERS, OUTPUT_PARAMETERS,
+    SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   local floatv patch[UNROLL * CHANNEL_PITCH];
   const int item = get_local_id(0);
   uint block = get_group_id(0);

@@ -50,7 +50,8 @@ INLINE void multiply(float* accumulators, const Entry entry, local const float4*
 }
 
 kernel __attribute__((reqd_work_group_size(SUBGROUP_ITEMS, SUBGROUPS, 1))) void sparse_fused(
-    INPUT_AND_WEIGHTS, CSR_PARAMETERS, OUTPUT_PARAMETERS, const int4 sizes) {
+    INPUT_AND_WEIGHTS, CSR_PARAMETERS, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   local float4 v[UNROLL * CHANNEL_PITCH];
   const int item = get_local_id(0);
   uint block = get_group_id(0);

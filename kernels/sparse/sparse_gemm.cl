@@ -17,7 +17,7 @@
 kernel VECTORISED __attribute__((reqd_work_group_size(SUBGROUP_ITEMS, SUBGROUPS, 1))) void sparse_gemm(
     global const float4* restrict u, global const ushort4* restrict columns,
     global const int* restrict counts, global const float* restrict v, global float* restrict m,
-    const int4 sizes) {
+    SLICES_PARAMETER const int4 sizes) {
   const int item = get_local_id(0), subgroup = get_local_id(1);
   uint block = get_group_id(0);
   const int first_filter = peel(&block, CEIL_DIV(FILTERS, TILE_FILTERS)) * TILE_FILTERS;

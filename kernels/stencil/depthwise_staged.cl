@@ -2,7 +2,8 @@
 //
 // Short rows make short loads and stores. But the planes of consecutive groups, and of consecutive images,
 // are one run of memory. So a work-group copies such a run to local memory in whole vectors, computes there,
-// and copies its outputs back in the same way.
+// and copies its outputs back in the same way. In a slice of a wider tensor, a run has a gap after each
+// image.
 //
 // ITEMS                       work-items in a work-group
 // STAGED_GROUPS               groups in a run
@@ -19,15 +20,22 @@
 #define OUTPUT_PASSES CEIL_DIV(STAGED_GROUPS* GROUP_OUTPUTS, ITEMS* OUTPUT_COPY)
 #define OWN_ELEMENT(pass, width) (((pass) * ITEMS + (int)get_local_id(0)) * (width))
 
+// The elements of a wider tensor that lie between the images of a slice, before its element `index`.
+#define SKIPPED(index, channels, tensor_channels, plane) \
+  ((int)((uint)(index) / ((channels) * (plane))) * ((tensor_channels) - (channels)) * (plane))
+
 #define TILES_ACROSS CEIL_DIV(OUT_WIDTH, WORK_WIDTH)
 #define TILES_DOWN CEIL_DIV(OUT_HEIGHT, WORK_HEIGHT)
 #define GROUP_TILES (GROUP_FILTERS / WORK_FILTERS * TILES_DOWN * TILES_ACROSS)
 
 // All loads are in flight before the first is waited for.
-INLINE void copy_inputs(local float* to, global const element* from, const int count) {
+INLINE void copy_inputs(local float* to, global const element* from, const int first, const int count) {
   float loaded[INPUT_PASSES][INPUT_COPY];
-  EACH (pass, INPUT_PASSES)
-    load_aligned(loaded[pass], from + min(OWN_ELEMENT(pass, INPUT_COPY), count - INPUT_COPY), INPUT_COPY);
+  EACH (pass, INPUT_PASSES) {
+    const int own = min(OWN_ELEMENT(pass, INPUT_COPY), count - INPUT_COPY);
+    const int skipped = SKIPPED(first + own, CHANNELS, INPUT_TENSOR_CHANNELS, HEIGHT * WIDTH);
+    load_aligned(loaded[pass], from + first + (own + skipped), INPUT_COPY);
+  }
   EACH (pass, INPUT_PASSES) {
     const int own = OWN_ELEMENT(pass, INPUT_COPY);
     if (own < count) {
@@ -67,19 +75,22 @@ INLINE void finish_outputs(local const float* sums, const int first, const int c
       if (own >= count) continue;
       float values[4];
       LOAD_ALIGNED(local, values, sums + own, OUTPUT_COPY)
-      epilogue_pass(purpose, held[pass], values, first + own, OUTPUT_COPY, OUTPUT_ARGUMENTS);
+      const int skipped = SKIPPED(first + own, FILTERS, OUTPUT_TENSOR_CHANNELS, OUT_HEIGHT * OUT_WIDTH);
+      epilogue_pass(purpose, held[pass], values, first + own + skipped, OUTPUT_COPY, OUTPUT_ARGUMENTS);
     }
 }
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void depthwise_staged(
-    global const element* restrict input, WEIGHTS_PARAMETER, OUTPUT_PARAMETERS, const int4 sizes) {
+    global const element* restrict input, WEIGHTS_PARAMETER, OUTPUT_PARAMETERS,
+    SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   local float planes[STAGED_GROUPS * GROUP_INPUTS] __attribute__((aligned(16)));
   local float sums[STAGED_GROUPS * GROUP_OUTPUTS] __attribute__((aligned(16)));
   const int first_group = get_group_id(0) * STAGED_GROUPS;
   const int groups =
       BATCH * GROUPS % STAGED_GROUPS ? min(STAGED_GROUPS, BATCH * GROUPS - first_group) : STAGED_GROUPS;
 
-  copy_inputs(planes, input + first_group * GROUP_INPUTS, groups * GROUP_INPUTS);
+  copy_inputs(planes, input, first_group * GROUP_INPUTS, groups * GROUP_INPUTS);
   barrier(CLK_LOCAL_MEM_FENCE);
   ROLLED for (int tile = get_local_id(0); tile < groups * GROUP_TILES; tile += ITEMS)
       compute_tile(sums, planes, weights, bias, first_group, tile, sizes);

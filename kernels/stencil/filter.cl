@@ -5,10 +5,9 @@
 
 #include "stencil.h"
 
-kernel __attribute__((reqd_work_group_size(ITEMS_X, ITEMS_Y, 1))) void filter(INPUT_PARAMETER,
-                                                                              WEIGHTS_PARAMETER,
-                                                                              OUTPUT_PARAMETERS,
-                                                                              const int4 sizes) {
+kernel __attribute__((reqd_work_group_size(ITEMS_X, ITEMS_Y, 1))) void filter(
+    INPUT_PARAMETER, WEIGHTS_PARAMETER, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   uint group = get_group_id(0);
   const int filter = peel(&group, FILTERS / WORK_FILTERS) * WORK_FILTERS;
   const int group_left = peel(&group, CEIL_DIV(OUT_WIDTH, ITEMS_X * WORK_WIDTH)) * ITEMS_X * WORK_WIDTH;

@@ -66,7 +66,8 @@ INLINE void store_step(local float* buffer, Prefetched* prefetched) {
 }
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_fused(
-    INPUT_AND_WEIGHTS, global const float* restrict u, OUTPUT_PARAMETERS, const int4 sizes) {
+    INPUT_AND_WEIGHTS, global const float* restrict u, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   local float memory[LOCAL_FLOATS] __attribute__((aligned(64)));
 
   uint block = get_group_id(0);

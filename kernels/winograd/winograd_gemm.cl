@@ -34,7 +34,7 @@ INLINE void store_pixels(local float* tile, const Prefetched* prefetched) {
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_gemm(
     global const float* restrict u, global const float* restrict v, global float* restrict m,
-    const int4 sizes) {
+    SLICES_PARAMETER const int4 sizes) {
   LOCAL_MEMORY(memory);
 
   // Filter tiles change fastest, so that the work-groups which read the same panel of V run together.

@@ -13,7 +13,7 @@
 
 kernel VECTORISED __attribute__((reqd_work_group_size(BLOCK_COLUMNS, BLOCK_ROWS, 1))) void winograd_gemm_cpu(
     global const float* restrict u, global const float* restrict v, global float* restrict m,
-    const int4 sizes) {
+    SLICES_PARAMETER const int4 sizes) {
   uint block = get_group_id(0);
   const int row =
       peel(&block, CEIL_DIV(PADDED_FILTERS / WORK_FILTERS, BLOCK_ROWS)) * BLOCK_ROWS + get_local_id(1);

@@ -7,7 +7,8 @@
 #include "workspace.h"
 
 kernel __attribute__((reqd_work_group_size(INPUT_STRIPS, INPUT_K, 1))) void winograd_input(
-    INPUT_PARAMETER, global float* restrict transformed, const int4 sizes) {
+    INPUT_PARAMETER, global float* restrict transformed, SLICES_PARAMETER const int4 sizes) {
+  ENTER_INPUT;
   uint block = get_group_id(0);
   const uint strip =
       peel(&block, CEIL_DIV(PADDED_TILES / REUSE, INPUT_STRIPS)) * INPUT_STRIPS + get_local_id(0);

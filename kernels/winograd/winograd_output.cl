@@ -15,7 +15,8 @@
 #include "common/output_tile.h"
 
 kernel __attribute__((reqd_work_group_size(OUTPUT_STRIPS, OUTPUT_FILTERS, 1))) void winograd_output(
-    global const float* restrict m, INPUT_AND_WEIGHTS, OUTPUT_PARAMETERS, const int4 sizes) {
+    global const float* restrict m, INPUT_AND_WEIGHTS, OUTPUT_PARAMETERS, SLICES_PARAMETER const int4 sizes) {
+  ENTER_SLICES;
   uint block = get_group_id(0);
   const int index = peel(&block, CEIL_DIV(TILES / REUSE, OUTPUT_STRIPS)) * OUTPUT_STRIPS + get_local_id(0);
   const int filter = block * OUTPUT_FILTERS + get_local_id(1);

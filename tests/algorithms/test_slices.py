@@ -12,6 +12,7 @@ from tests.helpers import for_algorithm, shape, verify
 from tests.support.configurations import random_configuration
 
 DENSE, POINTWISE, DEPTHWISE = "2,16,7,12,24,3,3,pad=1", "2,16,6,6,24,1,1", "2,16,7,12,16,3,3,pad=1,groups=16"
+ODD, SMALL_TILE = "2,6,7,9,10,3,3,pad=1", {"tile_height": 2, "tile_width": 2}
 FUSED = Epilogue(Activation.SILU, Residual.AFTER)
 
 
@@ -41,7 +42,19 @@ def error_of(algorithm, device, context):
         ("matrix_direct", DENSE + ",layout=nhwc,precision=fp16", {}, 0),
         ("matrix_skinny", DENSE + ",layout=nhwc,precision=fp16", {}, 0),
         ("matrix_warp", POINTWISE, {}, 0),
-        ("winograd", DENSE, {"tile_height": 2, "tile_width": 2}, 3),
+        ("winograd", DENSE, SMALL_TILE | {"exchange": True}, 0),
+        ("winograd", ODD + ",precision=fp16", SMALL_TILE | {"stage": False}, 0),
+        ("fused", ODD + ",layout=nhwc", SMALL_TILE, 0),
+        ("matrix_winograd", DENSE, SMALL_TILE, 0),
+        ("mobile_winograd", ODD + ",layout=nhwc,precision=fp16", SMALL_TILE, 0),
+        ("depthwise", "3,6,7,7,6,3,3,pad=1,groups=6", {"stage": True}, 0),
+        ("depthwise", "3,6,8,8,12,3,3,pad=1,stride=2,groups=6,precision=fp16", {"stage": True}, 0),
+        ("filter", "2,3,7,12,4,3,3,pad=1", {"image_loads": False}, 0),
+        ("filter", "2,3,7,12,4,3,3,pad=1", {"image_loads": True, "vector": 4}, 3),
+        ("sparse_direct", ODD, {}, 0),
+        ("sparse_fused", ODD, {}, 0),
+        ("sparse_winograd", ODD, SMALL_TILE, 0),
+        ("cpu_direct", ODD, {}, 3),
         ("mobile_direct", "2,6,7,12,10,3,3,pad=1,layout=nhwc,precision=fp16", {"image_input": True, "repack": True}, 0),
     ],
 )

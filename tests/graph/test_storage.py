@@ -57,6 +57,13 @@ def test_blocks_need_no_copy(build, layout):
     assert all(layer.problem == layer.problem.whole for layer in layers_of(graph))
 
 
+@pytest.mark.parametrize(("layout", "copies"), [("nchw", 0), ("nhwc", 2)])
+def test_planes_can_be_joined_at_any_channel(layout, copies):
+    x = (net := Net()).Relu(net.conv(net.input(2, 8, 5, 3), 8, 3))
+    net.conv(net.Concat(x, net.conv(x, 3, 3, 3, 3, group=3, **PADDED), axis=1), 6, 8)
+    assert maps_between_convolutions(checked_graph(net, layout)) == copies
+
+
 @pytest.mark.parametrize("build", [split_block, dense_blocks])
 def test_slices_on_the_device(build):
     build(net := Net())

@@ -60,8 +60,6 @@ class CpuAlgorithm(BuiltIn):
 class CpuTiled(CpuAlgorithm):
     """An algorithm on the loop of kernels/cpu/register_tile.h."""
 
-    takes_slices = True
-
     prefetch: bool = parameter(True, SWITCH, meaning="fetch each slice of the weights during the one before")
     waves: int = parameter(1, range(1, 65), meaning="the most work-groups for each core")
 

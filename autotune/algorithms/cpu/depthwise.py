@@ -20,7 +20,6 @@ class CpuDepthwise(CpuAlgorithm):
     layouts = ("nhwc",)
     kinds = ("2-D", "3-D")
     precisions = tuple(PRECISIONS)
-    takes_slices = True
 
     work_pixels: int = parameter(4, range(1, 17), meaning="the most pixels of a row that a core keeps in registers")
 

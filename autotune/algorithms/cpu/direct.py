@@ -37,6 +37,8 @@ class CpuDirect(CpuAlgorithm):
 
     name = "cpu_direct"
     layouts = ("nchw",)
+    #: Its loads reach past the end of a plane, where the layer itself might be writing.
+    takes_slices = False
 
     work_filters: int = parameter(4, range(1, 15), meaning="the most filters that a core keeps in registers")
     work_vectors: int = parameter(8, range(1, 17), meaning="the most vectors of pixels that it keeps for each")

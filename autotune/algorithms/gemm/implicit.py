@@ -24,7 +24,6 @@ class Gemm(DoubleBuffered):
     name = "gemm"
     kinds = ("2-D", "3-D")
     precisions = tuple(PRECISIONS)
-    takes_slices = True
 
     @classmethod
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:

@@ -40,7 +40,6 @@ class ConvolutionShape(GemmShape):
 class MatrixConvolution(Matrix):
     kinds = ("2-D", "3-D")
     precisions = tuple(PRECISIONS)
-    takes_slices = True
 
     split_k: int = parameter(1, range(1, 65), meaning="work-groups that share each sum, through the workspace")
     #: For phases of a transposed convolution, whose output or partial sums it then stores in place of its own.

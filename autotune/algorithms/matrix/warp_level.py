@@ -7,8 +7,6 @@ from autotune.problems.convolution import Problem
 
 
 class WarpLevel(BuiltIn):
-    takes_slices = True
-
     @classmethod
     def runs_on(cls, facts: Facts) -> bool:
         return facts.profile == "desktop" and MMA_SYNC.feature in facts.features

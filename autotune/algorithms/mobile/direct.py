@@ -24,7 +24,7 @@ class MobileConvolution(Mobile):
     """A convolution that reads the input, or a copy of it in whole quads: see kernels/mobile/input.h."""
 
     precisions = tuple(PRECISIONS)
-    takes_slices = takes_prologue = True
+    takes_prologue = True
     depthwise: ClassVar[bool] = False
 
     repack: bool = parameter(False, SWITCH, meaning="the input is first copied into whole quads")

@@ -4,6 +4,7 @@ Maps and windows take any strides, and a convolution takes a slice of channels. 
 of which each layer reads a longer slice.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ from dataclasses import replace
 from autotune.graph.expressions import substituted
 from autotune.graph.operations import Attention, Convolution, Graph, Map, Normaliser, Operation, Window
 from autotune.graph.tensors import Tensor, View, merged_axes, views_of
-from autotune.problems.operand import is_aligned
+from autotune.problems.operand import slice_step
 
 
 def share_storage(graph: Graph) -> Graph:
@@ -174,7 +175,7 @@ def channels_of(view: View, layout: str) -> range:
         return range(0)
     wide, channels, total = around(view, layout), view.shape[1], _tensor_channels(view)
     first = view.offset // max(1, wide.strides[1])
-    aligned = total == channels or (is_aligned(first, view.dtype) and is_aligned(total, view.dtype))
+    aligned = total == channels or math.gcd(first, total) % slice_step(view.dtype, layout) == 0
     fits = wide.size == view.tensor.size and first + channels <= total
     own = range(first, first + channels)
     return own if aligned and fits and wide.sliced(1, own) == view else range(0)
