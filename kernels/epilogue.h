@@ -30,7 +30,11 @@ INLINE void epilogue_pass(const int pass, float* held, const float* sums, const 
   float values[4];
   EACH (i, width)
     values[i] = epilogue_output(sums[i], EPILOGUE_RESIDUAL ? held[i] : 0, bias, epilogue_constants);
+#ifdef OUTPUT_WIDENED  // see common/storage.h
+  STORE_ALIGNED(global, (global float*)output + index, values, width)
+#else
   store_aligned(output + index, values, width);
+#endif
 }
 
 // The same for sums without their bias. The first belongs to `filter`. Adjacent outputs are filters in NHWC,

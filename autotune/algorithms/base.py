@@ -275,7 +275,7 @@ class Algorithm(ABC):
             return self._before_pool(dynamic_shape)
         if self.problem.prologue and not self.takes_prologue:
             return self._after_prologue(dynamic_shape)
-        if (served := self._served) != self.problem:
+        if (served := self._served(dynamic_shape)) != self.problem:
             inner = dataclasses.replace(self, problem=served).plan(dynamic_shape=dynamic_shape)
             return through_copies(inner, served, self.problem, self.facts)
         fused = self.problem if self.fuses_epilogue else self.problem.plain
@@ -303,14 +303,14 @@ class Algorithm(ABC):
             raise NotApplicable("it needs more memory than the device has")
         return plan
 
-    @property
-    def _served(self) -> Problem:
+    def _served(self, dynamic_shape: bool) -> Problem:
         """The problem without the slices and storages that its kernels do not take."""
         problem = self.problem
         if any(problem.tensor_channels) and not (self.takes_slices and problem.kind in ("2-D", "block")):
             problem = dataclasses.replace(problem, tensor_channels=(0, 0))
         if any(problem.storages):
             (source, target), (reads, writes) = problem.storages, self.takes_storages
+            writes = writes and not (dynamic_shape and target and target.is_part)  # Its place depends on the size.
             problem = dataclasses.replace(problem, storages=(source if reads else None, target if writes else None))
         return problem
 

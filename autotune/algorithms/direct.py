@@ -56,6 +56,10 @@ class Direct(BuiltIn):
         return self.problem.group_channels * self.problem.z.kernel
 
     @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return True, self.problem.operands["output"].keeps_vectors
+
+    @property
     def steps(self) -> int:
         return ceil_div(self.planes, self.unroll)
 

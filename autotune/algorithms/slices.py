@@ -1,6 +1,5 @@
 """Slices of a tensor's channels as a convolution's operands. See kernels/common/slices.h."""
 
-import math
 import struct
 from dataclasses import replace
 
@@ -32,7 +31,7 @@ def copy_launch(name: str, operand: Operand, facts: Facts, source: str, target: 
     if operand.storage:
         return storage_copy(operand, facts, source, target, into_storage=into_tensor)
     element_bytes = operand.bytes // operand.elements
-    adjacent = operand.extents[1] if operand.layout == "nhwc" else math.prod(operand.extents[2:])
+    adjacent = operand.extents[1] if operand.layout == "nhwc" else operand.plane
     is_wide = adjacent * element_bytes % SLICE_ALIGNMENT == 0
     size = SLICE_ALIGNMENT if is_wide else element_bytes
     unit = {1: "uchar", 2: "ushort", 4: "uint", 16: "uint4"}[size]

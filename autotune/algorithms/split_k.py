@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div
 from autotune.plans.plan import Argument, Role
+from autotune.problems.convolution import Problem
 
 LAST_SPLIT_HAS_WORK = "the last part of split-K would have nothing to sum"
 
@@ -16,6 +17,11 @@ def steps_per_split(k: int, tile_k: int, splits: int) -> int:
 
 def last_split_has_work(k: int, tile_k: int, splits: int) -> bool:
     return (splits - 1) * steps_per_split(k, tile_k, splits) * tile_k < k
+
+
+def can_store(problem: Problem, splits: int) -> bool:
+    """Whether the output's storage allows the splits. Their sums are added up in the order in which they lie."""
+    return splits == 1 or not problem.operands["output"].is_reordered
 
 
 @contextmanager

@@ -13,6 +13,8 @@ MAX_ELEMENTS = 2**31 - 1
 #: In NHWC, the channels before a slice and all those of its tensor take a multiple of these bytes, so that vectors
 #: stay aligned. In NCHW a vector lies within a plane, and a slice may start at any channel.
 SLICE_ALIGNMENT = 16
+#: Kernels move so few channels one at a time in any layout. More would lose their vectors in planes.
+FEW_PLANES = 4
 
 
 def slice_step(dtype: str, layout: str) -> int:
@@ -27,13 +29,21 @@ def is_aligned(channels: int, dtype: str) -> bool:
 
 @dataclass(frozen=True)
 class Storage:
-    """How an operand of a 2-D NHWC layer with one group is stored, where that is not as the layer says."""
+    """How an operand of a 2-D layer with one group is stored, where that is not as the layer says."""
 
     layout: str
     #: The layer's own type, or float32.
     dtype: str
-    #: The factor of a pixel shuffle. kernels/common/stored_index.h has the order of the channels.
+    #: The factor of an NHWC layer's pixel shuffle. kernels/common/stored_index.h has the order of the channels.
     shuffle: int = 1
+    #: An output in planes may be a part of a concatenation that is [N][channels][pixels], as a detector's result is.
+    #: These count the other parts' channels, and their pixels in each plane, before its own and after them.
+    other_channels: tuple[int, int] = (0, 0)
+    other_pixels: tuple[int, int] = (0, 0)
+
+    @property
+    def is_part(self) -> bool:
+        return any(self.other_channels + self.other_pixels)
 
 
 @dataclass(frozen=True)
@@ -51,8 +61,10 @@ class Operand:
     @cached_property
     def tensor(self) -> "Operand":
         """The tensor that it lies in. A pixel shuffle does not show in its extents."""
-        if self.storage:
-            return replace(self, layout=self.storage.layout, dtype=self.storage.dtype, storage=None)
+        if storage := self.storage:
+            batch, channels, *_ = self.extents
+            joined = batch, channels + sum(storage.other_channels), self.plane + sum(storage.other_pixels)
+            return Operand(joined if storage.is_part else self.extents, storage.dtype, storage.layout)
         if not self.tensor_channels:
             return self
         return replace(self, extents=(self.extents[0], self.tensor_channels, *self.extents[2:]), tensor_channels=0)
@@ -61,6 +73,29 @@ class Operand:
     def run(self) -> int:
         """The adjacent elements that hold all its channels: a pixel's in nhwc, and otherwise an image's."""
         return self.extents[1] if self.layout == "nhwc" else self.elements // self.extents[0]
+
+    @property
+    def plane(self) -> int:
+        """The pixels of an image."""
+        return math.prod(self.extents[2:])
+
+    @property
+    def is_reordered(self) -> bool:
+        """Whether its storage gives its elements other indices."""
+        return self.storage is not None and self.storage != Storage(self.layout, self.storage.dtype)
+
+    @property
+    def keeps_vectors(self) -> bool:
+        """Whether each aligned vector of up to eight elements in its own layout is one in its storage too."""
+        if not (storage := self.storage):
+            return True
+        is_aligned = math.gcd(*storage.other_pixels) % math.gcd(8, self.plane) == 0
+        return storage.layout == self.layout and storage.shuffle == 1 and is_aligned
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it is NHWC, and each of many channels is stored in a plane of its own."""
+        return self.layout != self.tensor.layout and self.adjacent_channels == 1 and self.extents[1] > FEW_PLANES
 
     @property
     def adjacent_channels(self) -> int:

@@ -1,10 +1,13 @@
-// In a network, an NHWC layer may read or write a tensor that is stored otherwise: as the caller has it, or
-// after a pixel shuffle. This file redefines the indices of tensor.h for that. They stay linear in n, y and
-// x.
+// In a network, a layer may read or write a tensor that is stored otherwise: as the caller has it, after a
+// pixel shuffle, or as a part of a concatenation of flattened images. This file redefines the indices of
+// tensor.h for that. They stay linear in n, y and x.
 //
-// INPUT_IN_PLANES, OUTPUT_IN_PLANES   the tensor is NCHW
+// INPUT_IN_PLANES, OUTPUT_IN_PLANES   the tensor is NCHW, and its indices are not the layer's own
 // INPUT_WIDENED, OUTPUT_WIDENED       it holds floats in the place of the layer's 16-bit numbers
 // OUTPUT_SHUFFLE                      each pixel's filters fill a square of this side: see stored_index.h
+// OUTPUT_SCATTERED                    an NHWC layer has many planes, so its stores should run along the
+// pixels OUTPUT_PLANE_PITCH, OUTPUT_START    the output is a part of
+// [N][OUTPUT_TENSOR_CHANNELS][OUTPUT_PLANE_PITCH]
 
 #include "tensor.h"
 #include "stored_index.h"
@@ -34,12 +37,25 @@ INLINE float read_input(global const element* input, const int index) {
 #ifndef OUTPUT_IN_PLANES
 #define OUTPUT_IN_PLANES 0
 #endif
+#ifndef OUTPUT_START
+#define OUTPUT_START 0
+#endif
 #ifndef OUTPUT_SHUFFLE
 #define OUTPUT_SHUFFLE 1
 #endif
 #define OUTPUT_REORDERED (OUTPUT_IN_PLANES || OUTPUT_SHUFFLE > 1)
 
-#if OUTPUT_REORDERED
+#ifdef OUTPUT_PLANE_PITCH
+#undef ENTER_OUTPUT
+#ifdef OUTPUT_WIDENED
+#define ENTER_OUTPUT output = (global element*)((global float*)output + OUTPUT_START)
+#else
+#define ENTER_OUTPUT output += OUTPUT_START
+#endif
+#undef OUTPUT_INDEX
+#define OUTPUT_INDEX(n, k, y, x) \
+  index_in_part(OUTPUT_TENSOR_CHANNELS, OUTPUT_PLANE_PITCH, OUT_WIDTH, n, k, y, x)
+#elif OUTPUT_REORDERED
 #undef OUTPUT_INDEX
 #define OUTPUT_INDEX(n, k, y, x) \
   stored_index(OUTPUT_IN_PLANES, OUTPUT_SHUFFLE, FILTERS, OUT_HEIGHT, OUT_WIDTH, n, k, y, x)

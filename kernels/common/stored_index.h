@@ -13,3 +13,9 @@ INLINE int stored_index(const bool in_planes, const uint r, const uint channels,
   const uint plane = in_planes ? n * (channels / (r * r)) + c / (r * r) : n;
   return (((plane * height + y) * r + c / run % r) * width + x) * run + c % run;
 }
+
+// The same for a part of a tensor [N][planes][pitch], counted from the part's first element.
+INLINE int index_in_part(const int planes, const int pitch, const int width, const int n, const int c,
+                         const int y, const int x) {
+  return (n * planes + c) * pitch + y * width + x;
+}

@@ -19,6 +19,7 @@
 // K_STEPS, STEP_VECTORS                   steps of UNROLL channels, and the vectors of weights in each
 // STORE_WIDTH                             outputs in one store: filters in NHWC, and columns in NCHW
 
+#include "common/storage.h"
 #include "epilogue.h"
 #include "vector.h"
 #include "common/window.h"
@@ -56,7 +57,7 @@ INLINE float read_patch(global const element* input, const int4 corner, const in
   const bool valid = INSIDE(corner.y + y, corner.x + x) & INSIDE_Z(z) &
                      (GROUP_CHANNELS * KERNEL_DEPTH % UNROLL == 0 || channel < GROUP_CHANNELS);
   const int index = INPUT_INDEX(corner.w, corner.z + channel, corner.y + y, corner.x + x) + SLICE_OFFSET(z);
-  return valid ? READ(input, index) : 0;
+  return valid ? read_input(input, index) : 0;
 }
 
 kernel VECTORISED __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void direct(

@@ -15,6 +15,7 @@
 // STORE_WIDTH   outputs in one store: filters in NHWC, and pixels in NCHW
 // See main_loop.h and im2col.h for the rest.
 
+#include "common/storage.h"
 #include "common/split_k.h"
 #include "register_tile.h"
 

@@ -21,9 +21,11 @@
 #define THREAD_STORES (LINES / LINES_AT_ONCE)
 #define SUBTILES_N CEIL_DIV(MAX_MMA_N, SUBTILE_N)
 #define SUBTILES (REPEATS_M * SUBTILES_N)
-#ifdef PHASES_ALONG_ROWS  // those of a transposed convolution in NCHW: see transposed/in_place.h
 #define PASS_FILTERS (64 / THREAD_STORES)
+#ifdef PHASES_ALONG_ROWS  // those of a transposed convolution in NCHW: see transposed/in_place.h
 #define PIXEL_STORES (PHASES_X / STORE_ELEMENTS % 2 == 0 ? 2 : 1)
+#elif defined(OUTPUT_SCATTERED)  // see common/storage.h
+#define PIXEL_STORES 1
 #endif
 
 #include "target.h"
@@ -107,8 +109,8 @@ INLINE Access subtile_access(const OutputTile tile, const int subtile, const int
 }
 
 // A thread's i-th store in a subtile, and whether any thread has one.
-#ifdef PHASES_ALONG_ROWS
-// A row of the output runs through a pixel's phases, and then on to the next pixel. So do neighbouring
+#ifdef PIXEL_STORES
+// A row of the output runs through any phases of a pixel, and then on to the next pixel. So do neighbouring
 // threads, PIXEL_STORES of them to a pixel. Each keeps to one line, and its store `i` moves it along that.
 #define OWN_LINE(i) (THREAD / PIXEL_STORES % LINES)
 #define OWN_ALONG(i)    \
@@ -184,7 +186,7 @@ INLINE void store_subtile(global Target* target, local Vector* staging, const Re
 #ifndef QUANTIZED
     if (HAS_RESIDUAL) stored = finish_stored(stored, residual->at[subtile][i], finishing);
 #endif
-    if (access.valid) store_result(target, access.index, offset, stored);
+    if (access.valid) store_result(target, access.index, offset, stored, sizes);
   }
 }
 

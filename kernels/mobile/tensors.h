@@ -1,4 +1,4 @@
-// Loads and stores the caller's tensors a quad at a time, in any layout.
+// Loads and stores the caller's tensors a quad at a time, in any layout and any storage of common/storage.h.
 //
 // The channels are divided into PARTS, one for each group, and each part is padded to whole quads by itself.
 // A padding lane is read as zero whatever it holds, and is written as zero.
@@ -6,6 +6,7 @@
 // DEPTHWISE   all channels are one part, in which each is repeated for every filter that reads it
 
 #include "quads.h"
+#include "common/storage.h"
 #include "common/split_k.h"
 
 typedef JOIN(ACCUMULATOR_TYPE, 4) SumsQuad;
@@ -41,6 +42,7 @@ typedef JOIN(ACCUMULATOR_TYPE, 4) SumsQuad;
 
 // Whether the quads of parts with `count` channels are aligned vectors in a tensor.
 #define ALIGNED(count) (NC4HW4 && PARTS == 1 || (NC4HW4 || NHWC) && (count) % 4 == 0)
+#define STORES_QUADS (ALIGNED(PART_FILTERS / OUTPUT_SHUFFLE) && !OUTPUT_IN_PLANES)
 #define IS_VALID(q, lane, count) ((count) % 4 == 0 || (lane) < (count) % 4 || 4 * (q) + (lane) < (count))
 
 INLINE quad load_quad(global const element* input, const int n, const int part, const int q, const int y,
@@ -53,7 +55,7 @@ INLINE quad load_quad(global const element* input, const int n, const int part, 
     if (IS_VALID(q, i, PART_CHANNELS))
       word |= (uint)(uchar)input[INPUT_AT(n, (first + i) / REPEATS, y, x)] << 8 * i;
   return FLIPPED(word);
-#elif ALIGNED(PART_CHANNELS) && REPEATS == 1
+#elif ALIGNED(PART_CHANNELS) && REPEATS == 1 && !defined(INPUT_IN_PLANES) && !defined(INPUT_WIDENED)
   quad lanes = READ_QUAD(HALF, input + INPUT_AT(n, first, y, x));
   if (!IS_VALID(q, 1, PART_CHANNELS)) lanes.y = 0;
   if (!IS_VALID(q, 2, PART_CHANNELS)) lanes.z = 0;
@@ -62,7 +64,8 @@ INLINE quad load_quad(global const element* input, const int n, const int part, 
 #else
   float lanes[4];
   EACH (i, 4)
-    lanes[i] = IS_VALID(q, i, PART_CHANNELS) ? READ(input, INPUT_AT(n, (first + i) / REPEATS, y, x)) : 0;
+    lanes[i] =
+        IS_VALID(q, i, PART_CHANNELS) ? read_input(input, INPUT_AT(n, (first + i) / REPEATS, y, x)) : 0;
   return to_quad((float4)(lanes[0], lanes[1], lanes[2], lanes[3]));
 #endif
 }
@@ -87,7 +90,7 @@ INLINE void store_quad(const int pass, float* held, const SumsQuad sums, const i
   if (q >= FILTER_QUADS || y >= OUT_HEIGHT || x >= OUT_WIDTH) return;
   const int first = part * PART_FILTERS + 4 * q;
   const ACCUMULATOR_TYPE lanes[4] = {sums.x, sums.y, sums.z, sums.w};
-  if (ALIGNED(PART_FILTERS) && IS_VALID(q, 3, PART_FILTERS)) {
+  if (STORES_QUADS && IS_VALID(q, 3, PART_FILTERS)) {
     store_lanes(pass, held, lanes, split, first, OUTPUT_AT(n, first, y, x), 4, RESULT_ARGUMENTS, sizes);
     return;
   }

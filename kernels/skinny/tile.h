@@ -138,6 +138,16 @@ INLINE void transform_patch(local Vector* patch, global const float* affine, con
 INLINE void store_tile(global Target* restrict output, global const Target* restrict residual,
                        local const Vector* staging, const Tile tile, const EpilogueConstants constants,
                        const int4 sizes) {
+#ifdef OUTPUT_SCATTERED  // Neighbouring work-items take neighbouring pixels: see common/storage.h.
+  ROLLED for (uint own = ITEM; own < TILE_IMAGES * TILE_HEIGHT * TILE_ROW_STORES; own += ITEMS) {
+    uint image = own;
+    const int x = peel(&image, TILE_WIDTH), y = peel(&image, TILE_HEIGHT), store = peel(&image, PIXEL_STORES);
+    const int n = tile.image + image, filter = 8 * tile.block + store * STORE_ELEMENTS;
+    if (n >= BATCH || filter >= FILTERS || tile.top + y >= OUT_HEIGHT || tile.left + x >= OUT_WIDTH) continue;
+    const Stored stored = ((local const Stored*)(staging + staging_offset(image, y, x)))[store];
+    store_result(output, OUTPUT_INDEX(n, filter, tile.top + y, tile.left + x), 0, stored, sizes);
+  }
+#else
   ROLLED for (int image = 0; image < TILE_IMAGES && tile.image + image < BATCH; ++image) {
     EACH_OWN_PLACE (along, TILE_ROW_STORES) {
       const int x = (uint)along / PIXEL_STORES, store = (uint)along % PIXEL_STORES;
@@ -156,8 +166,9 @@ INLINE void store_tile(global Target* restrict output, global const Target* rest
           }
           Stored stored = ((local const Stored*)(staging + staging_offset(image, y, x)))[store];
           if (HAS_RESIDUAL) stored = finish_stored(stored, held[pass], constants);
-          if (valid) store_result(output, index, 0, stored);
+          if (valid) store_result(output, index, 0, stored, sizes);
         }
     }
   }
+#endif
 }

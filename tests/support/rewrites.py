@@ -42,6 +42,11 @@ def assert_operands_fit(layer):
         shape, order = (batch, channels // r**2, height * r, width * r), (0, 2, 3, 1)
         extents = batch, operand.tensor_channels or shape[1], *shape[2:]
         wide = View.dense(layer.output.tensor, extents, order if operand.tensor.layout == "nhwc" else None)
+        if view and (storage := operand.storage) and storage.is_part:
+            (channel, _), (pixel, _) = storage.other_channels, storage.other_pixels
+            wide = View.dense(view.tensor, operand.tensor.extents).sliced(1, range(channel, channel + channels))
+            wide = wide.sliced(2, range(pixel, pixel + height * width)).reshaped(shape)
+            assert (view, view.tensor.size) == (wide, operand.tensor.elements)
         assert not view or (view.shape, view.strides) == (shape, wide.sliced(1, range(view.shape[1])).strides)
         assert not view or view.dtype == operand.tensor.dtype
 

@@ -9,6 +9,7 @@ import pyopencl as cl
 from autotune.devices import choose_device
 from autotune.problems.precisions import BUDGETS
 from tests.helpers import error_of, random_algorithm, random_configuration, reference_for, run_plan, shape, tensors
+from tests.support import storages
 from tests.support.prologues import MOBILE_CASES, share_of_budget
 from tests.support.quantized import assert_rounded, random_layer, unrounded
 
@@ -51,6 +52,8 @@ def main(name):
         error = error_of(run_plan(queue, problem, plan, x, w, bias), reference_for(problem, x, w, bias))
         print("right" if error < BUDGETS[problem.precision] else "wrong", name, problem)
     assert all(share_of_budget(*case, queue, device.facts) < 1 for case in MOBILE_CASES if case[0] == name)
+    stored = (case for case in storages.MOBILE_CASES if case[0] == name)
+    assert all(storages.mobile_case_is_right(*case, queue, device.facts) for case in stored)
     if name in INT8_LAYERS:
         problem = shape(INT8_LAYERS[name], precision="int8")
         plan = random_configuration(name, problem, device.facts, random.Random(name), **SMALL.get(name, {})).plan()

@@ -85,7 +85,8 @@ class CpuBlocked(CpuTiled):
     def takes_storages(self) -> tuple[bool, bool]:
         """A pixel shuffle may not part the filters of a vector."""
         output = self.problem.operands["output"]
-        return False, output.tensor.dtype == output.dtype and output.adjacent_channels % self.vector == 0
+        is_alike = (output.tensor.dtype, output.tensor.layout) == (output.dtype, "nhwc")
+        return False, is_alike and output.adjacent_channels % self.vector == 0
 
     @property
     @abstractmethod

@@ -11,7 +11,13 @@ from autotune.algorithms.counts import Counts, split_k_traffic
 from autotune.algorithms.dot_products import Dot, word_dot
 from autotune.algorithms.gemm.tiling import MAIN_LOOP_FITS, DoubleBuffered
 from autotune.algorithms.packing import pack_weights
-from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result, steps_per_split
+from autotune.algorithms.split_k import (
+    LAST_SPLIT_HAS_WORK,
+    can_store,
+    last_split_has_work,
+    split_k_result,
+    steps_per_split,
+)
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Problem
 from autotune.problems.precisions import PRECISIONS
@@ -32,6 +38,10 @@ class Gemm(DoubleBuffered):
     @property
     def takes_prologue(self) -> bool:
         return is_pointwise(self.problem) and self.problem.groups == 1
+
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return False, self.problem.operands["output"].keeps_vectors and can_store(self.problem, self.k_splits)
 
     @property
     def k_splits(self) -> int:

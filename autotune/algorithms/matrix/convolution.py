@@ -14,7 +14,8 @@ from autotune.algorithms.matrix.base import Matrix
 from autotune.algorithms.matrix.instructions import MMA_M, Instruction, instructions_of
 from autotune.algorithms.matrix.operands import BYTES, OPERANDS, TF32_FLOATS, VECTOR_BYTES, Operands
 from autotune.algorithms.matrix.schedule import GemmShape, dynamic_vector_width
-from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, last_split_has_work, split_k_result
+from autotune.algorithms.split_k import LAST_SPLIT_HAS_WORK, can_store, last_split_has_work, split_k_result
+from autotune.algorithms.storage import staged_run
 from autotune.algorithms.winograd.base import phase_taps
 from autotune.plans.facts import Facts
 from autotune.problems.convolution import Pair, Problem
@@ -76,7 +77,9 @@ class MatrixConvolution(Matrix):
     @property
     def takes_storages(self) -> tuple[bool, bool]:
         """It reads an input that it gathers anyway, and writes an output that only its staging buffer reaches."""
-        return self.problem.in_channels % self.operands.vector_k > 0, self.split_k == 1 and not self.has_zero_taps
+        problem, is_nhwc = self.problem, self.problem.layout == "nhwc"
+        writes = (is_nhwc or problem.operands["output"].keeps_vectors) and can_store(problem, self.split_k)
+        return is_nhwc and problem.in_channels % self.operands.vector_k > 0, writes and not self.has_zero_taps
 
     @constraint("8-bit and 16-bit numbers are multiplied exactly, so there is no more exact format")
     def format_exists(self) -> bool:
@@ -136,7 +139,7 @@ class MatrixConvolution(Matrix):
         """The bytes in one store, which lies along what is adjacent in the output and stays within a tile's row."""
         problem, shape = self.problem, self.schedule.shape
         assert isinstance(shape, ConvolutionShape)
-        filters = problem.operands["output"].adjacent_channels if problem.storages[1] else problem.group_filters
+        filters = staged_run(problem.operands["output"]) if problem.storages[1] else problem.group_filters
         line = filters if shape.channels_last else problem.out_height * problem.out_width
         rows = (problem.out_width, shape.block[1], shape.pitch) if shape.pitch and not shape.channels_last else ()
         line = line if rows or shape.channels_last else math.gcd(line, shape.pixels)

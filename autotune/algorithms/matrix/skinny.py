@@ -11,6 +11,7 @@ from autotune.algorithms.matrix.instructions import OCTET, WARP, Instruction, in
 from autotune.algorithms.matrix.operands import OPERANDS, VECTOR_BYTES
 from autotune.algorithms.matrix.skinny_tile import MMA_PIXELS, SkinnyTile, merged_gemm
 from autotune.algorithms.matrix.warp_level import WarpLevel
+from autotune.algorithms.storage import staged_run
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Plan, Role
 from autotune.problems.convolution import Problem
@@ -136,7 +137,7 @@ class MatrixSkinny(WarpLevel):
 
     @property
     def store_width(self) -> int:
-        return math.gcd(OCTET, self.problem.operands["output"].adjacent_channels)
+        return math.gcd(OCTET, staged_run(self.problem.operands["output"]))
 
     @property
     def local_bytes(self) -> int:

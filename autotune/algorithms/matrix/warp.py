@@ -69,6 +69,10 @@ class MatrixWarp(WarpLevel):
         return self.problem.groups == 1 and self.problem.in_channels % self.operands.vector_k == 0
 
     @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return False, self.problem.operands["output"].keeps_vectors
+
+    @property
     def channels_last(self) -> bool:
         """Whether a store lies along the filters."""
         filters = self.problem.group_filters

@@ -9,7 +9,7 @@ from autotune.algorithms.builder import OUTPUT, PlanBuilder, ceil_div, overhang,
 from autotune.algorithms.counts import Counts, cache_lines, grid_counts, traffic
 from autotune.algorithms.dot_products import Dot, word_dot
 from autotune.algorithms.mobile.base import MAX_ACCUMULATORS, Mobile, MobileGemm, add_matrix, quads
-from autotune.algorithms.split_k import last_split_has_work, split_k_result
+from autotune.algorithms.split_k import can_store, last_split_has_work, split_k_result
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Role
 from autotune.problems.convolution import Problem
@@ -38,6 +38,10 @@ class MobileConvolution(Mobile):
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         """Whether it is made for the layer. A desktop GPU has better kernels for the dense ones in int8."""
         return not problem.quantized or facts.profile != "desktop"
+
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return True, True
 
     @property
     def dot(self) -> Dot:
@@ -130,6 +134,10 @@ class MobileDirect(SpatiallyTiled):
     @property
     def accumulators(self) -> int:
         return super().accumulators * self.work_quads
+
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return True, can_store(self.problem, self.split_k)
 
     @property
     def blocks(self) -> int:

@@ -24,6 +24,10 @@ class MobileWinograd(WinogradBase, MobileGemm):
     def is_good_default(cls, problem: Problem, facts: Facts) -> bool:
         return Winograd.is_good_default(problem, facts)
 
+    @property
+    def takes_storages(self) -> tuple[bool, bool]:
+        return False, True
+
     @constraint("a transform holds a whole tile of quads, and a larger one spills out of the registers")
     def tile_is_small(self) -> bool:
         return self.positions <= 36

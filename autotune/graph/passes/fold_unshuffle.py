@@ -45,7 +45,9 @@ def _folded(copy: Operation, layer: Convolution, facts: Facts) -> list[Operation
         return []
     for r in (r for r in range(2, math.isqrt(channels) + 1) if channels % r**2 == 0):
         problem = _grown(layer.problem, r)
-        for order in ORDERS if layer.problem.taps == 1 or reads_planes(problem, facts) else ():
+        # A phone would pad the grown layer's few channels to four, and so multiply more.
+        is_first = facts.profile == "desktop" and reads_planes(problem, facts)
+        for order in ORDERS if layer.problem.taps == 1 or is_first else ():
             sizes = [(problem.in_channels, r, r)[order.index(axis)] for axis in range(3)]
             split = View.dense(layer.input.tensor, (batch, *sizes, height, width), (0, 4, 5, 1, 2, 3))
             under = Reindexing(copy.output, [source]).operands_under(split)

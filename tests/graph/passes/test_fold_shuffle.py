@@ -1,10 +1,7 @@
 """Shuffles that fold into the order of a layer's filters."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from tests.helpers import GPU
 from tests.support.models import Net
 from tests.support.rewrites import checked_steps, outline, start
 
@@ -17,6 +14,6 @@ def test_a_channel_shuffle_is_no_copy():
 
 def test_a_pixel_shuffle_copies_whole_pixels():
     (net := Net()).conv(net.DepthToSpace(start(net, 32), blocksize=2, mode="CRD"), 8, 8)
-    _, _, copy, *_ = checked_steps(net, facts=replace(GPU, profile="mobile"))
+    _, _, copy, *_ = checked_steps(net, facts=None)
     assert copy.output.order[-1] == copy.value.order[-1]
     assert copy.value.shape[copy.value.order[-1]] == 8

@@ -1,5 +1,7 @@
 """Maps that are computed on each part of a concatenation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -30,10 +32,10 @@ def test_a_part_that_is_read_elsewhere_keeps_its_values():
     assert outline(checked_steps(net, y, parts[0])) == [(8, 8), (8, 8), (8, 16), "Map", (24, 8)]
 
 
-def test_a_detectors_heads_are_copied_once_into_the_output():
+def test_on_a_cpu_a_detectors_heads_are_copied_once_into_the_output():
     net, shape = Net(), np.array([2, 24, -1])
     net.Concat(*(net.Reshape(net.Concat(*mixed(net), axis=1), shape) for _ in range(2)), axis=2)
-    steps = checked_steps(net)
+    steps = checked_steps(net, facts=replace(GPU, profile="cpu"))
     output = steps[-1].output.tensor
     assert [one.output.tensor is output for one in steps if isinstance(one, Map)] == [False] * 2 + [True] * 4
 

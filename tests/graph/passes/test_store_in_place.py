@@ -30,33 +30,64 @@ def filtered(net, channels):
     return net.conv(net.Relu(net.conv(net.input(2, channels, 6, 4), channels, 16, 3, 3)), 16, channels, 3, 3, **PADDED)
 
 
-def test_the_first_and_the_last_layer_take_the_callers_images():
+@pytest.mark.parametrize("profile", ["desktop", "mobile"])
+def test_the_first_and_the_last_layer_take_the_callers_images(profile):
     filtered(net := Net(), 3)
-    assert storages_of(checked_steps(net)) == [(PLANES, None), (None, PLANES)]
+    assert storages_of(checked_steps(net, facts=replace(GPU, profile=profile))) == [(PLANES, None), (None, PLANES)]
 
 
-@pytest.mark.parametrize(("channels", "profile"), [(8, "desktop"), (3, "cpu"), (3, "mobile")])
-def test_copies_stay_where_a_layer_would_lose_its_vectors(channels, profile):
+@pytest.mark.parametrize(
+    ("channels", "profile", "last"),
+    [(8, "desktop", [(None, PLANES)]), (4, "mobile", [(None, PLANES)]), (3, "cpu", [(None, None), Map])],
+)
+def test_copies_stay_where_a_layer_would_lose_its_vectors(channels, profile, last):
     filtered(net := Net(), channels)
-    steps = checked_steps(net, facts=replace(GPU, profile=profile))
-    assert storages_of(steps) == [Map, (None, None), (None, None), Map]
+    assert storages_of(checked_steps(net, facts=replace(GPU, profile=profile))) == [Map, (None, None), *last]
 
 
-def test_a_classifier_in_half_writes_floats():
-    (net := Net()).Gemm(net.Flatten(net.GlobalAveragePool(start(net))), net.noise(10, 8), net.noise(10), transB=1)
+def test_many_planes_of_few_pixels_stay_a_copy():
+    (net := Net()).conv(start(net, size=(2, 3)), 8, 8)
+    assert storages_of(checked_steps(net))[-2:] == [(None, None), Map]
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_a_classifier_in_half_reads_and_writes_floats(layout):
+    x = (net := Net()).Relu(net.conv(net.GlobalAveragePool(net.conv(net.input(2, 3, 6, 4), 3, 16)), 16, 256))
+    net.Gemm(net.Flatten(x), net.noise(16, 256), net.noise(16), transB=1)
     planner = Planner(net.model(), "fp16", Limits())
-    graph = planner.graph(planner.model.shapes(), GPU, "nhwc")
-    assert storages_of(graph.operations)[-1] == (None, Storage("nhwc", "float32"))
+    first, *_, last = storages_of(planner.graph(planner.model.shapes(), GPU, layout).operations)
+    assert (first, last) == ((PLANES, None), (None, Storage(layout, "float32")))
 
 
-@pytest.mark.parametrize("profile", ["desktop", "cpu"])
+def detector(net):
+    """Two heads on each of two levels, which are joined along the channels and then along the pixels."""
+    fine = net.Relu(net.conv(net.input(2, 3, 8, 8), 3, 16, 3, 3, **PADDED))
+    coarse, levels = net.Relu(net.conv(fine, 16, 16, 3, 3, strides=[2, 2], **PADDED)), []
+    for x in (fine, coarse):
+        boxes, classes = net.conv(x, 16, 8, 3, 3, **PADDED), net.Sigmoid(net.conv(x, 16, 24))
+        levels.append(net.Reshape(net.Concat(boxes, classes, axis=1), np.array([2, 32, -1])))
+    return net.Concat(*levels, axis=2)
+
+
+@pytest.mark.parametrize(("layout", "profile"), [("nhwc", "desktop"), ("nchw", "desktop"), ("nhwc", "mobile")])
+def test_a_detectors_heads_write_their_parts_of_the_result(layout, profile):
+    detector(net := Net())
+    steps = checked_steps(net, layout=layout, facts=replace(GPU, profile=profile))
+    assert [(one.other_channels, one.other_pixels) for _, one in storages_of(steps)[2:]] == [
+        (channels, pixels) for pixels in ((0, 16), (64, 0)) for channels in ((0, 24), (8, 0))
+    ]
+
+
+@pytest.mark.parametrize("profile", ["desktop", "mobile", "cpu"])
 @pytest.mark.parametrize("mode", ["CRD", "DCR"])
 @pytest.mark.parametrize("factor", [2, 3])
 def test_a_pixel_shuffle_and_its_activation_are_part_of_a_layer(factor, mode, profile):
     x = (net := Net()).conv(start(net), 8, 8 * factor**2, 3, 3, **PADDED)
     net.conv(net.LeakyRelu(net.DepthToSpace(x, blocksize=factor, mode=mode)), 8, 8, 3, 3)
     steps = checked_steps(net, facts=replace(GPU, profile=profile))
-    assert storages_of(steps)[1:-1] == [(None, None), (None, Storage("nhwc", "float32", factor)), (None, None)]
+    layers = [one for one in storages_of(steps)[1:4] if one is not Map]
+    assert [source for source, _ in layers] == [None] * 3
+    assert layers[1] == (None, Storage("nhwc", "float32", factor))
 
 
 @pytest.mark.parametrize("mode", ["CRD", "DCR"])
@@ -84,16 +115,24 @@ def upscaler(net):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("family", "launches"), [("matrix_skinny", 3), ("gemm", 6)])
-def test_a_network_in_half_runs_on_a_device(family, launches, device):
+@pytest.mark.parametrize(
+    ("build", "family", "layout", "launches"),
+    [
+        (upscaler, "matrix_skinny", "nhwc", 3),
+        (upscaler, "gemm", "nhwc", 6),
+        (detector, "matrix_skinny", "nhwc", 6),
+        (detector, "direct", "nchw", 6),
+    ],
+)
+def test_a_network_in_half_runs_on_a_device(build, family, layout, launches, device):
     exact, net, facts = Net(dtype=np.float64), Net(), device.facts.with_profile("desktop")
-    (expected,) = ReferenceEvaluator(exact.model(upscaler(exact))).run(None, exact.data)
-    planner = Planner(net.model(upscaler(net)), "fp16", Limits())
+    (expected,) = ReferenceEvaluator(exact.model(build(exact))).run(None, exact.data)
+    planner = Planner(net.model(build(net)), "fp16", Limits())
 
     def choose(layer):
         algorithm = random_configuration(family, layer.problem, facts, random.Random(0))
         return SimpleNamespace(algorithm=algorithm, plan=algorithm.plan(), source="default")
 
-    network = lower(planner.graph(planner.model.shapes(), facts, "nhwc"), facts, choose)
+    network = lower(planner.graph(planner.model.shapes(), facts, layout), facts, choose)
     assert len(network.plan.launches) == launches
     assert error_of(time_planned(network, net.data, device).outputs[0], expected) < 1e-3
