@@ -306,7 +306,7 @@ class Algorithm(ABC):
     def _served(self, dynamic_shape: bool) -> Problem:
         """The problem without the slices and storages that its kernels do not take."""
         problem = self.problem
-        if any(problem.tensor_channels) and not (self.takes_slices and problem.kind in ("2-D", "block")):
+        if any(problem.tensor_channels) and not (self.takes_slices and problem.kind in ("2-D", "transposed", "block")):
             problem = dataclasses.replace(problem, tensor_channels=(0, 0))
         if any(problem.storages):
             (source, target), (reads, writes) = problem.storages, self.takes_storages

@@ -110,6 +110,7 @@ class Transposed(BuiltIn):
         with split_k_result(plan, splits) as result:
             given = {"bias": "bias", "output": "output" if splits == 1 else result[0], RESIDUAL: RESIDUAL}
             for number, (phases, part) in enumerate(zip(phases_of(self.problem), self.parts, strict=True)):
+                part = self._on_slices(part, writes_output=splits == 1)
                 if self.stores_in_place:
                     assert isinstance(part, MatrixConvolution)
                     part = replace(part, placement=Placement.of(self.problem, phases))
@@ -121,8 +122,15 @@ class Transposed(BuiltIn):
         plan.constant(bias, bytes(part.problem.out_channels * part.problem.element_bytes))
         plan.buffer(output, Role.SCRATCH, part.problem.elements["output"] * part.problem.element_bytes)
         given: dict[str, Argument] = {"bias": bias, "output": output, CONSTANTS.name: bytes(UNBOUNDED)}
-        _include(plan, number, replace(part, problem=part.problem.plain).plan(dynamic_shape=plan.dynamic_shape), given)
+        part = self._on_slices(replace(part, problem=part.problem.plain), writes_output=False)
+        _include(plan, number, part.plan(dynamic_shape=plan.dynamic_shape), given)
         return output
+
+    def _on_slices(self, part: Algorithm, *, writes_output: bool) -> Algorithm:
+        """A part that works on the layer's slices. Like its filters, its tensor's channels count for each phase."""
+        (source, target), phases = self.problem.tensor_channels, part.problem.out_channels // self.problem.out_channels
+        channels = source, target * phases * writes_output
+        return replace(part, problem=replace(part.problem, tensor_channels=channels)) if any(channels) else part
 
     def _interleave(self, plan: PlanBuilder, results: list[str]) -> None:
         problem = self.problem

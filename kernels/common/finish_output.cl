@@ -36,8 +36,6 @@ kernel void finish_output(
   load_aligned(sums, output + index, STORE_WIDTH);
   EACH (i, STORE_WIDTH) sums[i] *= EPILOGUE_GAIN(bias, filter + (NHWC || NC4HW4 ? i : 0));
 #endif
-  const uint run = FILTERS * (NHWC ? 1 : PLANE),
-             gap = (OUTPUT_TENSOR_CHANNELS - FILTERS) * (NHWC ? 1 : PLANE);
-  const uint in_tensor = index + index / run * gap;
+  const uint in_tensor = index + SKIPPED(index, FILTERS, OUTPUT_TENSOR_CHANNELS, NHWC ? 1 : PLANE);
   EACH_EPILOGUE_PASS (pass) epilogue_pass(pass, held, sums, in_tensor, STORE_WIDTH, OUTPUT_ARGUMENTS);
 }

@@ -25,3 +25,8 @@
 #else
 #define ENTER_SLICES ENTER_INPUT, ENTER_OUTPUT
 #endif
+
+// The elements of other channels that lie before a slice's element `index`, counted from the slice's start. A
+// channel has `plane` adjacent elements, which in NHWC is one.
+#define SKIPPED(index, channels, tensor_channels, plane) \
+  ((int)((uint)(index) / ((channels) * (plane))) * ((tensor_channels) - (channels)) * (plane))

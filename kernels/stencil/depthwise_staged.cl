@@ -20,10 +20,6 @@
 #define OUTPUT_PASSES CEIL_DIV(STAGED_GROUPS* GROUP_OUTPUTS, ITEMS* OUTPUT_COPY)
 #define OWN_ELEMENT(pass, width) (((pass) * ITEMS + (int)get_local_id(0)) * (width))
 
-// The elements of a wider tensor that lie between the images of a slice, before its element `index`.
-#define SKIPPED(index, channels, tensor_channels, plane) \
-  ((int)((uint)(index) / ((channels) * (plane))) * ((tensor_channels) - (channels)) * (plane))
-
 #define TILES_ACROSS CEIL_DIV(OUT_WIDTH, WORK_WIDTH)
 #define TILES_DOWN CEIL_DIV(OUT_HEIGHT, WORK_HEIGHT)
 #define GROUP_TILES (GROUP_FILTERS / WORK_FILTERS * TILES_DOWN * TILES_ACROSS)

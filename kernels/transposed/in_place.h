@@ -13,6 +13,7 @@
 #define PHASES (PHASES_Y * PHASES_X)
 #define PHASE_FILTERS (GEMM_M / PHASES)
 #define UPSAMPLED_FILTERS (FILTERS / PHASES)
+#define UPSAMPLED_TENSOR_CHANNELS (OUTPUT_TENSOR_CHANNELS / PHASES)
 #define UPSAMPLED_HEIGHT (HEIGHT * UPSAMPLING_Y + EXTRA_ROWS)
 #define UPSAMPLED_WIDTH (WIDTH * UPSAMPLING_X + EXTRA_COLUMNS)
 #define UPSAMPLED_PLANE (UPSAMPLED_HEIGHT * UPSAMPLED_WIDTH)
@@ -30,8 +31,8 @@ INLINE Access c_access(const int gemm, const int filter, const int tile, const i
   const uint y = FIRST_ROW + at.y * UPSAMPLING_Y + (PHASES_Y > 1 ? phase / PHASES_X : 0);
   const uint x = FIRST_COLUMN + at.x * UPSAMPLING_X + phase % PHASES_X;
   const uint k = output_channel(gemm, filter), pixel = y * UPSAMPLED_WIDTH + x, n = at.n;
-  const Access access = {NHWC ? (n * UPSAMPLED_PLANE + pixel) * UPSAMPLED_FILTERS + k
-                              : (n * UPSAMPLED_FILTERS + k) * UPSAMPLED_PLANE + pixel,
+  const Access access = {NHWC ? (n * UPSAMPLED_PLANE + pixel) * UPSAMPLED_TENSOR_CHANNELS + k
+                              : (n * UPSAMPLED_TENSOR_CHANNELS + k) * UPSAMPLED_PLANE + pixel,
                          at.valid & (at.n < BATCH) & (y < UPSAMPLED_HEIGHT) & (x < UPSAMPLED_WIDTH)};
   return access;
 }

@@ -43,7 +43,8 @@ INLINE Source source_of(const int coordinate, const int size, const Axis axis) {
 
 kernel void interleave_phases(global const element* sums_00, global const element* sums_01,
                               global const element* sums_10, global const element* sums_11, OUTPUT_PARAMETERS,
-                              const int4 sizes) {
+                              SLICES_PARAMETER const int4 sizes) {
+  ENTER_OUTPUT;
   const Axis down = {AXIS_Y}, across = {AXIS_X};
   const int block = CHANNEL_BLOCK(FILTERS), loads = NHWC || NC4HW4 ? 1 : STORE_WIDTH;
   const uint first = get_global_id(0) * STORE_WIDTH;
@@ -70,5 +71,6 @@ kernel void interleave_phases(global const element* sums_00, global const elemen
     if (y.valid && x.valid) load_aligned(sums + i, from + place, STORE_WIDTH / loads);
   }
   EACH (i, STORE_WIDTH) sums[i] = EPILOGUE_WITH_BIAS(sums[i], bias, filter + (NHWC || NC4HW4 ? i : 0));
-  EACH_EPILOGUE_PASS (pass) epilogue_pass(pass, held, sums, first, STORE_WIDTH, OUTPUT_ARGUMENTS);
+  const int in_tensor = CHANNEL_SLICES ? OUTPUT_INDEX(n, filter, top, left) : first;
+  EACH_EPILOGUE_PASS (pass) epilogue_pass(pass, held, sums, in_tensor, STORE_WIDTH, OUTPUT_ARGUMENTS);
 }

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from autotune.algorithms import ALGORITHMS, configured
 from autotune.algorithms.direct import Direct
 from autotune.checking.slices import in_wider_tensors
 from autotune.problems.epilogue import Activation, Epilogue, Residual
@@ -62,6 +63,28 @@ def test_each_family(name, text, fixed, copies, device, context):
     problem = replace(for_algorithm(name, shape(text)), tensor_channels=(40, 48), epilogue=FUSED)
     algorithm = random_configuration(name, problem, device.facts, random.Random(text), **fixed)
     assert [launch.kernel for launch in algorithm.plan().launches].count("copy_slice") == copies
+    assert error_of(algorithm, device, context) < problem.number_type.budget
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tensor_channels", [(40, 48), (40, 0), (0, 48)], ids=["both", "input", "output"])
+@pytest.mark.parametrize(
+    ("name", "text", "fixed"),
+    [
+        ("matrix_gemm", "2,16,5,6,24,4,4,stride=2,pad=1,layout=nhwc,precision=fp16", {"split_k": 1}),
+        ("matrix_gemm", "2,16,5,6,24,3,3,stride=2", {"split_k": 1}),
+        ("matrix_gemm", "2,32,5,6,24,4,4,stride=2,pad=1,layout=nhwc,precision=fp16", {"split_k": 2}),
+        ("gemm", "2,16,5,6,24,2,2,stride=2", {}),
+        ("mobile_direct", "2,6,5,6,10,3,3,stride=2,layout=nhwc", {}),
+        ("split", "2,16,5,6,24,3,3,pad=1,layout=nhwc", {"split_k": 2}),
+        ("cpu_direct", "2,6,5,6,10,3,3,pad=1", {}),
+    ],
+)
+def test_transposed_layers(name, text, fixed, tensor_channels, device, context):
+    problem = replace(shape(text + ",transposed=true"), tensor_channels=tensor_channels, epilogue=FUSED)
+    config = random_configuration(name, problem.forward, device.facts, random.Random(text), **fixed).config
+    algorithm = configured(ALGORITHMS[name], problem, config, device.facts)
+    assert any(launch.kernel == "copy_slice" for launch in algorithm.plan().launches) == (name == "cpu_direct")
     assert error_of(algorithm, device, context) < problem.number_type.budget
 
 

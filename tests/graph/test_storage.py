@@ -48,8 +48,16 @@ def dense_blocks(net):
     net.conv(net.Concat(x, net.MaxPool(x, kernel_shape=[3, 3], **PADDED), net.conv(x, 8, 8), axis=1), 24, 4)
 
 
+def skip_connection(net):
+    skip = net.Relu(net.conv(net.input(2, 8, 6, 4), 8, 8))
+    coarse = net.conv(skip, 8, 8, 2, 2, strides=[2, 2])
+    coarse, rest = net.Split(net.conv(coarse, 8, 16), axis=1, num_outputs=2, outputs=2)
+    fine = (net.ConvTranspose(one, net.noise(8, 8, 2, 2), strides=[2, 2]) for one in (coarse, rest))
+    net.conv(net.Concat(skip, *fine, axis=1), 24, 8)
+
+
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
-@pytest.mark.parametrize("build", [split_block, dense_blocks])
+@pytest.mark.parametrize("build", [split_block, dense_blocks, skip_connection])
 def test_blocks_need_no_copy(build, layout):
     build(net := Net())
     graph = checked_graph(net, layout)
@@ -64,7 +72,7 @@ def test_planes_can_be_joined_at_any_channel(layout, copies):
     assert maps_between_convolutions(checked_graph(net, layout)) == copies
 
 
-@pytest.mark.parametrize("build", [split_block, dense_blocks])
+@pytest.mark.parametrize("build", [split_block, dense_blocks, skip_connection])
 def test_slices_on_the_device(build):
     build(net := Net())
     (expected,) = in_onnx_runtime(net.model(), net.data)

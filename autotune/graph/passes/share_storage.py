@@ -147,8 +147,8 @@ class _Move:
 
 
 def _on_slices(convolution: Convolution, views: Mapping[View, View]) -> Convolution | None:
-    problem = convolution.problem
-    if problem.kind != "2-D" or not views.keys().isdisjoint(views_of(convolution.weights, convolution.bias)):
+    problem, parameters = convolution.problem, views_of(convolution.weights, convolution.bias)
+    if problem.kind not in ("2-D", "transposed") or not views.keys().isdisjoint(parameters):
         return None
     x, y = (views.get(view, view) for view in (convolution.input, convolution.output))
     residual = convolution.residual and views.get(convolution.residual, convolution.residual)
