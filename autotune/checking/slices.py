@@ -49,5 +49,6 @@ def in_wider_tensors(plan: Plan, problem: Tunable, facts: Facts) -> Plan:
 
 def _start(operand: Operand) -> int:
     """The first element of the least aligned slice that a network can have."""
-    channels, step = operand.extents[1], slice_step(operand.dtype, operand.layout)
+    channels = operand.extents[1]
+    step = slice_step(channels, operand.dtype, operand.layout)
     return operand.run // channels * step * (channels + step <= operand.tensor_channels)

@@ -10,21 +10,27 @@ import numpy as np
 LAYOUTS = ("nchw", "nhwc", "nc4hw4")
 #: Kernels index with 32-bit signed integers.
 MAX_ELEMENTS = 2**31 - 1
-#: In NHWC, the channels before a slice and all those of its tensor take a multiple of these bytes, so that vectors
-#: stay aligned. In NCHW a vector lies within a plane, and a slice may start at any channel.
+#: The bytes in the widest vector that a kernel needs aligned: see `slice_step`.
 SLICE_ALIGNMENT = 16
 #: Kernels move so few channels one at a time in any layout. More would lose their vectors in planes.
 FEW_PLANES = 4
 
 
-def slice_step(dtype: str, layout: str) -> int:
-    """A slice may start after any multiple of so many channels."""
-    return 1 if layout == "nchw" else SLICE_ALIGNMENT // np.dtype(dtype).itemsize
+def slice_step(channels: int, dtype: str, layout: str) -> int:
+    """The channels before a slice of so many, and all those of its tensor, must be multiples of this.
+
+    Its vectors are then as aligned as in a tensor of its own. In NCHW they lie within a plane, so any channel will do.
+    """
+    return 1 if layout == "nchw" else math.gcd(channels, aligned_channels(dtype))
+
+
+def aligned_channels(dtype: str) -> int:
+    """Any slice may start after a multiple of so many channels."""
+    return SLICE_ALIGNMENT // np.dtype(dtype).itemsize
 
 
 def is_aligned(channels: int, dtype: str) -> bool:
-    """Whether a slice may start after so many channels in any layout."""
-    return channels % slice_step(dtype, "nhwc") == 0
+    return channels % aligned_channels(dtype) == 0
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ from autotune.algorithms import ALGORITHMS, configured
 from autotune.algorithms.direct import Direct
 from autotune.checking.slices import in_wider_tensors
 from autotune.problems.epilogue import Activation, Epilogue, Residual
-from tests.helpers import for_algorithm, shape, verify
+from autotune.problems.operand import slice_step
+from tests.helpers import CONVOLUTIONS, for_algorithm, random_algorithm, shape, verify
 from tests.support.configurations import random_configuration
+from tests.support.storages import error_as_stored
 
 DENSE, POINTWISE, DEPTHWISE = "2,16,7,12,24,3,3,pad=1", "2,16,6,6,24,1,1", "2,16,7,12,16,3,3,pad=1,groups=16"
 ODD, SMALL_TILE = "2,6,7,9,10,3,3,pad=1", {"tile_height": 2, "tile_width": 2}
@@ -64,6 +66,19 @@ def test_each_family(name, text, fixed, copies, device, context):
     algorithm = random_configuration(name, problem, device.facts, random.Random(text), **fixed)
     assert [launch.kernel for launch in algorithm.plan().launches].count("copy_slice") == copies
     assert error_of(algorithm, device, context) < problem.number_type.budget
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_random_layers_in_the_least_aligned_slices(name, device, queue):
+    rng = random.Random(f"slices of {name}")
+    while (algorithm := random_algorithm(name, device.facts, rng)).problem.layout == "nc4hw4":
+        pass
+    problem, operands = algorithm.problem, algorithm.problem.operands
+    channels = (operands[side].extents[1] for side in ("input", "output"))
+    wide = tuple(count + 3 * slice_step(count, problem.dtype, problem.layout) for count in channels)
+    sliced = replace(algorithm, problem=replace(problem, tensor_channels=wide))
+    assert error_as_stored(sliced.problem, sliced.plan(), queue) < problem.number_type.budget
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Concatenations and splits with no copy, and upsampling that is folded into a convolution."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,10 +18,10 @@ from tests.support.models import Net, in_onnx_runtime
 PADDED = {"pads": [1, 1, 1, 1]}
 
 
-def checked_graph(net, layout, *outputs):
+def checked_graph(net, layout, *outputs, facts=GPU):
     """The fused graph, once it has given ONNX Runtime's values."""
     planner = Planner(model := net.model(*outputs), None, Limits())
-    graph = planner.graph(planner.model.shapes(), GPU, layout)
+    graph = planner.graph(planner.model.shapes(), facts, layout)
     for found, expected in zip(run_graph(graph, net.data), in_onnx_runtime(model, net.data), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
     return graph
@@ -65,11 +66,15 @@ def test_blocks_need_no_copy(build, layout):
     assert all(layer.problem == layer.problem.whole for layer in layers_of(graph))
 
 
-@pytest.mark.parametrize(("layout", "copies"), [("nchw", 0), ("nhwc", 2)])
-def test_planes_can_be_joined_at_any_channel(layout, copies):
-    x = (net := Net()).Relu(net.conv(net.input(2, 8, 5, 3), 8, 3))
-    net.conv(net.Concat(x, net.conv(x, 3, 3, 3, 3, group=3, **PADDED), axis=1), 6, 8)
-    assert maps_between_convolutions(checked_graph(net, layout)) == copies
+@pytest.mark.parametrize(
+    ("layout", "channels", "copies"),
+    [("nchw", (3, 8), 0), ("nhwc", (3, 3), 0), ("nhwc", (6, 10), 0), ("nhwc", (3, 8), 1)],
+)
+def test_a_slice_need_be_no_more_aligned_than_a_tensor_of_its_own(layout, channels, copies):
+    x, (first, second) = (net := Net()).input(2, 8, 5, 3), channels
+    x = net.Relu(net.conv(x, 8, first))
+    net.conv(net.Concat(x, net.conv(x, first, second, 3, 3, **PADDED), axis=1), first + second, 8)
+    assert maps_between_convolutions(checked_graph(net, layout, facts=replace(GPU, profile="mobile"))) == copies
 
 
 @pytest.mark.parametrize("build", [split_block, dense_blocks, skip_connection])

@@ -41,7 +41,7 @@ def as_stored(image, operand):
 
 
 def _first_channel(operand):
-    return slice_step(operand.dtype, operand.layout) if operand.tensor_channels else 0
+    return slice_step(operand.extents[1], operand.dtype, operand.layout) if operand.tensor_channels else 0
 
 
 def error_as_stored(problem, plan, queue):

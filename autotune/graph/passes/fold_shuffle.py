@@ -1,7 +1,7 @@
-"""Folds a shuffle of channels into the filters of the convolution before it, where channels come last.
+"""Folds a shuffle of channels into the filters of the convolution before it.
 
-A channel shuffle then is no copy at all. A pixel shuffle is one of whole pixels, which `store_in_place` may remove. An
-activation after the shuffle moves before it, into the layer's epilogue.
+A channel shuffle then is no copy at all. Where channels come last, a pixel shuffle is one of whole pixels, which
+`store_in_place` may remove. An activation after the shuffle moves before it, into the layer's epilogue.
 """
 
 import math
@@ -42,17 +42,19 @@ def activate_before_shuffles(graph: Graph) -> Graph:
 
 def _folded(layer: Convolution, shuffle: Map) -> dict[Operation, list[Operation]]:
     problem, (view, *others) = layer.problem, (one for one in shuffle.operands if one.tensor is layer.output.tensor)
-    if others or type(view) is not View or problem.layout != "nhwc" or problem.groups > 1 or layer.residual:
+    if others or type(view) is not View or problem.groups > 1 or layer.residual:
         return {}
     # The axes into which the map has cut the channels, in the order in which it writes them.
-    axes = [axis for axis in shuffle.output.order if 0 < view.strides[axis] < problem.out_channels]
+    channels, pitch = problem.out_channels, 1 if problem.layout == "nhwc" else math.prod(problem.output_size)
+    axes = [axis for axis in shuffle.output.order if pitch <= view.strides[axis] < pitch * channels]
     sizes = [view.shape[axis] for axis in axes]
-    if not view.is_dense(view.order) or math.prod(sizes) != problem.out_channels:
+    if not view.is_dense(view.order) or math.prod(sizes) != channels or pitch not in view.strides:
         return {}
-    strides = dict(enumerate(view.strides)) | dict(zip(axes, View.dense(view.tensor, sizes).strides, strict=True))
+    in_order = (pitch * stride for stride in View.dense(view.tensor, sizes).strides)
+    strides = dict(enumerate(view.strides)) | dict(zip(axes, in_order, strict=True))
     if (ordered := replace(view, strides=tuple(strides.values()))) == view:
         return {}
-    places = np.indices(sizes).reshape(len(axes), -1).T @ np.array([view.strides[axis] for axis in axes], np.int64)
+    places = np.indices(sizes).reshape(len(axes), -1).T @ np.array([view.strides[axis] // pitch for axis in axes])
     filters, steps = Taps(places[:, None]), list[Operation]()
     weights = gathered(layer.weights, {FILTERS: filters}, problem.dtype, steps)
     bias = gathered(layer.bias, {0: filters}, problem.dtype, steps)

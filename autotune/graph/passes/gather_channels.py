@@ -17,7 +17,7 @@ from autotune.graph.operations import Graph, Map, Operation, Taps, Window
 from autotune.graph.passes.merging import readers_of, rewritten, writers_of
 from autotune.graph.passes.share_storage import copied
 from autotune.graph.tensors import Tensor, View
-from autotune.problems.operand import MAX_ELEMENTS, slice_step
+from autotune.problems.operand import MAX_ELEMENTS, aligned_channels
 
 #: Copies in the order in which they run, each with its source. Their views are [N, some axes of channels, H, W].
 _Chain = Mapping[Operation, View]
@@ -61,7 +61,7 @@ def _gathered(chain: _Chain, needed: Set[Operation], aligned_later: bool) -> dic
         return {}
     first, *_ = entries.values()
     channels_last, is_float = 1 in first.strides[1:-2], "float" in first.dtype
-    step = 1 if aligned_later and is_float else slice_step(first.dtype, "nhwc" if channels_last else "nchw")
+    step = aligned_channels(first.dtype) if channels_last and not (aligned_later and is_float) else 1
     *firsts, width = accumulate((round_up(_count(one), step) for one in entries.values()), initial=0)
     if (size := math.prod(shape := _image_shape(first, width))) > MAX_ELEMENTS:
         return {}

@@ -175,7 +175,7 @@ def channels_of(view: View, layout: str) -> range:
         return range(0)
     wide, channels, total = around(view, layout), view.shape[1], _tensor_channels(view)
     first = view.offset // max(1, wide.strides[1])
-    aligned = total == channels or math.gcd(first, total) % slice_step(view.dtype, layout) == 0
+    aligned = total == channels or math.gcd(first, total) % slice_step(channels, view.dtype, layout) == 0
     fits = wide.size == view.tensor.size and first + channels <= total
     own = range(first, first + channels)
     return own if aligned and fits and wide.sliced(1, own) == view else range(0)
