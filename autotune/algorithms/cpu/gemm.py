@@ -1,5 +1,6 @@
 """Convolution on a CPU as a blocked GEMM. See kernels/cpu/cpu_gemm.cl."""
 
+import math
 from dataclasses import dataclass
 
 from autotune.algorithms.builder import PlanBuilder, ceil_div, is_pointwise, overhang
@@ -50,7 +51,8 @@ class CpuGemm(CpuBlocked):
         problem, source = self.problem, self.problem.operands["input"]
         pointwise = all(axis.is_pointwise for axis in problem.axes)
         channels_last = problem.layout == "nhwc" or max(problem.input_size) == 1
-        whole_words = problem.element_bytes * self.word_values == 4 and problem.group_channels % self.word_values == 0
+        channels = math.gcd(problem.group_channels, source.tensor_channels)
+        whole_words = problem.element_bytes * self.word_values == 4 and channels % self.word_values == 0
         flipped = problem.quantized and self.dot.pixel_type not in ("", source.dtype)
         return pointwise and channels_last and whole_words and not flipped and not problem.prologue
 
