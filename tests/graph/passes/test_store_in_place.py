@@ -136,3 +136,29 @@ def test_a_network_in_half_runs_on_a_device(build, family, layout, launches, dev
     network = lower(planner.graph(planner.model.shapes(), facts, layout), facts, choose)
     assert len(network.plan.launches) == launches
     assert error_of(time_planned(network, net.data, device).outputs[0], expected) < 1e-3
+
+
+def rearranged(net, x, shape, draw):
+    """The tensor after a reshape into drawn factors of its sizes, and perhaps a transposition of those."""
+    factors = []
+    for size in shape:
+        factor = draw.choice([one for one in range(1, size + 1) if size % one == 0])
+        factors += [factor, size // factor] if draw.random() < 0.4 else [size]
+    order = list(range(len(factors)))
+    for first in draw.choices(order[:-1], k=draw.choice([0, 0, 1, 2])):
+        order[first : first + 2] = order[first + 1], order[first]
+    return net.Transpose(net.Reshape(x, np.array(factors)), perm=order)
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_any_rearrangement_and_concatenation_keeps_its_values(seed):
+    draw, net = random.Random(seed), Net()
+    batch, filters, height, width = (draw.choice(sizes) for sizes in ([1, 2], [1, 3, 8, 12], [1, 4], [1, 2, 6]))
+    x, shape = (
+        net.input(batch, 3, height, width),
+        draw.choice([(batch, filters, -1), (batch, -1), (-1, filters, width)]),
+    )
+    parts = (rearranged(net, net.conv(x, 3, filters), (batch, filters, height, width), draw) for _ in range(2))
+    y = net.Concat(*(net.Reshape(one, np.array(shape)) for one in parts), axis=draw.randrange(len(shape)))
+    facts = replace(GPU, profile=draw.choice(["desktop", "mobile"]))
+    assert checked_steps(net, y, layout=draw.choice(["nchw", "nhwc"]), facts=facts)
