@@ -340,7 +340,11 @@ class BuiltIn(Algorithm):
 
     precisions = tuple(FLOAT_PRECISIONS)
     padding_modes = PADDING_MODES
-    fuses_epilogue = allows_mad = takes_slices = True
+    fuses_epilogue = allows_mad = True
+
+    @property
+    def takes_slices(self) -> bool:
+        return True
 
 
 def check_size(problem: Tunable, facts: Facts) -> None:
