@@ -5,9 +5,8 @@
 // INPUT_IN_PLANES, OUTPUT_IN_PLANES   the tensor is NCHW, and its indices are not the layer's own
 // INPUT_WIDENED, OUTPUT_WIDENED       it holds floats in the place of the layer's 16-bit numbers
 // OUTPUT_SHUFFLE                      each pixel's filters fill a square of this side: see stored_index.h
-// OUTPUT_SCATTERED                    an NHWC layer has many planes, so its stores should run along the
-// pixels OUTPUT_PLANE_PITCH, OUTPUT_START    the output is a part of
-// [N][OUTPUT_TENSOR_CHANNELS][OUTPUT_PLANE_PITCH]
+// OUTPUT_SCATTERED                    an NHWC layer has many planes, so its stores run along the pixels
+// OUTPUT_PLANE_PITCH, OUTPUT_START    the output is a part of a tensor whose planes lie this far apart
 
 #include "tensor.h"
 #include "stored_index.h"

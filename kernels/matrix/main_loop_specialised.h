@@ -6,9 +6,8 @@
 // PING_PONG_STEPS                          steps that a consumer starts ahead of the next, so that one
 //                                          multiplies while another runs its epilogue
 // TRANSFORMERS                             further warpgroups, which apply a prologue to a stage once its
-// third
-//                                          mbarrier, `copied`, completes. Without any, its producer does
-//                                          that.
+//                                          third mbarrier, `copied`, completes. Without any, its producer
+//                                          does that.
 // UNROLL_LOADS                             a producer's steps are unrolled, so that their taps are constants
 
 #define FIRST_IMAGE(work) origin_of((work).gemm, (work).first_tile, 0, sizes).image
