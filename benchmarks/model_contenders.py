@@ -125,14 +125,14 @@ class Backend(Eager):
 
     def build(self) -> None:
         withhold(self.without)
-        with mock.patch.object(rival, "times", return_value=Times(0, 1)) as untimed:
+        with mock.patch.object(rival, "times", return_value=Times(0, lambda: 1)) as untimed:
             self._sped_up()(self._x)
         self._races = list(untimed.call_args_list)
         torch.compiler.reset()
 
     def race(self) -> None:
         for arguments, keywords in self._races:
-            rival.times(*arguments, **keywords)
+            rival.times(*arguments, **keywords).theirs_us()
 
     def compile(self) -> None:
         self._fast = self._sped_up()

@@ -74,18 +74,31 @@ def _closure(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]
 
 
 class Times(NamedTuple):
-    """A layer's time on the device with our kernel, and with the framework's."""
+    """A layer's time on the device with our kernel, and a function that gives its time with the framework's."""
 
     ours_us: float
-    theirs_us: float
+    theirs_us: Callable[[], float]
 
 
 def left_to_framework(layers: Sequence[Times]) -> list[bool]:
-    """Which of the layers in a row to leave, so that all together take the least time. This is Viterbi's algorithm."""
+    """Which of the layers in a row to leave, so that all together take the least time.
+
+    The framework is slow to load its kernels. So each is assumed to take no time, and is timed only if it then wins.
+    """
+    theirs_us: dict[int, float] = {}
+    while True:
+        left = _fastest((times.ours_us, theirs_us.get(number, 0)) for number, times in enumerate(layers))
+        if not (assumed := [number for number, is_left in enumerate(left) if is_left and number not in theirs_us]):
+            return left
+        theirs_us |= {number: layers[number].theirs_us() for number in assumed}
+
+
+def _fastest(layers: Iterable[tuple[float, float]]) -> list[bool]:
+    """`left_to_framework` for given pairs of our time and theirs. This is Viterbi's algorithm."""
     ours: tuple[float, list[bool]] = 0.0, []
     theirs = ours
-    for times in layers:
+    for ours_us, theirs_us in layers:
         (first, before_ours), (second, before_theirs) = min(ours, (theirs[0] + REGION_US, theirs[1])), min(ours, theirs)
-        ours = first + times.ours_us, [*before_ours, False]
-        theirs = second + max(times.theirs_us, LAYER_US), [*before_theirs, True]
+        ours = first + ours_us, [*before_ours, False]
+        theirs = second + max(theirs_us, LAYER_US), [*before_theirs, True]
     return min(ours, theirs)[1]

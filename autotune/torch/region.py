@@ -22,6 +22,7 @@ from autotune.graph.partition import Part
 from autotune.graph.passes import optimised
 from autotune.graph.planning import layout_for
 from autotune.graph.selecting import layers_to_tune
+from autotune.graph.tensors import Shape
 from autotune.layers import Layer
 from autotune.layers.pruning import with_weights
 from autotune.plans.facts import Facts
@@ -55,6 +56,8 @@ class Planned(NamedTuple):
     provisional: Provisional | None = None
 
 
+#: The strides of each input and weight, and the elements before its first.
+Arrangement = tuple[tuple[Shape, int], ...]
 #: What a warm call needs: its launch, unless PyTorch runs it, and a function that allocates each output.
 Ready = tuple[Planned, Bound | None, list[Any]]
 
@@ -97,7 +100,7 @@ class Region:
         try:
             provisional = (found := ready.get(key)) and found[0].provisional
             if not found or (provisional and not is_capturing(self.device) and provisional.is_outdated()):
-                found = remember(ready, key, self._bind(kind, [*inputs, *weights], sizes, found), MAX_BOUND)
+                found = remember(ready, key, self._bind([*inputs, *weights], sizes, found), MAX_BOUND)
             self.latest, bound, results = found
             if bound is None:
                 return self._in_pytorch(tensors, sizes)
@@ -108,14 +111,13 @@ class Region:
         recording.note_steps(self.latest.network.steps)
         return outputs
 
-    def graph(self, symbols: Symbols, facts: Facts | None, tensors: Sequence[Tensor] = (), layout: str = "") -> Graph:
-        """The fused graph, for real tensors or else for the traced ones. `facts` are None where there is no device."""
+    def graph(self, symbols: Symbols, facts: Facts | None, arranged: Arrangement = (), layout: str = "") -> Graph:
+        """The fused graph, by default for the traced tensors. `facts` are None where there is no device."""
         options, first = self.policy.options, next(filter(is_convolution, self.part.nodes))
         layout = layout or options.layout or layout_for(facts, self.policy.precision(first), portable=options.portable)
         reader = AtenReader(layout, partial(concrete, symbols), self.policy.precision, self.weights)
-        for node, tensor in zip((*self.inputs, *self.weights), tensors, strict=False):
-            # A weight that starts anywhere is read from the aligned address before it.
-            reader.input(node, tensor.stride(), tensor.data_ptr() % self.place.alignment // tensor.itemsize)
+        for node, own in zip((*self.inputs, *self.weights), arranged or self._as_traced(symbols), strict=True):
+            reader.input(node, *own)
         for node in self.part.nodes:
             reader.add(node)
         return optimised(reader.finish(self.part.outputs), facts, portable=options.portable)
@@ -125,17 +127,39 @@ class Region:
         options, place = self.policy.options, self.place
         return Request.of(place.device, options.limits, options.database, place.through, options.exact)
 
-    def planned(self, graph: Graph, values: Values, symbols: Symbols) -> tuple[PlannedNetwork, Provisional | None]:
+    def planned_as_traced(self, graph: Graph, examples: Values, symbols: Symbols) -> Planned:
+        """Plans the traced tensors' graph. That serves calls too, if the `examples` have all of its layers' weights."""
+        planned, given = self._checked(graph, examples, symbols), {*self.inputs, *self.weights}
+        convolutions = filter(is_convolution, self.part.nodes)
+        if all(weight_source(one, examples) == weight_source(one, given) for one in convolutions):
+            self._planned[self._kind(symbols, self._as_traced(symbols))] = planned
+        return planned
+
+    def _checked(self, graph: Graph, values: Values, symbols: Symbols) -> Planned:
         """Checked kernels. None depends on where the zeros are, so later edits can only make it suit less."""
         describe = partial(self._described, values, symbols)
-        return self.sizes.plan(graph, self.request, will_vary=bool(symbols), describe=describe)
+        network, provisional = self.sizes.plan(graph, self.request, will_vary=bool(symbols), describe=describe)
+        convolutions = (one for one in graph.operations if isinstance(one, Convolution))
+        return Planned(None, network, {one.origins[0].name: fused_names(one) for one in convolutions}, provisional)
 
-    def _bind(self, kind: Hashable, tensors: Sequence[Tensor], sizes: Sequence[int], old: Ready | None) -> Ready:
+    def _kind(self, symbols: Symbols, arranged: Arrangement) -> Hashable:
+        """All that a graph depends on."""
+        return tuple(symbols[one] for one in self.symbols), arranged, self.policy.allows_tf32(self.device)
+
+    def _as_traced(self, symbols: Symbols) -> Arrangement:
+        values = map(traced, (*self.inputs, *self.weights))
+        return tuple((tuple(concrete(symbols, stride) for stride in one.stride()), 0) for one in values)
+
+    def _arrangement(self, tensors: Sequence[Tensor]) -> Arrangement:
+        """A weight that starts anywhere is read from the aligned address before it."""
+        return tuple((one.stride(), one.data_ptr() % self.place.alignment // one.itemsize) for one in tensors)
+
+    def _bind(self, tensors: Sequence[Tensor], sizes: Sequence[int], old: Ready | None) -> Ready:
         symbols, place, weights = dict(zip(self.symbols, sizes, strict=True)), self.place, tensors[len(self.inputs) :]
         for node, weight in zip(self.weights, weights, strict=True):
             if (weight.shape, weight.dtype) != (traced(node).shape, traced(node).dtype):
                 raise AutotuneError("a weight has changed its shape or its type; call torch.compiler.reset()")
-        kind = kind, *((weight.data_ptr() % place.alignment, weight.stride()) for weight in weights)
+        kind = self._kind(symbols, self._arrangement(tensors))
         with first_use:
             if not (planned := self._planned.get(kind)) or (old and planned is old[0]):
                 planned = remember(self._planned, kind, self._plan(tensors, symbols), MAX_PLANNED)
@@ -151,8 +175,8 @@ class Region:
     def _plan(self, tensors: Sequence[Tensor], symbols: Symbols, layout: str = "") -> Planned:
         options, facts, graph = self.policy.options, self.place.device.facts, None
         try:
-            graph = self.graph(symbols, facts, tensors, layout)
-            network, provisional = self.planned(graph, self._values(tensors), symbols)
+            graph = self.graph(symbols, facts, self._arrangement(tensors), layout)
+            return self._checked(graph, self._values(tensors), symbols)
         except AutotuneError as error:
             if isinstance(error, NotTunedError) and graph and not (layout or options.layout):
                 with suppress(NotTunedError):  # Its layers may have been tuned in the other layout.
@@ -161,8 +185,6 @@ class Region:
             if not self.policy.may_leave(self.device):
                 raise
             return Planned(error.with_traceback(None))
-        convolutions = (one for one in graph.operations if isinstance(one, Convolution))
-        return Planned(None, network, {one.origins[0].name: fused_names(one) for one in convolutions}, provisional)
 
     def _described(self, values: Values, symbols: Symbols, layer: Layer) -> Layer:
         """The layer with its module's name, and its real weights where those are known before the region runs."""

@@ -51,5 +51,5 @@ def _row(name: str, verdict: Verdict) -> dict[str, Any]:
         "algorithm": choice and choice.algorithm.name,
         "source": choice and choice.source,
         "time_us": times and times.ours_us,
-        "pytorch_us": times and times.theirs_us,
+        "pytorch_us": times and times.theirs_us(),
     }

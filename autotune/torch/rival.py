@@ -2,6 +2,8 @@
 
 import statistics
 import struct
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import torch
@@ -10,6 +12,7 @@ from torch.backends import cudnn
 
 from autotune.graph.partition import Times
 from autotune.layers.pruning import kept_weights
+from autotune.problems.convolution import Problem
 from autotune.problems.epilogue import RESIDUAL
 from autotune.problems.pool import STRIDE
 from autotune.problems.prologue import AFFINE
@@ -18,66 +21,93 @@ from autotune.selection import Choice
 from autotune.torch.geometry import Geometry, in_pytorch
 from autotune.torch.options import memory_format_of
 from autotune.torch.places import OnCard, current_stream
+from autotune.torch.region import first_use
 
 SAMPLES, REPEATS = 3, 6
 
+#: Enqueues a layer on PyTorch's current stream. Its tensors last as long as the context that gave it.
+Work = Callable[[], None]
+
 
 def times(choice: Choice, place: OnCard, *, is_fused: bool) -> Times:
-    """Measures a layer once, and then gives it from the cache on disk. `is_fused` says that it has an epilogue."""
-    facts, pytorch = place.device.facts, (torch.__version__, cudnn.version(), cudnn.benchmark, cudnn.enabled, is_fused)
-    key = "beside PyTorch", facts.name, facts.driver, repr(choice.algorithm.problem), choice.plan.digest, repr(pytorch)
-    if not (stored := cache.get(key)):
-        with torch.no_grad(), torch.autocast("cuda", enabled=False):
-            stored = struct.pack("<2d", *_measure(choice, place, is_fused))
-        cache.put(key, stored)
-    return Times(*struct.unpack("<2d", stored))
+    """Measures our kernel now, and PyTorch's when that is asked for. `is_fused` says that the layer has an epilogue."""
+    problem, pytorch = choice.algorithm.problem, (torch.__version__, cudnn.version(), cudnn.benchmark, cudnn.enabled)
+    ours_us = _time_us(partial(_ours, choice, place), place, problem, choice.plan.digest)
+    theirs = partial(_theirs, problem, place.tensors, is_fused)
+    return Times(ours_us, partial(_time_us, theirs, place, problem, pytorch, is_fused))
 
 
-def _measure(choice: Choice, place: OnCard, is_fused: bool) -> Times:
+def _time_us(prepare: Callable[[], AbstractContextManager[Work]], place: OnCard, *subject: object) -> float:
+    """Measures a subject once, and then gives its time from the cache on disk."""
     from autotune.runners.cuda.stopwatch import Stopwatch
+
+    key = "time on PyTorch's stream", place.device.facts.name, place.device.facts.driver, repr(subject)
+    if not (stored := cache.get(key)):
+        with first_use, torch.no_grad(), torch.autocast("cuda", enabled=False), prepare() as work:
+            stopwatch = Stopwatch(place.card.gpu, current_stream(place.tensors)[0])
+            stored = struct.pack("<d", statistics.median(stopwatch.time(work, samples=SAMPLES, repeats=REPEATS)))
+        cache.put(key, stored)
+    return float(struct.unpack("<d", stored)[0])
+
+
+class _Noise:
+    """Random tensors for a layer. The program's own random numbers are left alone."""
+
+    def __init__(self, problem: Problem, device: torch.device) -> None:
+        self._problem, self._device, self._generator = problem, device, torch.Generator(device).manual_seed(0)
+
+    def __call__(self, *shape: int, layout: str = "") -> Tensor:
+        dtype = getattr(torch, self._problem.dtype)
+        values = torch.randn(shape, generator=self._generator, device=self._device, dtype=dtype)
+        return values.contiguous(memory_format=memory_format_of(layout or self._problem.layout, len(shape)))
+
+    def weights(self, layout: str) -> Tensor:
+        problem = self._problem
+        weights = self(*problem.weights_shape, layout=layout).div_(problem.gemm_k**0.5)
+        return weights.mul_(torch.tensor(kept_weights(problem), device=self._device)) if problem.pruned else weights
+
+
+@contextmanager
+def _ours(choice: Choice, place: OnCard) -> Iterator[Work]:
     from autotune.runtime.card import LoadedLayer
 
-    problem, device = choice.algorithm.problem, place.tensors
-    generator = torch.Generator(device).manual_seed(0)  # The program's own random numbers are left alone.
-
-    def noise(*shape: int, layout: str = problem.layout) -> Tensor:
-        values = torch.randn(shape, generator=generator, device=device, dtype=getattr(torch, problem.dtype))
-        return values.contiguous(memory_format=memory_format_of(layout, len(shape)))
-
+    noise = _Noise(problem := choice.algorithm.problem, place.tensors)
     given, output = problem.operands["input"], problem.operands["output"]
     x, y, residual = (noise(*one.tensor.extents) for one in (given, output, output))
-    weights = noise(*problem.weights_shape, layout="nchw").div_(problem.gemm_k**0.5)
-    if problem.pruned:
-        weights.mul_(torch.tensor(kept_weights(problem), device=device))
     bias = noise(problem.elements["bias"])
     bias[problem.out_channels :] = 1  # Any gains are as nearly all layers have them.
-    tensors = {"input": x, "weights": weights, "bias": bias, "output": y, RESIDUAL: residual}
+    tensors = {"input": x, "weights": noise.weights("nchw"), "bias": bias, "output": y, RESIDUAL: residual}
     if problem.prologue:
         tensors[AFFINE] = noise(problem.elements[AFFINE], layout="nchw").float()
-    stream, _ = current_stream(device)
-    ours = LoadedLayer(place.card, choice.plan, {name: one.data_ptr() for name, one in tensors.items()}, stream)
+    stream, _ = current_stream(place.tensors)
+    layer = LoadedLayer(place.card, choice.plan, {name: one.data_ptr() for name, one in tensors.items()}, stream)
+    yield partial(layer.enqueue, stream)
 
-    whole_x, whole_residual = noise(*given.extents), noise(*output.extents)  # PyTorch's kernel takes no slices.
+
+@contextmanager
+def _theirs(problem: Problem, device: torch.device, is_fused: bool) -> Iterator[Work]:
+    noise = _Noise(problem, device)
+    # PyTorch's kernel takes no slices.
+    x, residual = (noise(*problem.operands[name].extents) for name in ("input", "output"))
     more = list(problem.along("output_padding")) if problem.transposed else []
     stride, dilation = (list(problem.along(name)) for name in ("stride", "dilation"))
     geometry = Geometry(stride, list(problem.pads), dilation, problem.groups, more, problem.padding_mode)
-    in_layout = weights.contiguous(memory_format=memory_format_of(problem.layout, weights.dim()))
-    plain = partial(in_pytorch, whole_x, in_layout, None, geometry, tf32=problem.precision == "tf32")
-    if not problem.has_constant_weights:
+    if problem.has_constant_weights:
+        plain = partial(in_pytorch, x, noise.weights(problem.layout), None, geometry, tf32=problem.precision == "tf32")
+    else:
         second = noise(problem.groups, problem.gemm_k, problem.pixels, layout="nchw")
-        plain = partial(torch.bmm, weights.view(problem.groups, -1, problem.gemm_k), second)
+        plain = partial(torch.bmm, noise.weights("nchw").view(problem.groups, -1, problem.gemm_k), second)
 
-    def theirs() -> None:
+    def work() -> None:
         """Inductor does a whole epilogue in one pass over the output, and a prologue in one over the input."""
         if problem.prologue:
-            whole_x.neg_()
+            x.neg_()
         sums = plain()
         if problem.pool:
             sums = torch.nn.functional.max_pool2d(sums, problem.pool.kernel, STRIDE, problem.pool.padding)
-        if is_fused:
-            sums.add_(
-                whole_residual if problem.has_constant_weights else sums
-            ) if problem.epilogue.residual else sums.relu_()
+        if is_fused and problem.epilogue.residual:
+            sums.add_(residual if problem.has_constant_weights else sums)
+        elif is_fused:
+            sums.relu_()
 
-    time = partial(Stopwatch(place.card.gpu, stream).time, samples=SAMPLES, repeats=REPEATS)
-    return Times(statistics.median(time(partial(ours.enqueue, stream))), statistics.median(time(theirs)))
+    yield work

@@ -13,7 +13,6 @@ from autotune.common.errors import AutotuneError, DeviceError, InputError, Missi
 from autotune.graph.aten import AtenReader, fused_names, is_convolution, is_view, operator_of
 from autotune.graph.aten.nodes import sources_of, traced
 from autotune.graph.blocks import Block
-from autotune.graph.lowering import PlannedNetwork
 from autotune.graph.operations import Convolution
 from autotune.graph.partition import Times, left_to_framework, partition
 from autotune.plans.outcome import Failure
@@ -25,7 +24,7 @@ from autotune.torch.nodes import Values, concrete, is_known, settings_of
 from autotune.torch.options import Settings
 from autotune.torch.places import OnCard, is_nvidia, place_for
 from autotune.torch.policy import Policy
-from autotune.torch.region import Region, first_use
+from autotune.torch.region import Planned, Region, first_use
 from autotune.torch.verdicts import NOT_RUN, Verdict
 
 #: The key in a node's `meta["custom"]` that says that its result needs gradients.
@@ -56,9 +55,11 @@ class Takeover:
         self._read()
         self.regions = self._partition()
         if policy.may_leave(device) and not policy.lister:
+            contested = {tuple(region.part.nodes): region for region in self.regions}
             for region in self.regions:
                 self._contest(region, examples)
-            self.regions = self._partition()
+            # A region that has lost no node keeps what was planned for it.
+            self.regions = [contested.get(tuple(region.part.nodes), region) for region in self._partition()]
 
     def verdict(self, node: fx.Node) -> Verdict:
         """Who ran a convolution in its latest call."""
@@ -69,10 +70,11 @@ class Takeover:
             return Verdict(str(planned.error)) if planned else NOT_RUN
         if node.name not in planned.fused:
             return Verdict("it is part of a squeeze-and-excitation kernel, or of a parallel layer", "autotune")
-        choice = _choices(planned.network)[node.name]
+        choice = _choices(planned)[node.name]
         times, reason = self._times.get(node), f"we have a kernel for it on {choice.algorithm.facts.name}"
         if times:
-            reason = "our kernel is faster" if times.ours_us <= times.theirs_us else "leaving our graph would cost more"
+            is_faster = times.ours_us <= times.theirs_us()
+            reason = "our kernel is faster" if is_faster else "leaving our graph would cost more"
         return Verdict(reason, "autotune", choice.algorithm.problem, choice, times, planned.fused[node.name])
 
     def _stays_on_card(self) -> bool:
@@ -139,7 +141,7 @@ class Takeover:
             with private.without_fake_tensors(), first_use:
                 graph, choices = region.graph(self._hints, region.place.device.facts), {}
                 with suppress(AutotuneError):  # Each layer is then asked for by itself.
-                    choices = _choices(region.planned(graph, examples, self._hints)[0])
+                    choices = _choices(region.planned_as_traced(graph, examples, self._hints))
                 for one in graph.operations:
                     if isinstance(one, Convolution):
                         timed |= self._timed(region, one, choices.get(one.origins[0].name))
@@ -175,11 +177,12 @@ class Takeover:
         self._left |= {region.by_name[origin.name]: verdict for origin in convolution.origins}
 
 
-def _choices(network: PlannedNetwork) -> dict[str, Choice]:
+def _choices(planned: Planned) -> dict[str, Choice]:
     """The kernel of each convolution, by its node's name. The layers of a block share one."""
+    assert planned.network
     return {
         part.origins[0].name: step.choice
-        for step in network.steps
+        for step in planned.network.steps
         if step.choice
         for part in (step.operation.parts if isinstance(step.operation, Block) else [step.operation])
     }

@@ -225,7 +225,7 @@ def test_the_faster_kernel_runs_and_float32_keeps_its_accuracy(monkeypatch):
     agree(model, converted := autotune.torch.convert(model), x)
     (row,) = autotune.torch.summary(converted)
     assert row["runner"] == ("pytorch" if max(row["pytorch_us"], 30) < row["time_us"] else "autotune")
-    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: Times(200, 100))
+    monkeypatch.setattr("autotune.torch.rival.times", lambda *_, **__: Times(200, lambda: 100))
     agree(model, converted := autotune.torch.convert(model), x)
     assert column(converted, "runner") == ["pytorch"]
 

@@ -3,12 +3,14 @@
 import gc
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 import autotune
 from autotune.common.errors import AutotuneError, DeviceError
 from autotune.graph.partition import Times, left_to_framework
+from autotune.runtime.sizes import Sizes
 from tests.support import fake_cuda
 from tests.support.models import Net
 from tests.torch.models import (
@@ -141,7 +143,7 @@ def test_a_layer_stays_with_pytorch_where_that_is_faster_and_is_timed_once(drive
 @each_interface
 def test_a_slow_layer_splits_the_graph(driver, speed_up, x, monkeypatch):
     def times(choice, *_, **__):
-        return Times(500 if choice.algorithm.problem.taps == 1 else 5, 100)
+        return Times(500 if choice.algorithm.problem.taps == 1 else 5, lambda: 100)
 
     monkeypatch.setattr("autotune.torch.rival.times", times)
     fast, _ = speed_up(model := nn.Sequential(Block(), nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), Block()).eval())
@@ -164,10 +166,34 @@ def test_a_product_of_two_activations_races_pytorchs_bmm(driver, x, monkeypatch)
 
 
 def test_a_layer_leaves_a_region_only_if_that_pays_for_another_launch():
-    won, close, lost = Times(10, 100), Times(110, 100), Times(200, 100)
+    won, close, lost = (Times(ours_us, lambda: 100) for ours_us in (10, 110, 200))
     assert left_to_framework([won, close, won, lost, won]) == [False, False, False, True, False]
     assert left_to_framework([won, *[close] * 5, won]) == [False, *[True] * 5, False]
-    assert left_to_framework([Times(8, 4)] * 3) == [False] * 3
+    assert left_to_framework([Times(8, lambda: 4)] * 3) == [False] * 3
+
+
+def test_pytorch_is_timed_only_where_it_could_win(driver, x, monkeypatch):
+    from autotune.torch import rival
+
+    raced = []
+    layers = [Times(us, lambda us=us: raced.append(us) or 100) for us in (10, 10, 10, 90, 10, 10, 10, 60, 10, 10)]
+    assert (left_to_framework(layers), raced) == ([False] * 10, [90])
+
+    driver.ours_ms = 0.1
+    monkeypatch.setattr(rival, "in_pytorch", theirs := mock.Mock(wraps=rival.in_pytorch))
+    agree(model := Block(), fast := compiled(model), x)
+    assert not theirs.called
+    assert column(fast, "pytorch_us") == [pytest.approx(1000 / 3)] * 2
+
+
+def test_a_first_call_plans_again_only_for_weights_that_tracing_did_not_see(driver, x, monkeypatch):
+    plans, plan = [], Sizes.plan
+    monkeypatch.setattr(Sizes, "plan", lambda *given, **more: plans.append(given) or plan(*given, **more))
+    agree(model := Block(), compiled(model), x)
+    assert len(plans) == 1
+    with torch.no_grad():
+        compiled(lambda x, weights: torch.conv2d(x, weights))(x, torch.ones(4, 4, 1, 1))
+    assert len(plans) == 3
 
 
 def test_without_nvidias_opencl_it_says_so_and_pytorch_runs_the_layer(driver, x, monkeypatch):
