@@ -1,8 +1,9 @@
 """Builds many programs at once, ahead of their first use in this process."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent import futures
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from autotune.common import paths
 from autotune.common.errors import AutotuneError
@@ -18,6 +19,31 @@ from autotune.runners.workers.builders import MAX_BUILDERS, Builders, builder_co
 #: A worker takes about as long to start as this many programs take to build.
 PROGRAMS_FOR_A_WORKER = 4
 POLL_SECONDS = 0.1
+
+#: Workers that wait for the next `Builds`, by their device's number.
+_early: dict[int | None, Builders] = {}
+
+
+@contextmanager
+def early_workers(device: Device, programs: int, probing: futures.Future[Any]) -> Iterator[None]:
+    """Starts the workers for about this many programs that are not yet known. They open the device after `probing`."""
+    if device.index not in _early and (builders := _started(device, programs, MAX_BUILDERS, [probing])):
+        _early[device.index] = builders
+    try:
+        yield
+    finally:
+        if unused := _early.pop(device.index, None):
+            unused.close()
+
+
+def _started(device: Device, programs: int, most: int, after: Collection[futures.Future[Any]] = ()) -> Builders | None:
+    """Workers, unless this many programs are too few to be worth them."""
+    count = min(most, builder_count(device.facts), programs // PROGRAMS_FOR_A_WORKER)
+    if count < 2 or not cache.is_writable(paths.build_cache()):
+        return None
+    # Giving way to timings would be a deadlock for a caller that holds the processor's lock itself.
+    (builders := Builders(device.index or 0, count, LONG_TIMEOUTS, give_way=False)).start(after)
+    return builders
 
 
 class Builds:
@@ -40,18 +66,16 @@ class Builds:
         return self._builders.count if self._builders else 0
 
     def expect(self, programs: int) -> None:
-        """Starts the workers, unless this many programs are too few to be worth them."""
-        device = self._device
-        count = min(self._most, builder_count(device.facts), programs // PROGRAMS_FOR_A_WORKER)
-        if count < 2 or self._builders or not self._is_local or not cache.is_writable(paths.build_cache()):
-            return
-        # Giving way to timings would be a deadlock for a caller that holds the processor's lock itself.
-        self._builders = Builders(device.index or 0, count, LONG_TIMEOUTS, give_way=False)
-        self._builders.start()
+        """Starts workers for this many programs, or takes over those that were started early."""
+        if self._is_local and not self._builders:
+            self._builders = _early.pop(self._device.index, None) or _started(self._device, programs, self._most)
 
     def add(self, plans: Iterable[Plan]) -> None:
         """Their programs go to the workers at once if those have started, and otherwise wait for `finish`."""
-        wanted = (one for plan in plans for one in plan.programs if self._is_local and one not in self._missing)
+        self._add(program for plan in plans for program in plan.programs)
+
+    def _add(self, programs: Iterable[Program]) -> None:
+        wanted = (one for one in programs if self._is_local and one not in self._missing)
         self._missing |= dict.fromkeys(one for one in dict.fromkeys(wanted) if not is_built(self._device.opencl, one))
         for program in self._missing:
             if self._builders and program not in self._built:
@@ -68,7 +92,7 @@ class Builds:
             builders.close()
 
         self.expect(len(self._missing))
-        self.add(())
+        self._add(self._launcher.programs if self._launcher and self._builders else ())
         if self._builders:
             submit(self._building, close_when_built, self._builders)
 

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import re
+import threading
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
@@ -29,10 +30,17 @@ NO_DEVICE = (
 ALL = "all"
 
 log = logging.getLogger("autotune")
+#: A thread that asks for a device while another probes it waits for that one's answer.
+_probing = threading.RLock()
+
+
+def device_of(device: cl.Device) -> Device:
+    with _probing:
+        return _device_of(device)
 
 
 @cache
-def device_of(device: cl.Device) -> Device:
+def _device_of(device: cl.Device) -> Device:
     listed, facts = opencl_devices(), reported_facts(device)
     if device in listed:
         return _probed(Device(listed.index(device), device, facts))

@@ -66,6 +66,8 @@ class Launcher:
     runner: Callable[[], Runner]
     #: Does ahead whatever a built program still needs before its first launch. Any thread may call it.
     load: Callable[[Program], object] = id
+    #: What it launches beside a Plan's own programs. Workers build these too, which spares this process a context.
+    programs: tuple[Program, ...] = ()
 
 
 class Worker(Runner, Protocol):

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -26,6 +27,7 @@ from autotune.runtime.arrays import Tensor
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.runtime.choosing import Request
 from autotune.runtime.convolution import device_failed, remember
+from autotune.runtime.head_start import head_start
 from autotune.runtime.overflow import OverflowWatch, Tracing
 from autotune.runtime.placement import Placement, model_selector
 from autotune.runtime.queues import QueueContext
@@ -120,8 +122,8 @@ class Model(Saved):
         """Inputs go by position or by name. Several outputs come as a tuple."""
         inputs: list[Any] = self._inputs(positional, named)
         try:
-            place = self._place(inputs[0] if inputs else None)
-            with place.lock:
+            first = inputs[0] if inputs else None
+            with nullcontext() if self._latest else self._head_start(first), (place := self._place(first)).lock:
                 results = self._run(place, inputs)
         except (cl.Error, Failure) as error:
             raise device_failed(error) from error
@@ -173,6 +175,12 @@ class Model(Saved):
         if len({(isinstance(x, Array), dlpack.cuda_ordinal(x)) for x in inputs}) > 1:
             raise InputError("the inputs must all be NumPy arrays, all be device arrays, or all be on one CUDA device")
         return inputs
+
+    def _head_start(self, first: object) -> AbstractContextManager[None]:
+        if isinstance(first, Array):  # Its queue may be on any device.
+            return nullcontext()
+        layers = [(sizes, self._planner.precision) for sizes in self._planner.model.filter_sizes()]
+        return head_start(layers, self._device, dlpack.cuda_ordinal(first))
 
     def _place(self, first: object) -> Place:
         """Where a call with this first input runs. On an NVIDIA card that is CUDA, unless it is OpenCL's own array."""

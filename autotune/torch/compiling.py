@@ -1,6 +1,7 @@
 """Compiles a graph of Dynamo's. AOTAutograd lowers it to ATen, with no mutation and with autocast as casts."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,11 @@ from torch import fx
 from autotune.graph.aten import is_convolution
 from autotune.graph.aten.nodes import read_sizes_late, traced, weight_source
 from autotune.graph.aten.resizing import keep_resizing_whole
+from autotune.runtime.head_start import head_start
 from autotune.selection.warning import warn_once
 from autotune.torch import private
 from autotune.torch.nodes import name_of, settings_of
+from autotune.torch.places import is_nvidia
 from autotune.torch.policy import Policy
 from autotune.torch.stitching import with_regions
 from autotune.torch.takeover import NEEDS_GRADIENTS, Takeover
@@ -34,15 +37,25 @@ def compile_traced(module: fx.GraphModule, inputs: Sequence[Any], *, policy: Pol
     module.recompile()
     examples = list(inputs)
     try:
-        compiled: Compiled = private.aot_autograd(
-            fw_compiler=partial(_compile_aten, examples=examples, policy=policy, config=config),
-            bw_compiler=lambda backward, given: private.make_boxed(_rest(backward, given, [], config)),
-            partition_fn=private.min_cut_partition,
-            keep_inference_input_mutations=True,
-        )(module, inputs)
+        with _head_start([node.meta.get("example_value") for node in calls if node not in training], policy):
+            compiled: Compiled = private.aot_autograd(
+                fw_compiler=partial(_compile_aten, examples=examples, policy=policy, config=config),
+                bw_compiler=lambda backward, given: private.make_boxed(_rest(backward, given, [], config)),
+                partition_fn=private.min_cut_partition,
+                keep_inference_input_mutations=True,
+            )(module, inputs)
     finally:
         examples.clear()  # The compiled function must not keep the first call's tensors alive.
     return compiled
+
+
+def _head_start(results: Sequence[Any], policy: Policy) -> AbstractContextManager[None]:
+    """For a graph whose convolutions give these fake tensors. Only layers that PyTorch may keep are built now."""
+    tensors = [y for y in results if isinstance(y, torch.Tensor) and (y.is_cpu or is_nvidia(y.device))]
+    if not tensors or policy.lister or not policy.may_leave(device := tensors[0].device):
+        return nullcontext()
+    layers = [(y.dtype, y.shape[1:2]) for y in tensors]
+    return head_start(layers, policy.options.device, device.index if is_nvidia(device) else None)
 
 
 def _convolves(target: object) -> bool:

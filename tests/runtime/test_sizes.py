@@ -17,7 +17,9 @@ from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Launch, Plan, Program
 from autotune.problems.limits import Limits
 from autotune.runners.base import Launcher
+from autotune.runners.child import Child
 from autotune.runners.opencl import programs
+from autotune.runners.workers.runner import IsolatedRunner
 from autotune.runtime import jobs, sizes
 from autotune.runtime.bound_network import BoundNetwork
 from autotune.selection import Selector
@@ -157,8 +159,8 @@ def test_workers_build_ahead_and_leave_a_failure_to_whoever_loads_the_program(de
         psutil.Process().children(),
     )
     loaded = []
-    with closing(building.Builds(device, Launcher("other", None, loaded.append), 2)) as builds:
-        builds.add([plan])
+    with closing(building.Builds(device, Launcher("other", None, loaded.append, plan.programs[:1]), 2)) as builds:
+        builds.add([Plan((), (), plan.launches[1:])])
         builds.finish()
         list(builds.waiting_for([plan]))
     assert set(loaded) == set(plan.programs[:2])
@@ -178,6 +180,30 @@ def test_workers_start_ahead_only_for_layers_that_were_never_built(device, monke
         assert all(programs.is_built(device.opencl, program) for plan in plans for program in plan.programs)
     with batch.building() as second:
         assert second.workers == 0
+    assert set(psutil.Process().children()) <= set(children)
+
+
+@pytest.mark.slow
+def test_a_new_networks_workers_start_before_its_device_is_probed_and_open_it_afterwards(device, monkeypatch, tmp_path):
+    monkeypatch.setenv("AUTOTUNE_BUILD_CACHE", str(tmp_path))
+    monkeypatch.setattr(building, "PROGRAMS_FOR_A_WORKER", 1)
+    monkeypatch.setattr(building, "builder_count", lambda facts: 2)
+    events, spawned, spawn, start = [], threading.Semaphore(0), Child.start_python, IsolatedRunner.start
+    monkeypatch.setattr(
+        Child, "start_python", lambda *given: (spawn(*given), events.append("spawn"), spawned.release())
+    )
+    monkeypatch.setattr(IsolatedRunner, "start", lambda worker: (events.append("open"), start(worker)))
+    monkeypatch.setattr(
+        "autotune.runtime.head_start.device_of",
+        lambda _: all(spawned.acquire(timeout=60) for _ in range(2)) and events.append("probed"),
+    )
+    net, children = Net(), psutil.Process().children()
+    proto, x = net.model(net.conv(net.input(1, 3, 6, 6), 3, 8)), net.noise(1, 3, 6, 6)
+    autotune.Model(proto)(x)
+    assert (events[:3], set(events[3:])) == (["spawn", "spawn", "probed"], {"open"})
+    events.clear()
+    autotune.Model(proto)(x)
+    assert not events
     assert set(psutil.Process().children()) <= set(children)
 
 

@@ -91,6 +91,10 @@ class OnnxModel:
         """Whether it has activations in 8 bits."""
         return any(node.op_type in QUANTIZING for node in self._others)
 
+    def filter_sizes(self) -> list[list[int] | None]:
+        """The sizes of each convolution's second input, if that is a constant."""
+        return [self._fixed.sizes("".join(node.input[1:2])) for node in self._others if "Conv" in node.op_type]
+
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""
         graph = GraphProto(input=[value for value in self.proto.graph.input if value.name in self.dtypes])

@@ -2,9 +2,10 @@
 
 import queue
 import threading
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
+from typing import Any
 
 from autotune.common.errors import DeviceError
 from autotune.common.threads import cores, submit
@@ -50,12 +51,16 @@ class Builders:
         self._threads = ThreadPoolExecutor(count or 1)
         self._builds: dict[Program, Future[Failure | None]] = {}
 
-    def start(self) -> None:
-        """Has all workers open the device ahead of their first builds. One that cannot do so fails in that build."""
+    def start(self, after: Collection[Future[Any]] = ()) -> None:
+        """Has all workers open the device ahead of their first builds. One that cannot do so fails in that build.
+
+        They load Python at once, but leave the device alone until the work `after` has ended.
+        """
 
         def start(worker: IsolatedRunner) -> None:
             try:
                 worker.spawn()
+                wait(after)
                 with turns:
                     worker.start()
             except (DeviceError, Failure):
