@@ -43,7 +43,6 @@ class CardStaging(Staging[int]):
     def _read(self, data: Bytes, source: int, offset: int) -> None:
         with self._gpu.current():
             checked(cuda.cuMemcpyDtoHAsync(data, source + offset, data.size, self._gpu.stream))
-            checked(cuda.cuStreamSynchronize(self._gpu.stream))
 
     def _wait(self) -> None:
         self._gpu.wait(self._gpu.stream)
@@ -102,12 +101,10 @@ class CardNetwork:
     def on_host(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         staging, places = self._card.staging, self._card.places(self._copies)
         with self._card.turn(stream := self._card.gpu.stream):
-            for x, place in zip(inputs, places, strict=False):
-                staging.upload(place, bytes_of(x))
+            staging.upload(list(zip(map(bytes_of, inputs), places, strict=False)))
             self._replay.launch(places, stream)
         results = [result_array(y.shape, y.dtype) for y in self._outputs]
-        for y, place in zip(results, places[len(inputs) :], strict=True):
-            staging.download(bytes_of(y), place)
+        staging.download(list(zip(map(bytes_of, results), places[len(inputs) :], strict=True)))
         return results
 
     def on_device(self, inputs: Sequence[dlpack.Borrowed]) -> list[Any]:

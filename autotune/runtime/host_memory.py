@@ -1,5 +1,6 @@
 """The host's side of a call with NumPy arrays: memory for the results, and copies through pinned memory."""
 
+import itertools
 import math
 import weakref
 from abc import ABC, abstractmethod
@@ -8,12 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from autotune.algorithms.builder import round_up
 from autotune.common.threads import cores, submit
 
 Bytes = NDArray[np.uint8]
@@ -27,7 +27,9 @@ LARGE = 2**20
 #: The most results whose memory is kept for later calls, and the largest such.
 MAX_RECYCLED, MAX_RECYCLED_BYTES = 8, 2**27
 #: A copy is cut into chunks, one for each thread at a time. The pinned memory holds a window of them.
-CHUNK, WINDOW, MAX_THREADS = 2**21, 2**26, 8
+CHUNK, WINDOW_CHUNKS, MAX_THREADS = 2**21, 32, 8
+#: The device idles after each wait for it, so it sends this many chunks for one.
+BURST_CHUNKS = 4
 
 _recycled: deque[Bytes] = deque(maxlen=MAX_RECYCLED)
 
@@ -62,50 +64,62 @@ def bytes_of(array: NDArray[Any]) -> Bytes:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+class _Chunk(NamedTuple):
+    """A part of an array, where it lies in its buffer on the device, and its place in the pinned memory."""
+
+    own: Bytes
+    remote: Any
+    offset: int
+    staged: Bytes
+
+
 class Staging(ABC, Generic[Remote]):
     """Copies through pinned memory. Threads move chunks in and out of that while the device takes the others.
 
-    Its copies are in the order of one queue, whose lock is held.
+    Its copies are in the order of one queue, whose lock is held. Each pairs an array with its buffer on the device.
     """
 
     def __init__(self) -> None:
         self._pinned: Bytes = np.empty(0, np.uint8)
 
-    def upload(self, target: Remote, data: Bytes) -> None:
-        """Returns once `data` may be changed, which can be before the device has it."""
-        if data.size < LARGE:
-            self._write(target, 0, data)
-            self._wait()
-            return
-        for chunks in self._windows(data):
+    def upload(self, pairs: Sequence[tuple[Bytes, Remote]]) -> None:
+        """Returns once the arrays may be changed, which can be before the device has them."""
+        for data, target in pairs:
+            if data.size < LARGE:
+                self._write(target, 0, data)
+                self._wait()
+        for chunks in self._windows(pairs):
             with _copying() as copy:
-                for done, (offset, _, staged) in zip(
-                    [copy(staged, own) for _, own, staged in chunks], chunks, strict=True
-                ):
+                for done, chunk in zip([copy(one.staged, one.own) for one in chunks], chunks, strict=True):
                     done.result()
-                    self._write(target, offset, staged)
+                    self._write(chunk.remote, chunk.offset, chunk.staged)
 
-    def download(self, data: Bytes, source: Remote) -> None:
-        if data.size < LARGE:
-            self._read(data, source, 0)
-            return
-        for chunks in self._windows(data):
+    def download(self, pairs: Sequence[tuple[Bytes, Remote]]) -> None:
+        for data, source in pairs:
+            if data.size < LARGE:
+                self._read(data, source, 0)
+                self._wait()
+        for chunks in self._windows(pairs):
+            bursts = (chunks[first : first + BURST_CHUNKS] for first in range(0, len(chunks), BURST_CHUNKS))
             with _copying() as copy:
-                for offset, own, staged in chunks:
-                    self._read(staged, source, offset)
-                    copy(own, staged)
+                # The device sends each burst while the one before it is handed to the threads.
+                for arrived, coming in itertools.pairwise([[], *bursts, []]):
+                    self._wait()
+                    for chunk in coming:
+                        self._read(chunk.staged, chunk.remote, chunk.offset)
+                    for chunk in arrived:
+                        copy(chunk.own, chunk.staged)
 
-    def _windows(self, data: Bytes) -> Iterator[list[tuple[int, Bytes, Bytes]]]:
-        """For each window, once the pinned memory is free: the offset of each chunk, the chunk, and its place there."""
-        for start in range(0, data.size, WINDOW):
+    def _windows(self, pairs: Sequence[tuple[Bytes, Remote]]) -> Iterator[list[_Chunk]]:
+        """The chunks of the large arrays, as many at a time as the pinned memory holds, once that is free."""
+        large = [(data, remote) for data, remote in pairs if data.size >= LARGE]
+        parts = [(data[at : at + CHUNK], remote, at) for data, remote in large for at in range(0, data.size, CHUNK)]
+        for first in range(0, len(parts), WINDOW_CHUNKS):
             self._wait()
-            window = data[start : start + WINDOW]
-            if self._pinned.size < window.size:
-                self._pinned = self._pin(round_up(window.size, CHUNK))
-            staged = self._pinned[: window.size]
-            yield [
-                (start + at, window[at : at + CHUNK], staged[at : at + CHUNK]) for at in range(0, window.size, CHUNK)
-            ]
+            window = parts[first : first + WINDOW_CHUNKS]
+            if self._pinned.size < len(window) * CHUNK:
+                self._pinned = self._pin(len(window) * CHUNK)
+            yield [_Chunk(*part, self._pinned[n * CHUNK :][: part[0].size]) for n, part in enumerate(window)]
 
     @abstractmethod
     def _pin(self, size: int) -> Bytes: ...
@@ -116,7 +130,7 @@ class Staging(ABC, Generic[Remote]):
 
     @abstractmethod
     def _read(self, data: Bytes, source: Remote, offset: int) -> None:
-        """Copies from the device, and waits for that."""
+        """Enqueues a copy from the device."""
 
     @abstractmethod
     def _wait(self) -> None: ...

@@ -41,7 +41,7 @@ class QueueStaging(Staging[cl.Buffer]):
     def __init__(self, queue: cl.CommandQueue) -> None:
         super().__init__()
         #: PyOpenCL waits for a copy when its event is dropped.
-        self._queue, self._writes = queue, list[cl.Event]()
+        self._queue, self._copies = queue, list[cl.Event]()
 
     def _pin(self, size: int) -> Bytes:
         buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
@@ -50,15 +50,16 @@ class QueueStaging(Staging[cl.Buffer]):
         return np.asarray(mapped[0])
 
     def _write(self, target: cl.Buffer, offset: int, data: Bytes) -> None:
-        self._writes.append(cl.enqueue_copy(self._queue, target, data, dst_offset=offset, is_blocking=False))
+        self._copies.append(cl.enqueue_copy(self._queue, target, data, dst_offset=offset, is_blocking=False))
         self._queue.flush()
 
     def _read(self, data: Bytes, source: cl.Buffer, offset: int) -> None:
-        cl.enqueue_copy(self._queue, data, source, src_offset=offset)
+        self._copies.append(cl.enqueue_copy(self._queue, data, source, src_offset=offset, is_blocking=False))
+        self._queue.flush()
 
     def _wait(self) -> None:
-        while self._writes:
-            self._writes.pop().wait()
+        while self._copies:
+            self._copies.pop().wait()
 
 
 class QueueContext:
@@ -117,13 +118,13 @@ class QueueContext:
 
     def write(self, target: cl.Buffer, array: NDArray[Any]) -> None:
         if self._staging:
-            self._staging.upload(target, bytes_of(array))
+            self._staging.upload([(bytes_of(array), target)])
         else:
             cl.enqueue_copy(self.queue, target, array)
 
     def read(self, array: NDArray[Any], source: cl.Buffer) -> None:
         if self._staging:
-            self._staging.download(bytes_of(array), source)
+            self._staging.download([(bytes_of(array), source)])
         else:
             cl.enqueue_copy(self.queue, array, source)
 

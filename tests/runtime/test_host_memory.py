@@ -23,7 +23,7 @@ def test_a_results_memory_is_reused_only_once_every_view_of_it_is_gone():
 
 @pytest.fixture(params=["mapped", "pinned", "pinned for CUDA"])
 def small_chunks(request, monkeypatch, cpu_device):
-    for name, size in {"LARGE": 256, "CHUNK": 384, "WINDOW": 1152}.items():
+    for name, size in {"LARGE": 256, "CHUNK": 384, "WINDOW_CHUNKS": 3}.items():
         monkeypatch.setattr(host_memory, name, size)
     if request.param == "pinned":
         monkeypatch.setattr(queues, "host_alignment", lambda device: None)
@@ -42,6 +42,37 @@ def test_every_way_of_copying_gives_results_that_later_calls_leave_alone():
     for (x, y, z), results in zip(calls, [model(*inputs) for inputs in calls], strict=True):
         for found, expected in zip(results, (x - y, x * z, -z), strict=True):
             np.testing.assert_array_equal(found, expected)
+
+
+class LateStaging(host_memory.Staging):
+    """Its device's buffers are arrays, and it copies only when it is waited for."""
+
+    def __init__(self):
+        super().__init__()
+        self._pending = []
+
+    def _pin(self, size):
+        return np.zeros(size, np.uint8)
+
+    def _write(self, target, offset, data):
+        self._pending.append((target[offset : offset + data.size], data))
+
+    def _read(self, data, source, offset):
+        self._pending.append((data, source[offset : offset + data.size]))
+
+    def _wait(self):
+        while self._pending:
+            np.copyto(*self._pending.pop(0))
+
+
+def test_no_chunk_is_used_before_the_device_is_done_with_it(monkeypatch):
+    for name, size in {"LARGE": 4, "CHUNK": 5, "BURST_CHUNKS": 2, "WINDOW_CHUNKS": 5}.items():
+        monkeypatch.setattr(host_memory, name, size)
+    arrays, staging = np.split(np.arange(1, 61, dtype=np.uint8), [22, 24, 33]), LateStaging()
+    remote, back = ([np.zeros_like(one) for one in arrays] for _ in range(2))
+    staging.upload(list(zip(arrays, remote, strict=True)))
+    staging.download(list(zip(back, remote, strict=True)))
+    assert np.concatenate(back).tolist() == list(range(1, 61))
 
 
 def test_a_layer_may_write_over_its_own_input(monkeypatch):
