@@ -98,9 +98,9 @@ class BlockReference(Reference):
             at * a.stride + tap * a.dilation - a.before for a, at, tap in zip(problem.axes, position, taps, strict=True)
         )
         inside = (y >= 0) & (y < problem.height) & (x >= 0) & (x < problem.width)
-        c, y, x = np.broadcast_arrays(np.arange(problem.in_channels)[:, None], y[inside], x[inside])
+        c = np.arange(problem.in_channels)[:, None]
         # [channels][the pixels under the kernel], and one pixel after the depthwise layer.
-        values = self.noise["input"].at(flat_indices(operand, np.full_like(c, n), c, y, x))
+        values = self.noise["input"].at(flat_indices(operand, n, c, y[inside], x[inside]))
         residual = float(self.noise[RESIDUAL].at(np.array([index]))[0]) if problem.epilogue.residual else 0.0
         residuals: dict[str, float | Floats] = {problem.block[-1]: residual}
         if problem.wide_residual:

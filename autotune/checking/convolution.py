@@ -171,19 +171,26 @@ class ConvolutionReference(Reference):
         n, k, *position = coordinates(problem.operands["output"], index)
         if k >= problem.out_channels:
             return 0.0
-        weights = np.indices((problem.group_channels, *problem.along("kernel"))).reshape(-1, problem.gemm_k)
-        under = np.stack(list(map(self._inputs_under, problem.axes, position, weights[1:])))
+        under = np.array(list(map(self._inputs_under, problem.axes, position, self._taps)))
         inside = ((under.T >= 0) & (problem.input_size > under.T)).all(axis=1)
-        c, *taps = weights[:, inside]
+        # The terms are [channels of the group][taps that lie inside the input].
+        c = np.arange(problem.group_channels)[:, None]
         channels = k // problem.group_filters * problem.group_channels + c
-        pixels = flat_indices(problem.operands["input"], np.full_like(c, n), channels, *under[:, inside])
+        pixels = flat_indices(problem.operands["input"], n, channels, *under[:, inside])
         bias = self.noise["bias"].at(np.array([k % problem.elements["bias"]]))[0]
-        total = self._inputs_at(pixels, n, channels) @ self._weights_at(k, c, taps) + bias
+        total = (
+            self._inputs_at(pixels, n, channels) * self._weights_at(k, c, list(self._taps[:, inside]))
+        ).sum() + bias
         if problem.gains:
             total *= self.noise["bias"].at(np.array([problem.out_channels + k]))[0]
         residual = float(self.noise[RESIDUAL].at(np.array([index]))[0]) if epilogue.residual else 0.0
         before, after = (residual, 0.0) if epilogue.residual == Residual.BEFORE else (0.0, residual)
         return float(exact_activation(np.array(total + before), epilogue.activation, self.constants)) + after
+
+    @cached_property
+    def _taps(self) -> Indices:
+        """Each tap's place in the kernel: [axes][taps]."""
+        return np.indices(self.problem.along("kernel")).reshape(-1, self.problem.taps)
 
     def _inputs_at(self, indices: Indices, n: int, channels: Indices) -> Floats:
         """Some inputs of image `n`, after any prologue."""
@@ -203,8 +210,8 @@ class ConvolutionReference(Reference):
         return at if mode == "zeros" else at % axis.size if mode == "circular" else np.clip(at, 0, axis.size - 1)
 
     def _weights_at(self, k: int, c: Indices, taps: Sequence[Indices]) -> Floats:
-        """The weights of filter `k` for some channels of its group and some taps."""
-        return self.noise["weights"].at(flat_indices(self.problem.operands["weights"], np.full_like(c, k), c, *taps))
+        """The weights of filter `k` for a column of channels of its group and a row of taps."""
+        return self.noise["weights"].at(flat_indices(self.problem.operands["weights"], k, c, *taps))
 
 
 def _as_slices(operand: Operand) -> tuple[Sequence[int], Sequence[int], int]:
@@ -224,7 +231,10 @@ def coordinates(operand: Operand, index: int) -> list[int]:
     return [n, rest[-1], *rest[:-1]] if operand.layout == "nhwc" else [n, *rest]
 
 
-def flat_indices(operand: Operand, n: Indices, c: Indices, *position: Indices) -> Indices:
-    """The reverse of `coordinates`, for many elements."""
-    order = {"nchw": (n, c, *position), "nhwc": (n, *position, c), "nc4hw4": (n, c // 4, *position, c % 4)}
-    return np.asarray(np.ravel_multi_index(order[operand.layout], operand.shape))
+def flat_indices(operand: Operand, n: Indices | int, c: Indices, *position: Indices) -> Indices:
+    """The reverse of `coordinates`, for many elements. Its arguments are broadcast."""
+    _, channels, *size = operand.extents
+    pixel, pixels = np.ravel_multi_index(position, size), math.prod(size)
+    # Every layout holds its channels in blocks, and a block's channels side by side.
+    block = {"nchw": 1, "nhwc": channels, "nc4hw4": 4}[operand.layout]
+    return np.asarray(((n * ceil_div(channels, block) + c // block) * pixels * block + c % block) + pixel * block)

@@ -93,5 +93,5 @@ class TransposedReference(ConvolutionReference):
 
     def _weights_at(self, k: int, c: Indices, taps: Sequence[Indices]) -> Floats:
         group, within = divmod(k, self.problem.group_filters)
-        place = group * self.problem.group_channels + c, np.full_like(c, within), *taps
+        place = [group * self.problem.group_channels + c, np.array(within), *taps]
         return self.noise["weights"].at(np.ravel_multi_index(place, self.problem.weights_shape))
