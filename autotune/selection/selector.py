@@ -274,9 +274,9 @@ class Selector:
             found = self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up), variant)
             yield from map(self.tuned, found)
         if self._is_shipped_for and (packaged := self._shipped_with(problem)):
-            results = partial(packaged.across_drivers, problem, facts)
-            runners_up = partial(results, lambda ranking: ranking.runners_up)
-            for stored in self.usable(fitter, results(lambda ranking: ranking.winners), runners_up, variant):
+            winners = Snapshot.of(packaged).winners_across_drivers(problem, facts)
+            runners_up = partial(packaged.across_drivers, problem, facts, lambda ranking: ranking.runners_up)
+            for stored in self.usable(fitter, winners, runners_up, variant):
                 measured = f"measured with driver {stored.winner.other_driver or facts.driver}"
                 yield _measured_choice(stored, "shipped", f"shipped for this device model, {measured}")
 
@@ -315,7 +315,7 @@ class Selector:
         return sorted(ranked, key=lambda winner: winner.ranking_with_preparing_us) if self.preparing else ranked
 
     def _has_failed(self, problem: Tunable, facts: Facts, candidate: Candidate) -> bool:
-        stores = filter(None, (self.user, self._shipped_with(problem)))
+        stores = filter(None, (self.user, (shipped := self._shipped_with(problem)) and Snapshot.of(shipped)))
         return any(one.has_failed(problem, facts, candidate.plan.digest) for one in stores)
 
     def _shipped_with(self, problem: Tunable) -> "store.Store | None":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,8 @@ class Snapshot:
     version: tuple[int, ...]
     store: "Store" = field(compare=False)
     _winners: dict[tuple[Tunable, Facts], Sequence[Winner]] = field(default_factory=dict, compare=False)
+    _across_drivers: dict[tuple[Tunable, Facts], Sequence[Winner]] = field(default_factory=dict, compare=False)
+    _failed: dict[tuple[Tunable, Facts, str], bool] = field(default_factory=dict, compare=False)
     _within_reach: dict[Facts, Reach] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -63,6 +66,16 @@ class Snapshot:
         if (problem, facts) not in self._winners:
             self._winners[problem, facts] = self.store.winners(problem, facts)
         return self._winners[problem, facts]
+
+    def winners_across_drivers(self, problem: Tunable, facts: Facts) -> Sequence[Winner]:
+        if (problem, facts) not in self._across_drivers:
+            self._across_drivers[problem, facts] = self.store.across_drivers(problem, facts, attrgetter("winners"))
+        return self._across_drivers[problem, facts]
+
+    def has_failed(self, problem: Tunable, facts: Facts, digest: str) -> bool:
+        if (key := (problem, facts, digest)) not in self._failed:
+            self._failed[key] = self.store.has_failed(*key)
+        return self._failed[key]
 
 
 @lru_cache(maxsize=4)
