@@ -15,6 +15,7 @@ Only `copies`, which times no start, keeps the caches of the same network's `fir
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -181,6 +182,7 @@ def main() -> None:
         row, _, given.network = given.rows[0].partition(":")
         print(ROWS[row](given))
         return
+    compileall.compile_dir(Path(autotune.__file__).parent, quiet=1)  # As pip does when it installs the package.
     with tempfile.TemporaryDirectory() as folders:
         for text in given.rows:
             print(f"| {text} | {measure(text, given, Path(folders))} |", flush=True)
