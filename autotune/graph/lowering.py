@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from autotune.algorithms.builder import CONSTANTS, SLICE_STARTS
 from autotune.algorithms.slices import starts_argument
+from autotune.common.constants import once
 from autotune.devices.quirks import takes_overlapping_sub_buffers
 from autotune.graph.blocks import Block
 from autotune.graph.launches import tuned_plan
@@ -15,11 +16,12 @@ from autotune.graph.memory import Usage, lay_out, most_alive
 from autotune.graph.operations import Convolution, Graph, Operation, Origin
 from autotune.graph.tensors import Tensor, View, views_of
 from autotune.layers import Layer
-from autotune.layers.pruning import with_weights
+from autotune.layers.pruning import sparsity_of, with_weights
 from autotune.plans.facts import Facts
 from autotune.plans.plan import Argument, Buffer, Launch, Plan, Role
 from autotune.problems.epilogue import RESIDUAL
 from autotune.problems.prologue import AFFINE
+from autotune.problems.tunable import DENSE
 from autotune.selection import Choice
 from autotune.store import TunedSizings
 
@@ -192,10 +194,12 @@ def _views(convolution: Convolution) -> dict[str, View]:
 
 
 def _layer(convolution: Convolution) -> Layer:
-    layer, weights = Layer(_name(convolution), convolution.problem), views_of(convolution.weights)[0]
+    name, problem, weights = _name(convolution), convolution.problem, views_of(convolution.weights)[0]
     if weights.tensor.data is None:
-        return layer
-    return with_weights([replace(layer, weights=lambda: weights.values.reshape(layer.problem.weights_shape))])[0]
+        return Layer(name, problem)
+    values = weights.values.reshape(problem.weights_shape)
+    layer = Layer(name, problem, weights=lambda: values)
+    return with_weights([layer])[0] if problem.can_skip_zeros and once(sparsity_of, values) != DENSE else layer
 
 
 def _name(operation: Operation) -> str:

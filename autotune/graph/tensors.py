@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
+from autotune.common.constants import digest_of
 from autotune.graph.expressions import C_TYPES, Expression, Node, evaluate, nodes_of
 
 Shape = tuple[int, ...]
@@ -42,14 +42,15 @@ class View(Node):
     offset: int = 0
 
     def __post_init__(self) -> None:
-        strides = tuple(stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True))
+        strides = tuple([stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)])
         object.__setattr__(self, "strides", strides)
 
     @classmethod
     def dense(cls, tensor: Tensor, shape: Sequence[int], order: Sequence[int] | None = None) -> "View":
         """`order` lists the axes from the slowest to the fastest in memory. The default is C's."""
-        axes = list(range(len(shape)) if order is None else order)
-        strides = (math.prod(shape[later] for later in axes[axes.index(axis) + 1 :]) for axis in range(len(shape)))
+        strides, stride = [0] * len(shape), 1
+        for axis in reversed(range(len(shape)) if order is None else order):
+            strides[axis], stride = stride, stride * shape[axis]
         return cls(tensor, tuple(shape), tuple(strides))
 
     @classmethod
@@ -98,10 +99,10 @@ class View(Node):
 
     def of(self, tensor: Tensor) -> "View":
         """The same places in another tensor."""
-        return replace(self, tensor=tensor)
+        return type(self)(tensor, self.shape, self.strides, self.offset)
 
     def transposed(self, axes: Sequence[int]) -> "View":
-        return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+        return self._arranged([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
     @property
     def swapped(self) -> "View":
@@ -117,12 +118,16 @@ class View(Node):
         return [self.sliced(axis, range(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
     def broadcast(self, shape: Sequence[int]) -> "View":
+        if self.shape == tuple(shape):
+            return self
         if np.broadcast_shapes(self.shape, tuple(shape)) != tuple(shape):
             raise ValueError(f"the shape {self.shape} cannot be broadcast to {tuple(shape)}")
-        return replace(self, shape=tuple(shape), strides=(0,) * (len(shape) - self.rank) + self.strides)
+        return self._arranged(shape, (0,) * (len(shape) - self.rank) + self.strides)
 
     def reshaped(self, shape: Sequence[int]) -> "View | None":
         """None if that needs a copy, because a new axis would span axes that are apart in memory."""
+        if self.shape == tuple(shape):
+            return self
         if math.prod(shape) != self.size:
             raise ValueError(f"the shape {self.shape} cannot be reshaped to {tuple(shape)}")
         sizes, (steps,) = merged_axes(self.shape, [self.strides])
@@ -135,7 +140,10 @@ class View(Node):
                 return None
             strides.insert(0, step)
             left, step = left // size, step * size
-        return replace(self, shape=tuple(shape), strides=tuple(strides))
+        return self._arranged(shape, strides)
+
+    def _arranged(self, shape: Sequence[int], strides: Sequence[int]) -> "View":
+        return type(self)(self.tensor, tuple(shape), tuple(strides), self.offset)
 
 
 class Table(View):
@@ -159,15 +167,15 @@ def converted(values: NDArray[Any], dtype: str) -> NDArray[Any]:
     Each size of a model's input converts its weights again, and NumPy rounds to half one number at a time.
     """
     if dtype != "float16" or values.dtype.kind != "f" or not values.ndim:
-        return values.astype(dtype, "C")
-    key = values.shape, values.dtype, xxhash.xxh3_128_digest(np.ascontiguousarray(values).data)
+        return values.astype(dtype, "C", copy=False)
+    key = values.shape, values.dtype, digest_of(values)
     if (halves := _halves.get(key)) is None:
         halves = _halves[key] = values.astype(dtype, "C")
     return halves
 
 
 def views_of(*expressions: Expression) -> tuple[View, ...]:
-    return tuple(node for expression in expressions for node in nodes_of(expression) if isinstance(node, View))
+    return tuple([node for expression in expressions for node in nodes_of(expression) if isinstance(node, View)])
 
 
 def merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:

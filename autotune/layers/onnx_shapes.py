@@ -159,6 +159,7 @@ class Scope(Tensors):
                 results[attribute.name] = own = [inner._of(value.name).type for value in attribute.g.output]
                 if list(map(sizes_of, own)) != [sizes_of(value.type) for value in inferred.g.output]:
                     for name in node.output:
+                        self._of(name).type = copy(self._of(name).type)
                         self.tensor(name).ClearField("shape")
         if node.op_type == "If":
             with suppress(Unsupported):  # A condition that is constant leaves one branch.

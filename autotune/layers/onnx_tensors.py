@@ -34,6 +34,14 @@ class Known:
     constant: bool = False
     stored: TensorProto | None = None
     value: NDArray[Any] | None = None
+    _sized: tuple[TypeProto, list[int] | None] | None = field(default=None, init=False)
+
+    @property
+    def sizes(self) -> list[int] | None:
+        """Those of its type, which is slow to read and so may be replaced but not edited."""
+        if not self._sized or self._sized[0] is not self.type:
+            self._sized = self.type, sizes_of(self.type)
+        return self._sized[1] and self._sized[1].copy()
 
 
 class Tensors:
@@ -48,7 +56,7 @@ class Tensors:
 
     def sizes(self, name: str) -> list[int] | None:
         """A tensor's sizes, or None unless all of them are known."""
-        return sizes_of(self._of(name).type)
+        return self._of(name).sizes
 
     def is_constant(self, name: str) -> bool:
         return self._of(name).constant

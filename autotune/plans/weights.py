@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
+from autotune.common.constants import digest_of
 from autotune.plans.plan import Image, Plan, Role
 
 Held = TypeVar("Held")
@@ -38,7 +37,7 @@ class Recipe(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, constants: Mapping[str, NDArray[Any]], supplied: Mapping[str, int]) -> "Recipe":
         """`supplied` has the addresses of the caller's weights."""
-        digests = {name: xxhash.xxh3_128_digest(array.view(np.uint8).data) for name, array in constants.items()}
+        digests = {name: digest_of(array) for name, array in constants.items()}
         lasting = [one for one in plan.buffers if one.role == Role.PREPARED or one.name in supplied]
         # Where scratch lies depends on the input's size. What passes through it is the network's own, and does not.
         known: dict[str, Hashable] = {one.name: digests.get(one.name, one.data) for one in plan.buffers}

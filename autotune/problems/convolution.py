@@ -47,19 +47,20 @@ class Problem(Tunable):
         if self.padding_mode not in PADDING_MODES:
             raise unknown("padding_mode", self.padding_mode, PADDING_MODES)
         for key, value in self._sizes().items():
-            numbers, least = value if isinstance(value, list) else [value], int("padding" not in key)
-            if min(numbers) < least or max(numbers) > MAX_ELEMENTS:
-                raise InputError(f"{key} must be from {least} to {MAX_ELEMENTS}, not {value}")
+            least = int("padding" not in key)
+            for number in value if isinstance(value, list) else [value]:
+                if not least <= number <= MAX_ELEMENTS:
+                    raise InputError(f"{key} must be from {least} to {MAX_ELEMENTS}, not {value}")
         for key in ("in_channels", "out_channels"):
             if getattr(self, key) % self.groups:
                 raise InputError(f"groups ({self.groups}) must divide {key} ({getattr(self, key)})")
         self._check_kind()
         if self.pruned and not self.can_skip_zeros:
             raise InputError(f"a {self.kind} layer runs as a dense one; leave its sparsity out")
-        span, padded = self.along("span"), self.along("padded")
+        padded = self.along("padded")
         if min(self.output_size) < 1:
             raise InputError(
-                f"the kernel spans {by(span)}, more than the padded input of {by(padded)}; "
+                f"the kernel spans {by(self.along('span'))}, more than the padded input of {by(padded)}; "
                 "add padding or use a larger input"
             )
         if max(padded) > MAX_ELEMENTS:

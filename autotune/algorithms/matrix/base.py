@@ -66,8 +66,9 @@ class Matrix(MatrixParameters):
         return self._schedule_for(replace(largest, pooled=False), dynamic=True)
 
     def narrowings(self) -> Iterator[Self]:
-        """Configurations with ever narrower tiles."""
-        return (replace(self, mma_n=pixels) for pixels in range(self.mma_n, 0, -self.stride_n))
+        """Itself, and then configurations with ever narrower tiles."""
+        yield self
+        yield from (replace(self, mma_n=pixels) for pixels in range(self.mma_n - self.stride_n, 0, -self.stride_n))
 
     def _narrowed(self) -> Self | None:
         return next((one for one in self.narrowings() if one.dynamic_schedule.is_as_good_as(self.schedule)), None)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import IntEnum
+from functools import cache
 
 from autotune.algorithms.counts import HOPPER_LOCAL_BYTES
 from autotune.algorithms.matrix.operands import BF16, F16, S8, TF32, U8, Format
@@ -57,13 +58,14 @@ class Mma:
 
     def generated(self, widths: Iterable[int]) -> str:
         """Returns wgmma's operands spelled out for each width, because an asm statement cannot loop over them."""
+        return f"#define EACH_WIDTH(DO) {' '.join(map(_spelled_out, widths))}\n" if self is WGMMA else ""
 
-        def spelled_out(width: int) -> str:
-            names = ", ".join(f"%{i}" for i in range(width // 2))
-            operands = ", ".join(f"SUM_OPERAND(d[{i}])" for i in range(width // 2))
-            return f'DO({width}, "{names}", {operands})'
 
-        return f"#define EACH_WIDTH(DO) {' '.join(map(spelled_out, widths))}\n" if self is WGMMA else ""
+@cache
+def _spelled_out(width: int) -> str:
+    names = ", ".join(f"%{i}" for i in range(width // 2))
+    operands = ", ".join(f"SUM_OPERAND(d[{i}])" for i in range(width // 2))
+    return f'DO({width}, "{names}", {operands})'
 
 
 #: NVIDIA's m16n8k16 and m16n8k8: lane l has column 2 (l % 4) and the next, of rows l / 4 and l / 4 + 8.

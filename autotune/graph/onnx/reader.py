@@ -21,7 +21,17 @@ from autotune.graph.onnx.stages import Stage, refusal, split
 from autotune.graph.operations import Graph
 from autotune.graph.tensors import Shape
 from autotune.layers import onnx_inputs, onnx_runtime
-from autotune.layers.onnx_file import DTYPES, KINDS, QUANTIZING, load, operator_of, reading_errors, reads, type_name
+from autotune.layers.onnx_file import (
+    DTYPES,
+    KINDS,
+    QUANTIZING,
+    is_convolution,
+    load,
+    operator_of,
+    reading_errors,
+    reads,
+    type_name,
+)
 from autotune.layers.onnx_shapes import Scope
 from autotune.layers.onnx_tensors import Arrays, is_open, sizes_of
 
@@ -93,7 +103,7 @@ class OnnxModel:
 
     def filter_sizes(self) -> list[list[int] | None]:
         """The sizes of each convolution's second input, if that is a constant."""
-        return [self._fixed.sizes("".join(node.input[1:2])) for node in self._others if "Conv" in node.op_type]
+        return [self._fixed.sizes("".join(node.input[1:2])) for node in self._others if is_convolution(node)]
 
     def shapes(self, given: Sequence[str] = (), batch: int | None = None) -> dict[str, Shape]:
         """The inputs' shapes, with the sizes that the model leaves open given as in `--input-shape` and `--batch`."""

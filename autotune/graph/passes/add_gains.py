@@ -7,9 +7,12 @@ gains are computed on the device whenever they are prepared.
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from autotune.common.constants import once
 from autotune.graph.expressions import FLOAT, Expression, call
 from autotune.graph.operations import Convolution, Graph, Map, Operation
 from autotune.graph.passes.fold_affine import is_static
@@ -42,7 +45,7 @@ def _with_gains(layer: Convolution, steps: list[Operation]) -> Convolution:
         if not isinstance(layer.weights, View):  # They are evaluated only once.
             layer = replace(layer, weights=View.constant(np.broadcast_to(values, shape).astype(FLOAT)))
         within = tuple(axis for axis, size in enumerate(filters) if size == 1)
-        sizes = np.abs(np.broadcast_to(values, shape)).max(within).ravel()
+        sizes = once(_magnitudes, np.broadcast_to(values, shape), within)
         if sizes.min() >= LEAST_WEIGHT and sizes.max() <= MOST_WEIGHT and largest_of(layer.bias) <= MOST_WEIGHT:
             return layer
         largest = View.constant(sizes)
@@ -59,6 +62,11 @@ def _with_gains(layer: Convolution, steps: list[Operation]) -> Convolution:
         weights=call("divide", layer.weights, View.dense(gains.tensor, filters).broadcast(shape)),
         bias=side_by_side([call("divide", layer.bias, gains), gains], 0, HALF, steps),
     )
+
+
+def _magnitudes(values: NDArray[Any], axes: tuple[int, ...]) -> NDArray[Any]:
+    """The largest magnitudes along some axes. It makes no copy of the values."""
+    return np.ravel(np.maximum(values.max(axes), -values.min(axes)))
 
 
 def _gain(largest: Expression, bias: Expression) -> Expression:

@@ -18,7 +18,8 @@ from autotune.problems.operand import is_aligned
 def merge_siblings(graph: Graph) -> Graph:
     readers, families = readers_of(graph), defaultdict[Hashable, list[Convolution]](list)
     for one in graph.operations:
-        if is_rewritable(one, graph.static) and one.problem.groups == 1 and not one.residual:
+        has_siblings = isinstance(one, Convolution) and len(readers[one.input.tensor]) > 1
+        if has_siblings and is_rewritable(one, graph.static) and one.problem.groups == 1 and not one.residual:
             families[one.input, replace(one.problem, out_channels=1), one.constants].append(one)
     replacements: dict[Operation, list[Operation]] = {}
     for family in families.values():
