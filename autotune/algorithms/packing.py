@@ -17,11 +17,19 @@ BLOCK_K = 8
 
 
 def pack_weights(
-    plan: PlanBuilder, problem: Problem, *, panel: int, padded_k: int, tap_major: bool, on_cpu: bool = False
+    plan: PlanBuilder,
+    problem: Problem,
+    *,
+    panel: int,
+    padded_k: int,
+    tap_major: bool,
+    on_cpu: bool = False,
+    last_start: int | None = None,
 ) -> None:
     """Prepares the buffer `packed`, with panels of `panel` filters that are padded to `padded_k` along K.
 
     A quantised layer's K counts words, and its caller defines TAP_VALUES.
+    `last_start` is the last panel's first filter, if that overlaps the one before.
     """
     count = problem.groups * round_up(problem.group_filters, panel) * padded_k
     plan.floats("packed", Role.PREPARED, count)
@@ -30,8 +38,10 @@ def pack_weights(
         sizes = problem.group_filters, panel, padded_k, problem.group_channels if tap_major and problem.taps > 1 else 1
         # A product packs in every call, and constants make that twice as fast.
         plan.define(BLOCK_K=BLOCK_K, SIZES="given" if problem.has_constant_weights else f"(int4){sizes}")
-        arguments = "weights", "packed", struct.pack("<4i", *sizes), struct.pack("<i", problem.groups)
-        plan.prepare("cpu/cpu_pack.cl", *arguments, elements=count // (panel * padded_k) * ceil_div(padded_k, BLOCK_K))
+        last = problem.group_filters if last_start is None else last_start
+        values = struct.pack("<4i", *sizes), struct.pack("<i", problem.groups), struct.pack("<i", last)
+        blocks = count // (panel * padded_k) * ceil_div(padded_k, BLOCK_K)
+        plan.prepare("cpu/cpu_pack.cl", "weights", "packed", *values, elements=blocks)
     else:
         plan.prepare("common/pack_weights.cl", "weights", "packed", elements=count)
 

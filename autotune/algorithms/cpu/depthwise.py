@@ -44,11 +44,13 @@ class CpuDepthwise(CpuAlgorithm):
     def describe(self, plan: PlanBuilder) -> None:
         problem = self.problem
         # The weights have the shape of a dense layer's with one channel, and are packed as those.
-        plan.define(GROUPS=1, CHANNELS=1, LAST_PANEL_START=max(0, problem.groups - self.vector))
+        plan.define(GROUPS=1, CHANNELS=1, LAST_PANEL_START=(last := max(0, problem.groups - self.vector)))
         if problem.quantized:
             plan.define(TAP_VALUES=self.word_values)
         dense = replace(problem, groups=1, in_channels=1)
-        pack_weights(plan, dense, panel=self.vector, padded_k=problem.taps, tap_major=False)
+        pack_weights(
+            plan, dense, panel=self.vector, padded_k=problem.taps, tap_major=False, on_cpu=True, last_start=last
+        )
         plan.define(GROUPS=problem.groups, CHANNELS=problem.in_channels)
         cores, parts = self.facts.compute_units, 1
         if not plan.dynamic_shape:
