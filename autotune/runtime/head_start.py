@@ -45,7 +45,8 @@ def head_start(layers: Sequence[object], wanted: int | str | None, ordinal: int 
     with early_workers(device, PROGRAMS_FOR_A_LAYER * len(layers), probing):
         with suppress(AutotuneError):  # The selection meets it again.
             packaged_spaces(device.facts.profile)
-            if results := shipped.opened(paths.packaged("results.db")):
+            file = paths.packaged("results.db")
+            if shipped.may_have(file, device.facts, or_similar=True) and (results := shipped.opened(file)):
                 _ = (snapshot := Snapshot.of(results)).variants, snapshot.searched
         yield
     cache.put(key, b"", paths.build_cache())

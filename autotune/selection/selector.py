@@ -28,7 +28,7 @@ from autotune.selection.cost_model import packaged_model
 from autotune.selection.fitting import Candidate, Fitter
 from autotune.selection.neighbours import neighbours
 from autotune.selection.predicted import BETWEEN_KINDS, by_predicted_time, is_overruled
-from autotune.selection.shipped import device_names, opened
+from autotune.selection.shipped import may_have, opened
 from autotune.selection.similar import Similar, similar_problems, without_matrix_units
 from autotune.selection.snapshot import Snapshot
 from autotune.selection.stored import StoredCandidate, usable
@@ -273,7 +273,7 @@ class Selector:
             own = marked(user.ranking(problem, under).results if facts.own_profile else user.winners(problem, under))
             found = self.usable(fitter, own, lambda: marked(user.ranking(problem, under).runners_up), variant)
             yield from map(self.tuned, found)
-        if self._is_shipped_for and (packaged := self._shipped_with(problem)):
+        if self._shipped_for() and (packaged := self._shipped_with(problem)):
             winners = Snapshot.of(packaged).winners_across_drivers(problem, facts)
             runners_up = partial(packaged.across_drivers, problem, facts, lambda ranking: ranking.runners_up)
             for stored in self.usable(fitter, winners, runners_up, variant):
@@ -298,17 +298,19 @@ class Selector:
 
     @property
     def _stores(self) -> "list[store.Store]":
-        return list(filter(None, (self.user, self.shipped)))
+        """The stores that may have results of this device model, or of a similar one."""
+        return list(filter(None, (self.user, self._shipped_for(or_similar=True))))
 
     @property
     def _stores_of_device(self) -> "list[store.Store]":
         """The stores that may have results of this device model."""
-        return list(filter(None, (self.user, self.shipped if self._is_shipped_for else None)))
+        return list(filter(None, (self.user, self._shipped_for())))
 
-    @property
-    def _is_shipped_for(self) -> bool:
-        """Whether the shipped results may have any of this device model."""
-        return not isinstance(self.shipped_db, Path) or self.device.facts.name in device_names(self.shipped_db)
+    def _shipped_for(self, *, or_similar: bool = False) -> "store.Store | None":
+        """The shipped results, unless they are known to have nothing for this device: see `may_have`."""
+        file = self.shipped_db
+        is_useless = isinstance(file, Path) and not may_have(file, self.device.facts, or_similar=or_similar)
+        return None if is_useless else self.shipped
 
     def _in_order(self, winners: Iterable[Winner]) -> list[Winner]:
         ranked = in_order(winners)
@@ -320,7 +322,8 @@ class Selector:
 
     def _shipped_with(self, problem: Tunable) -> "store.Store | None":
         """The shipped results if they have any trial of the problem. That is far quicker to ask than a query."""
-        return self.shipped if self.shipped and problem in Snapshot.of(self.shipped).searched else None
+        shipped = self._shipped_for(or_similar=True)
+        return shipped if shipped and problem in Snapshot.of(shipped).searched else None
 
     def _is_rejected(self, stored: StoredCandidate) -> bool:
         """Whether today's Plan has failed a trial, or a check before first use."""

@@ -1,34 +1,28 @@
 """The results that ship with the package. They are opened only when needed, since most devices have none."""
 
-import json
-from functools import cache as memoised
+from functools import cache
 from pathlib import Path
 
-import xxhash
-
 from autotune import store
-from autotune.runners import cache
+from autotune.plans.facts import Facts
+from autotune.store.locations import device_models
 
 
 def opened(file: Path) -> "store.Store | None":
     return _opened(file, store.stamp(file))
 
 
-def device_names(file: Path) -> list[str]:
-    """The device models that it has results for. The cache on disk has them under a hash of the file."""
-    return _device_names(file, store.stamp(file))
+def may_have(file: Path, facts: Facts, *, or_similar: bool = False) -> bool:
+    """Whether it may have results of this device model, or else of one whose winners could serve as guesses."""
+    models = _device_models(file, store.stamp(file))
+    return models is None or any(name == facts.name or (or_similar and own == facts.profile) for name, own in models)
 
 
-@memoised
+@cache
 def _opened(file: Path, version: tuple[int, ...]) -> "store.Store | None":
     return store.Store.existing(file)
 
 
-@memoised
-def _device_names(file: Path, version: tuple[int, ...]) -> list[str]:
-    if store.is_absent(file):
-        return []
-    if not (names := cache.get(key := ("devices with results", xxhash.xxh3_128_hexdigest(file.read_bytes())))):
-        results = opened(file)
-        cache.put(key, names := json.dumps([facts.name for facts in (results.devices() if results else ())]).encode())
-    return list(json.loads(names))
+@cache
+def _device_models(file: Path, version: tuple[int, ...]) -> list[tuple[str, str]] | None:
+    return device_models(file)
