@@ -51,7 +51,7 @@ def compile_traced(module: fx.GraphModule, inputs: Sequence[Any], *, policy: Pol
 
 def _head_start(results: Sequence[Any], policy: Policy) -> AbstractContextManager[None]:
     """For a graph whose convolutions give these fake tensors. Only layers that PyTorch may keep are built now."""
-    tensors = [y for y in results if isinstance(y, torch.Tensor) and (y.is_cpu or is_nvidia(y.device))]
+    tensors = [y for y in results if isinstance(y, torch.Tensor) and (y.device.type == "cpu" or is_nvidia(y.device))]
     if not tensors or policy.lister or not policy.may_leave(device := tensors[0].device):
         return nullcontext()
     layers = [(y.dtype, y.shape[1:2]) for y in tensors]

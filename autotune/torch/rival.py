@@ -31,10 +31,13 @@ Work = Callable[[], None]
 
 def times(choice: Choice, place: OnCard, *, is_fused: bool) -> Times:
     """Measures our kernel now, and PyTorch's when that is asked for. `is_fused` says that the layer has an epilogue."""
-    problem, pytorch = choice.algorithm.problem, (torch.__version__, cudnn.version(), cudnn.benchmark, cudnn.enabled)
-    ours_us = _time_us(partial(_ours, choice, place), place, problem, choice.plan.digest)
-    theirs = partial(_theirs, problem, place.tensors, is_fused)
-    return Times(ours_us, partial(_time_us, theirs, place, problem, pytorch, is_fused))
+    problem = choice.algorithm.problem
+
+    def theirs_us() -> float:
+        pytorch = torch.__version__, cudnn.version(), cudnn.benchmark, cudnn.enabled
+        return _time_us(partial(_theirs, problem, place.tensors, is_fused), place, problem, pytorch, is_fused)
+
+    return Times(_time_us(partial(_ours, choice, place), place, problem, choice.plan.digest), theirs_us)
 
 
 def _time_us(prepare: Callable[[], AbstractContextManager[Work]], place: OnCard, *subject: object) -> float:

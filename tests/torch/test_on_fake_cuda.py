@@ -10,6 +10,7 @@ import pytest
 import autotune
 from autotune.common.errors import AutotuneError, DeviceError
 from autotune.graph.partition import Times, left_to_framework
+from autotune.runtime import head_start
 from autotune.runtime.sizes import Sizes
 from tests.support import fake_cuda
 from tests.support.models import Net
@@ -194,6 +195,18 @@ def test_a_first_call_plans_again_only_for_weights_that_tracing_did_not_see(driv
     with torch.no_grad():
         compiled(lambda x, weights: torch.conv2d(x, weights))(x, torch.ones(4, 4, 1, 1))
     assert len(plans) == 3
+
+
+def test_a_new_graph_has_its_card_probed_while_it_is_traced(driver, x, cpu_device, monkeypatch, tmp_path):
+    monkeypatch.setenv("AUTOTUNE_BUILD_CACHE", str(tmp_path))
+    monkeypatch.setattr(head_start, "early_workers", early := mock.MagicMock(wraps=head_start.early_workers))
+    with head_start.head_start([], None, 0):  # Here the tensors' card has a number.
+        device, _, probing = early.call_args.args
+        assert (device.index, probing.result()) == (cpu_device.index, cpu_device)
+    for _ in range(2):
+        torch.compiler.reset()
+        agree(model := nn.Conv2d(4, 4, 1), compiled(model), x)
+    assert early.call_count == 2
 
 
 def test_without_nvidias_opencl_it_says_so_and_pytorch_runs_the_layer(driver, x, monkeypatch):
