@@ -27,6 +27,8 @@ SMALL = 1024
 SIZED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Range", "OneHot", "Resize", "Upsample")
 #: How the names begin of the operators whose integers stand for real numbers, and so decide no size.
 QUANTIZED = ("QLinear", "QGemm", "Dequantize")
+#: The commonest operators whose output is like their inputs, with their numbers of those.
+ELEMENTWISE = {"Relu": 1, "LeakyRelu": 1, "Sigmoid": 1, "HardSigmoid": 1, "HardSwish": 1, "Tanh": 1, "Add": 2, "Mul": 2}
 #: What a node raises whose inputs or attributes do not fit its operator.
 MISFITS = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
 
@@ -80,6 +82,9 @@ class Scope(Tensors):
             part = sizes[slice(*map(attributes_of(node).get, ("start", "end")))]
             value = np.array(min(math.prod(sizes), 2**63 - 1) if operator == "Size" else part, np.int64)
             self._known |= dict.fromkeys(outputs, Known(type_of(value), constant=True, value=value))
+        elif self._keeps_type(node):
+            sources = {name: self._of(name) for name in node.input}
+            self._known[outputs[0]] = Known(source.type, node, sources, all(one.constant for one in sources.values()))
         else:
             sources = {name: self._of(name) for name in reads(node)}
             constant = all(one.constant for one in sources.values()) and not is_random(node)
@@ -94,6 +99,13 @@ class Scope(Tensors):
                 with suppress(InputError):
                     self._try(node, outputs)
         return inner
+
+    def _keeps_type(self, node: NodeProto) -> bool:
+        """Whether it is elementwise on inputs of one type and known sizes. Most nodes are, and need no inference."""
+        if node.domain or len(node.input) != ELEMENTWISE.get(node.op_type) or list(map(bool, node.output)) != [True]:
+            return False
+        first, last = self._of(node.input[0]), self._of(node.input[-1])
+        return first.sizes is not None and first.type == last.type
 
     def _infer(self, node: NodeProto, outputs: Sequence[str]) -> list[tuple[NodeProto, "Scope"]]:
         given, rule = self.sizes("".join(node.input[:1])), OWN_RULES.get(operator_of(node))

@@ -129,14 +129,19 @@ class Tunable(ABC):
     @cached_property
     def plain(self) -> Self:
         """The same problem with nothing fused into it."""
-        return self.whole if self.epilogue == PLAIN else replace(self.whole, epilogue=PLAIN)
+        return self.whole if self.epilogue == PLAIN else self._whole_with(PLAIN)
 
     @cached_property
     def whole(self) -> Self:
         """The same problem with no slices, storages, prologue, gains or pooling, which is how it is tuned."""
         if not (any(self.tensor_channels) or any(self.storages) or self.prologue or self.gains or self.pool):
             return self
-        return replace(self, tensor_channels=(0, 0), storages=(None, None), prologue=None, gains=(), pool=None)
+        return self._whole_with(self.epilogue)
+
+    def _whole_with(self, epilogue: Epilogue) -> Self:
+        return replace(
+            self, epilogue=epilogue, tensor_channels=(0, 0), storages=(None, None), prologue=None, gains=(), pool=None
+        )
 
     def variants_among(self, problems: Iterable[Kind]) -> list[Kind]:
         """The problems that differ from it at most in their fusions, in the order in which their results serve it."""

@@ -231,7 +231,7 @@ class Selector:
 
     def has_results(self, problem: Tunable) -> bool:
         """Whether some variant of the problem has a winner on this device model. It takes no query."""
-        tuned_on = (Snapshot.of(one).variants.get(problem.whole.plain, ()) for one in self._stores_of_device)
+        tuned_on = (Snapshot.of(one).variants.get(problem.plain, ()) for one in self._stores_of_device)
         return any(facts.name == self.device.facts.name for devices in tuned_on for facts in devices)
 
     def _variants(self, problem: Tunable) -> Iterator[Tunable]:
