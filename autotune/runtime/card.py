@@ -21,6 +21,7 @@ from autotune.runners.cuda.gpu import Gpu
 from autotune.runners.cuda.graph import PreparedPlan, Replay, filled
 from autotune.runners.cuda.memory import ALIGNMENT, Layout, Memory, pinned
 from autotune.runners.cuda.runner import CudaRunner
+from autotune.runners.cuda.watch import FINGERPRINT
 from autotune.runners.opencl.stopwatch import spinning
 from autotune.runtime import dlpack
 from autotune.runtime.host_memory import Bytes, Staging, bytes_of, result_array
@@ -54,7 +55,8 @@ class Card:
     def __init__(self, ordinal: int) -> None:
         self.gpu = Gpu(ordinal)
         self.device = device_of(self.gpu.opencl)
-        self.launcher = Launcher("CUDA stream", partial(CudaRunner, self.gpu), self.gpu.module, spinning(b"").programs)
+        helpers = *spinning(b"").programs, FINGERPRINT
+        self.launcher = Launcher("CUDA stream", partial(CudaRunner, self.gpu), self.gpu.module, helpers)
         #: Keeps each use of the card's own stream together.
         self.lock = threading.RLock()
         self.staging = CardStaging(self.gpu)

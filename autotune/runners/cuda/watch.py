@@ -24,6 +24,7 @@ from autotune.runners.cuda.memory import ALIGNMENT, Memory
 HASH_BYTES, VECTOR_BYTES = 8, 16
 #: See kernels/device/fingerprint.cl.
 ITEMS, PIECE_VECTORS = 256, 2048
+FINGERPRINT = sources.program("device/fingerprint.cl", {"ITEMS": ITEMS, "PIECE_VECTORS": PIECE_VECTORS})
 
 #: Sets the condition of a graph's node to whether two hashes differ. OpenCL C cannot call the driver's function.
 COMPARE = b"""
@@ -65,8 +66,7 @@ class Watch:
         #: The hash of the weights as they were last prepared, and then the table.
         self._gpu, self._memory = gpu, Memory(gpu, ALIGNMENT + table.nbytes)
         self._memory.write({0: bytes(HASH_BYTES), ALIGNMENT: table})
-        program = sources.program("device/fingerprint.cl", {"ITEMS": ITEMS, "PIECE_VECTORS": PIECE_VECTORS})
-        self._launch = Launch(program, "fingerprint", (len(pieces),), (ITEMS,), ("pieces", "hash"))
+        self._launch = Launch(FINGERPRINT, "fingerprint", (len(pieces),), (ITEMS,), ("pieces", "hash"))
 
     def record(self, stream: int, call: Callable[[], None], again: Callable[[int], None], scratch: int) -> None:
         """Adds the nodes to the graph that `stream` is capturing. The new hash lies at `scratch`.
