@@ -4,6 +4,7 @@
 // `layer` has the filters, the weights of each, whether it is the projection, and whether the next layer is.
 // `next` is that layer's requantization. The last layer gives its own, and its `constants` are not read.
 
+#include "common/quantization.h"
 #include "quantized.h"
 
 // The most of its bias that a sum starts with. Its products may add as much again, and it stays exact.

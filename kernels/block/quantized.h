@@ -11,8 +11,6 @@
 //
 //   GainsHeader, PairGains[filters / 2]
 
-#include "common/quantization.h"
-
 #define UNIT 0x1p-24f
 
 typedef struct {
