@@ -77,8 +77,8 @@ def from_cuda_graph(cases: Sequence[Case], device: Device, limits: Limits, db: P
         y = x.new_empty((problem.batch, problem.out_channels, *problem.output_size))
         y = y.contiguous(memory_format=memory_format)
         tensors = {"input": x, "weights": case.w.contiguous(), "bias": x.new_zeros(problem.out_channels), "output": y}
-        addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
-        layers = (LoadedLayer(card, choice.plan, addresses, 0) for _ in range(case.layer.count))
+        extents = {name: (tensor.data_ptr(), tensor.nbytes) for name, tensor in tensors.items()}
+        layers = (LoadedLayer(card, choice.plan, extents, 0) for _ in range(case.layer.count))
         own = [partial(_on_current_stream, layer, tensors) for layer in layers]
         ours.add(pytorch.alone_us(own[0]), case.error(y), choice.algorithm.name)
         calls += own

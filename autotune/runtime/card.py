@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from autotune.algorithms.builder import CONSTANTS, SLICE_STARTS
 from autotune.devices import device_of
 from autotune.graph.lowering import PlannedNetwork
+from autotune.plans.outcome import Failure, Status
 from autotune.plans.plan import Plan, Role
 from autotune.plans.weights import WeightPool
 from autotune.problems.epilogue import UNBOUNDED
@@ -132,9 +133,13 @@ class CardNetwork:
 
 
 class LoadedLayer:
-    """A layer's Plan on the caller's tensors, with no clamp, for timing. `addresses` has those by the Plan's names."""
+    """A layer's Plan on the caller's tensors, with no clamp, for timing. Each is an address and its bytes."""
 
-    def __init__(self, card: Card, plan: Plan, addresses: Mapping[str, int], stream: int) -> None:
+    def __init__(self, card: Card, plan: Plan, tensors: Mapping[str, tuple[int, int]], stream: int) -> None:
+        # No guard bands lie between these and the user's own tensors.
+        if short := [one.name for one in plan.buffers if one.role.external and tensors[one.name][1] < one.size]:
+            raise Failure(Status.INVALID, f"its {short[0]} is larger than the tensor that it was given")
+        addresses = {name: address for name, (address, _) in tensors.items()}
         own = [one for one in plan.buffers if not one.role.external]
         self._memory, placed = filled(card.gpu, own, {one.name: one.data for one in own if one.data})
         given = {**addresses, **placed}, {CONSTANTS.name: bytes(UNBOUNDED), SLICE_STARTS.name: bytes(16)}

@@ -13,9 +13,8 @@ from torch.backends import cudnn
 from autotune.graph.partition import Times
 from autotune.layers.pruning import kept_weights
 from autotune.problems.convolution import Problem
-from autotune.problems.epilogue import RESIDUAL
+from autotune.problems.operand import Operand
 from autotune.problems.pool import STRIDE
-from autotune.problems.prologue import AFFINE
 from autotune.runners import cache
 from autotune.selection import Choice
 from autotune.torch.geometry import Geometry, in_pytorch
@@ -64,6 +63,10 @@ class _Noise:
         values = torch.randn(shape, generator=self._generator, device=self._device, dtype=dtype)
         return values.contiguous(memory_format=memory_format_of(layout or self._problem.layout, len(shape)))
 
+    def flat(self, operand: Operand) -> Tensor:
+        dtype = getattr(torch, operand.dtype)
+        return torch.randn(operand.elements, generator=self._generator, device=self._device, dtype=dtype)
+
     def weights(self, layout: str) -> Tensor:
         problem = self._problem
         weights = self(*problem.weights_shape, layout=layout).div_(problem.gemm_k**0.5)
@@ -75,15 +78,13 @@ def _ours(choice: Choice, place: OnCard) -> Iterator[Work]:
     from autotune.runtime.card import LoadedLayer
 
     noise = _Noise(problem := choice.algorithm.problem, place.tensors)
-    given, output = problem.operands["input"], problem.operands["output"]
-    x, y, residual = (noise(*one.tensor.extents) for one in (given, output, output))
-    bias = noise(problem.elements["bias"])
-    bias[problem.out_channels :] = 1  # Any gains are as nearly all layers have them.
-    tensors = {"input": x, "weights": noise.weights("nchw"), "bias": bias, "output": y, RESIDUAL: residual}
-    if problem.prologue:
-        tensors[AFFINE] = noise(problem.elements[AFFINE], layout="nchw").float()
+    # An operand's tensor may be wider than the layer, and of another type.
+    tensors = {name: noise.flat(one.tensor) for name, one in problem.operands.items() if name != "weights"}
+    tensors["weights"] = noise.weights("nchw")
+    tensors["bias"][problem.out_channels :] = 1  # Any gains are as nearly all layers have them.
     stream, _ = current_stream(place.tensors)
-    layer = LoadedLayer(place.card, choice.plan, {name: one.data_ptr() for name, one in tensors.items()}, stream)
+    extents = {name: (one.data_ptr(), one.nbytes) for name, one in tensors.items()}
+    layer = LoadedLayer(place.card, choice.plan, extents, stream)
     yield partial(layer.enqueue, stream)
 
 

@@ -87,7 +87,7 @@ def test_random_layers_in_the_least_aligned_slices(name, device, queue):
     ("name", "text", "fixed"),
     [
         ("matrix_gemm", "2,16,5,6,24,4,4,stride=2,pad=1,layout=nhwc,precision=fp16", {"split_k": 1}),
-        ("matrix_gemm", "2,16,5,6,24,3,3,stride=2", {"split_k": 1}),
+        ("matrix_gemm", "2,16,5,6,24,3,3,stride=2", {"split_k": 1, "unroll": 1}),
         ("matrix_gemm", "2,32,5,6,24,4,4,stride=2,pad=1,layout=nhwc,precision=fp16", {"split_k": 2}),
         ("gemm", "2,16,5,6,24,2,2,stride=2", {}),
         ("mobile_direct", "2,6,5,6,10,3,3,stride=2,layout=nhwc", {}),

@@ -1,5 +1,6 @@
 """The CUDA path, with CPU tensors and a stand-in for the driver."""
 
+import dataclasses
 import gc
 from functools import partial
 from types import SimpleNamespace
@@ -10,8 +11,15 @@ import pytest
 import autotune
 from autotune.common.errors import AutotuneError, DeviceError
 from autotune.graph.partition import Times, left_to_framework
+from autotune.plans.outcome import Failure
+from autotune.problems.epilogue import Epilogue, Residual
+from autotune.problems.limits import Limits
+from autotune.problems.operand import Storage
+from autotune.problems.prologue import Prologue
 from autotune.runtime import head_start
 from autotune.runtime.sizes import Sizes
+from autotune.selection import Selector
+from tests.helpers import shape
 from tests.support import fake_cuda
 from tests.support.models import Net
 from tests.torch.models import (
@@ -243,3 +251,29 @@ def test_a_model_runs_on_pytorchs_current_stream(driver, monkeypatch):
         assert torch.equal(model(x.view(2, 3)), -x.view(2, 3))
     assert driver.replays == [0, 1]
     assert driver.waits == [(0, None), (1, 0)]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"storages": (None, Storage("nhwc", "float32"))},
+        {"storages": (Storage("nchw", "float32"), Storage("nchw", "float16", other_channels=(3, 5)))},
+        {"tensor_channels": (24, 40), "epilogue": Epilogue(residual=Residual.BEFORE), "gains": ("bias",)},
+        {"prologue": Prologue(per_image=True)},
+    ],
+)
+def test_a_timed_layer_gets_tensors_of_the_sizes_that_its_plan_uses(changes, driver, cpu_device):
+    """A store past the end of one would land in the user's own tensors."""
+    from autotune.runtime.card import LoadedLayer
+    from autotune.torch import rival
+    from autotune.torch.options import Options
+    from autotune.torch.places import place_for
+
+    problem = dataclasses.replace(shape("2,8,6,6,16,1,1", precision="fp16", layout="nhwc"), **changes)
+    choice = Selector(cpu_device, Limits(), None, None).select(problem)
+    place = place_for(torch.device("cpu"), Options())
+    assert rival.times(choice, place, is_fused=False).ours_us > 0
+
+    short = {one.name: (64, one.size - 2) for one in choice.plan.buffers}
+    with pytest.raises(Failure, match="larger than the tensor"):
+        LoadedLayer(place.card, choice.plan, short, 0)
