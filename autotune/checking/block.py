@@ -69,10 +69,8 @@ class BlockReference(Reference):
         buffers = {buffer.name: buffer for buffer in caller_buffers(replace(self.problem, tensor_channels=(0, 0)))}
         launches, source = list[Launch](), "input"
         for name, (_, weights, bias, constants) in self.problem.layers.items():
-            plan, target = (
-                self._plan_of(name),
-                (WIDE_OUTPUT if self.problem.wide_output else name) if constants else "output",
-            )
+            plan, inner = self._plan_of(name), WIDE_OUTPUT if self.problem.wide_output else name
+            target = inner if constants else "output"
             role = Role.OUTPUT if target in self.problem.outputs else Role.SCRATCH
             given: dict[str, Argument] = {"input": source, "weights": weights, "bias": bias, "output": target}
             given |= {CONSTANTS.name: bytes(constants), RESIDUAL: WIDE_RESIDUAL} if constants else {}
@@ -105,9 +103,8 @@ class BlockReference(Reference):
         residuals: dict[str, float | Floats] = {problem.block[-1]: residual}
         if problem.wide_residual:
             pixel = np.broadcast_arrays(n, np.arange(problem.wide_channels), *position)
-            residuals[EXPAND] = self.noise[WIDE_RESIDUAL].at(flat_indices(problem.operands[WIDE_RESIDUAL], *pixel))[
-                :, None
-            ]
+            indices = flat_indices(problem.operands[WIDE_RESIDUAL], *pixel)
+            residuals[EXPAND] = self.noise[WIDE_RESIDUAL].at(indices)[:, None]
         for name, weights in self._weights.items():
             sums = (weights[:, inside] * values).sum(1, keepdims=True) if name == DEPTHWISE else weights @ values
             values = self._outputs(name, sums, residuals.get(name, 0.0)) if sums.size else sums

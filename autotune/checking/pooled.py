@@ -22,7 +22,7 @@ from autotune.problems.quantized import QuantizedProblem
 
 @dataclass(frozen=True)
 class _Pooled(Reference):
-    """What pooling adds to another reference, which follows it among a subclass's bases."""
+    """A mixin that takes the maxima of another reference's outputs."""
 
     problem: Problem
 

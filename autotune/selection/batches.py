@@ -123,7 +123,7 @@ class Batch:
         """All that the guesses depend on. A stale one could only be slower, since it is fitted and checked as ever."""
         selector = self.selector
         known = _installed(), list(ALGORITHMS), [(str(location), stamp(location)) for location in selector.locations]
-        asked = selector.device.facts, selector.limits, selector.preparing, selector.launcher and selector.launcher.name
+        asked = selector.device.facts, selector.limits, selector.preparing, selector.launcher_name
         return "guesses", repr((known, asked, self.dynamic_shape, list(self.problems)))
 
 

@@ -81,7 +81,7 @@ def _ours(choice: Choice, place: OnCard) -> Iterator[Work]:
     # An operand's tensor may be wider than the layer, and of another type.
     tensors = {name: noise.flat(one.tensor) for name, one in problem.operands.items() if name != "weights"}
     tensors["weights"] = noise.weights("nchw")
-    tensors["bias"][problem.out_channels :] = 1  # Any gains are as nearly all layers have them.
+    tensors["bias"][problem.out_channels :] = 1  # Any gains follow the biases, and in nearly all layers they are 1.
     stream, _ = current_stream(place.tensors)
     extents = {name: (one.data_ptr(), one.nbytes) for name, one in tensors.items()}
     layer = LoadedLayer(place.card, choice.plan, extents, stream)

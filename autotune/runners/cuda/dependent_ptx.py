@@ -5,14 +5,13 @@
 The wait comes as late as is safe. The kernel gains a last parameter, whose value `argument` gives.
 """
 
-import itertools
 import re
 import struct
 from collections.abc import Iterator, Sequence
 
 #: The first architecture that has such launches.
 FIRST_ARCHITECTURE = 90
-#: A kernel prefetches this many extents into the L2 cache, and of each one line for each thread.
+#: A kernel prefetches from up to this many buffers into the L2 cache. Each thread takes one cache line of each.
 EXTENTS, LINE_BYTES = 3, 128
 _ARGUMENT = struct.Struct("<" + "QQ" * EXTENTS + "Q")
 PARAMETER = f".param .align 8 .b8 overlap[{_ARGUMENT.size}]"
@@ -24,7 +23,7 @@ _PREFETCH_EXTENT = """
   mad.wide.u32 %address, %line, {1}, %address;
   @%inside prefetch.global.L2 [%address];
 """
-#: Adjacent lines go to a warp, and then to the same warp of the next work-group.
+#: A warp takes 32 adjacent lines, and the work-groups take turns, so that a small buffer is spread over all of them.
 PREFETCH = f"""{{
   .reg .pred %inside;
   .reg .b32 %line, %warp, %lane, %group, %groups, %lines;
@@ -62,24 +61,29 @@ _OWN_MEMORY = re.compile(r"\.(?:param|shared|local)\b")
 
 
 def dependent(text: str) -> str:
-    def opening(entry: re.Match[str]) -> str:
+    """Gives each kernel of a PTX module the parameter, the prefetch and its waits."""
+
+    def with_parameter(entry: re.Match[str]) -> str:
         return entry[1] + ", ".join(filter(str.strip, [entry[2], PARAMETER])) + entry[3]
 
-    text = _ENTRY.sub(opening, _COMMENT.sub("", text))
+    text = _ENTRY.sub(with_parameter, _COMMENT.sub("", text))
     starts = [entry.end() for entry in _ENTRY.finditer(text)]
-    added = sorted([(start, 0) for start in starts] + [(place, 1) for place in set(_places_to_wait(text, starts))])
-    pieces = (text[first:last] for first, last in itertools.pairwise([0, *(place for place, _ in added), len(text)]))
-    return next(pieces) + "".join((PREFETCH, WAIT)[kind] + next(pieces) for _, kind in added)
+    for place in sorted(_places_to_wait(text, starts), reverse=True):
+        text = text[:place] + WAIT + text[place:]
+    return _ENTRY.sub(lambda entry: entry[0] + PREFETCH, text)
 
 
 def argument(extents: Sequence[tuple[int, int]], *, signals: bool) -> bytes:
-    """Each extent is an address and a number of bytes. Unless the kernel `signals`, the next starts when it exits."""
+    """The last parameter's value. Each extent is the address and the size of some memory to prefetch.
+
+    A kernel that `signals` lets the next one start once its own wait is over. Otherwise that starts when it exits.
+    """
     padded = [*extents, *[(0, 0)] * EXTENTS][:EXTENTS]
     return _ARGUMENT.pack(*(n for address, size in padded for n in (address, -(-size // LINE_BYTES))), signals)
 
 
 def _places_to_wait(text: str, starts: Sequence[int]) -> Iterator[int]:
-    """Follows each path from a kernel's start up to its first access of global memory, its first loop, or its end."""
+    """The offsets in the text at which a path from a kernel's start first meets global memory, a loop, or its end."""
     ahead, seen = list(starts), set()
     while ahead:
         if (at := ahead.pop()) in seen or not (found := _STATEMENT_OR_LABEL.match(text, at)):
@@ -102,10 +106,14 @@ def _places_to_wait(text: str, starts: Sequence[int]) -> Iterator[int]:
 
 
 def _starts_loop(text: str, label: str, at: int) -> bool:
+    """Whether a branch after `at` goes back to the label."""
     return text.find(label + ";", at) >= 0
 
 
 def _is_guarded_access(skipped: str) -> bool:
-    """Whether a branch skips only a few accesses. A wait in each such branch would keep loads from overlapping."""
+    """Whether the code that a branch skips accesses global memory and has no loop.
+
+    The wait then goes before the branch. One inside each such `if` would keep their loads from overlapping.
+    """
     labels = re.finditer(r"(\$L__\w+):", skipped)
     return ".global" in skipped and not any(_starts_loop(skipped, label[1], label.end()) for label in labels)

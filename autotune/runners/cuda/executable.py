@@ -40,8 +40,8 @@ class Kernel(NamedTuple):
 class Executable:
     """Launches whose buffers have addresses. Not safe to share between threads.
 
-    With `overlapping`, a kernel may start while the one before it ends. Meanwhile it prefetches the largest of its
-    buffers among `weights`, which has their sizes.
+    With `overlapping`, a kernel may start while the one before it ends. `weights` has the sizes of the buffers
+    that hold weights, and each kernel prefetches the largest of its own.
     """
 
     def __init__(

@@ -82,7 +82,7 @@ class PreparedPlan:
         self._addresses |= Layout(prepared).at(self._weights.memory.address)
 
     def record(self, stream: int, tensors: Sequence[int], scratch: int) -> tuple[Executable, list[tuple[Kernel, Any]]]:
-        """Adds a call to the graph that `stream` is capturing. Returns its launches, and their kernels with nodes."""
+        """Adds a call to the graph that `stream` is capturing. Returns its launches, and each (kernel, node)."""
         addresses = self._addresses | self.scratch.at(scratch) | dict(zip(self.tensors, tensors, strict=True))
         weights = {one.name: one.size for one in self.plan.buffers if one.name in self._addresses}
         call, nodes = Executable(self.gpu, self.plan.launches, addresses, weights=weights), []
@@ -92,13 +92,13 @@ class PreparedPlan:
                 kernel.enqueue(stream)
                 nodes.append((kernel, capture_state(stream)[1][0]))
 
-        def again(stream: int) -> None:
+        def prepare_and_repeat(stream: int) -> None:
             Executable(self.gpu, self.plan.prepare, addresses, overlapping=False).enqueue(stream)
             enqueue((kernel.without_overlap() for kernel in call.kernels), stream)
 
         with self.gpu.current():
             if watch := self._weights.watch:
-                watch.record(stream, partial(enqueue, call.kernels, stream), again, addresses[HASH.name])
+                watch.record(stream, partial(enqueue, call.kernels, stream), prepare_and_repeat, addresses[HASH.name])
             else:
                 enqueue(call.kernels, stream)
         return call, nodes

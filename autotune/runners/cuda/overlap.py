@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-#: The kilobytes of a multiprocessor's L1 cache that can be local memory, and what each work-group adds to its own.
-CARVE_OUTS, RESERVED_BYTES = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228), 1024
+#: A multiprocessor carves its local memory out of its L1 cache, in one of these numbers of kilobytes.
+CARVE_OUTS = 0, 8, 16, 32, 64, 100, 132, 164, 196, 228
+#: The local memory that CUDA keeps for itself in each work-group.
+RESERVED_BYTES = 1024
 
 
 class Start(Enum):
@@ -34,12 +36,12 @@ class Footprint(NamedTuple):
 
 
 def starts(footprints: Iterable[Footprint]) -> Iterator[Start]:
-    """The first kernel never overlaps, since what is ahead of it may be no kernel.
+    """When each kernel starts. The first never overlaps, since what is ahead of it may be no kernel.
 
-    Local memory goes back to the L1 cache only on an idle card, so a kernel that fills the card and loads through that
-    cache waits until then. Work-groups that could crowd onto the first free multiprocessors wait until all are free.
+    A carve-out shrinks only on an idle card, so a kernel that fills the card and needs the L1 cache waits until then.
+    Work-groups that could crowd onto the first free multiprocessors wait until all are free.
     """
-    held = None
+    held = None  # the largest carve-out since the card was idle
     for one in footprints:
         if held is None or (one.groups >= one.resident and not one.bypasses_cache and one.carve_out < held):
             held = one.carve_out
